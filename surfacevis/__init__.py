@@ -1,0 +1,1 @@
+"""Build labelled datasets of road surface type and quality."""

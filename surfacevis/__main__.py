@@ -1,0 +1,3 @@
+from surfacevis.cli import main
+
+main(prog_name="surfacevis")

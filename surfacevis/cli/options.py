@@ -1,0 +1,33 @@
+"""Options that mean the same in every command."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from surfacevis.runner.workspace import Workspace
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+FILE_OR_FOLDER = click.Path(exists=True, path_type=Path)
+OUTPUT = click.Path(path_type=Path)
+
+version_option = click.option("--version", required=True, metavar="V", help="The dataset version, such as V0.5.")
+chunk_option = click.option("--chunk", metavar="C", help="Only this chunk, such as c0.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+
+
+def remember_directory(ctx: click.Context, _: click.Parameter, directory: Path | None) -> None:
+    ctx.meta["directory"] = directory or Path()
+
+
+def directory() -> Path:
+    """The folder given with -C, or the current one."""
+    return click.get_current_context().meta["directory"]
+
+
+def workspace() -> "Workspace":
+    from surfacevis.runner.workspace import Workspace
+
+    return Workspace(directory())

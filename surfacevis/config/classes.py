@@ -1,0 +1,95 @@
+"""The classes of a dataset, and how OSM tags map onto them."""
+
+import re
+from typing import Annotated
+
+from pydantic import Field, model_validator
+
+from surfacevis.config.schema import Schema
+from surfacevis.errors import nearest
+
+# Names become folder names and form values, so they stay plain.
+Word = Annotated[str, Field(pattern=r"^\w[\w-]{0,49}$")]
+
+_FOUR_GRADES = ["excellent", "good", "intermediate", "bad"]
+
+
+class Classes(Schema):
+    """A class is a surface type with a quality, written `type/quality`."""
+
+    qualities: list[Word] = Field(["excellent", "good", "intermediate", "bad", "very_bad"], min_length=1)
+    """Every quality, best first."""
+    types: dict[Word, Annotated[list[Word], Field(min_length=1)]] = Field(
+        {
+            "asphalt": _FOUR_GRADES,
+            "concrete": _FOUR_GRADES,
+            "paving_stones": _FOUR_GRADES,
+            "sett": ["good", "intermediate", "bad"],
+            "unpaved": ["intermediate", "bad", "very_bad"],
+        },
+        min_length=1,
+    )
+    """Each surface type, with the qualities that exist for it."""
+    surface_tags: dict[str, list[str]] = Field(
+        {
+            "concrete": ["concrete:plates", "concrete:lanes"],
+            "sett": ["cobblestone", "unhewn_cobblestone", "cobblestone:flattened"],
+            "unpaved": ["compacted", "gravel", "fine_gravel", "ground", "dirt", "earth", "grass", "sand"],
+        }
+    )
+    """The OSM `surface` values that count as a type, besides its own name."""
+    smoothness_tags: dict[str, list[str]] = Field(
+        {
+            "excellent": ["perfect", "very_good"],
+            "very_bad": ["horrible", "very_horrible", "impassable"],
+        }
+    )
+    """The OSM `smoothness` values that count as a quality, besides its own name."""
+
+    @model_validator(mode="after")
+    def _names_are_declared(self) -> "Classes":
+        used = {"types": ([quality for grades in self.types.values() for quality in grades], self.qualities)}
+        for key, valid in (("surface_tags", list(self.types)), ("smoothness_tags", self.qualities)):
+            if key in self.model_fields_set:
+                used[key] = (list(getattr(self, key)), valid)
+        for key, (names, valid) in used.items():
+            for name in names:
+                if name not in valid:
+                    raise ValueError(f"'{name}' in {key} is not declared. {nearest(name, valid)}")
+        return self
+
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        """Every class as (type, quality), types in declared order and qualities best first."""
+        return [(kind, grade) for kind, grades in self.types.items() for grade in self.qualities if grade in grades]
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{kind}/{grade}" for kind, grade in self.pairs]
+
+    def expand(self, name: str) -> list[str]:
+        """The classes that `type` or `type/quality` stands for."""
+        return [known for known in self.names if name in (known, known.partition("/")[0])]
+
+    def rank(self, quality: str) -> int:
+        """1 for the best quality."""
+        return self.qualities.index(quality) + 1
+
+    def clean_surface(self, tag: str) -> str | None:
+        """The type for an OSM value. An unknown value comes back tidied; a list that spans types gives None."""
+        return _clean(tag, list(self.types), self.surface_tags)
+
+    def clean_smoothness(self, tag: str) -> str | None:
+        """As `clean_surface`, for a quality."""
+        return _clean(tag, self.qualities, self.smoothness_tags)
+
+
+def _tidy(value: str) -> str:
+    return "_".join(value.lower().split())
+
+
+def _clean(tag: str, names: list[str], aliases: dict[str, list[str]]) -> str | None:
+    lookup = {_tidy(value): name for name in names for value in aliases.get(name, [])}
+    lookup |= {_tidy(name): name for name in names}
+    cleaned = {lookup.get(part, part) for part in map(_tidy, re.split("[;/]", tag)) if part}
+    return cleaned.pop() if len(cleaned) == 1 else None

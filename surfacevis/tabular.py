@@ -1,0 +1,119 @@
+"""Tables as people save them, and tables for people to open."""
+
+import csv
+import io
+import re
+from collections.abc import Collection
+from itertools import islice
+from pathlib import Path
+
+import pandas as pd
+
+from surfacevis.errors import UserError
+from surfacevis.files import atomic, read_text
+
+MAX_CSV_MB = 2000
+MAX_ROWS_ABOVE_HEADER = 50
+SUFFIXES = (".csv", ".parquet", ".gpkg", ".geojson")
+
+# What a spreadsheet would run. A leading minus is harmless before a plain number or id, and those stay unchanged.
+_FORMULA = r"[=+@\t\r]|-[\w.-]*[^\w.-]"
+
+
+def column_name(cell: str) -> str:
+    """'Image ID ' and 'image_id' name the same column."""
+    return re.sub(r"[\s-]+", "_", cell.strip().lower())
+
+
+def read_csv(path: Path, known_columns: Collection[str], *, max_mb: float = MAX_CSV_MB) -> pd.DataFrame:
+    """Every cell as stripped text, indexed by its row number as a spreadsheet shows it.
+
+    The header is the first row that holds the most of `known_columns`, under whichever separator finds them.
+    Column names come back as `column_name` spells them. Empty rows and repeats of the header are left out.
+    """
+    text = read_text(path, max_mb=max_mb)
+    separator, header_row, header = _find_header(path, text[:1_000_000], set(known_columns))
+    try:
+        table = pd.read_csv(
+            io.StringIO(text),
+            sep=separator,
+            header=None,
+            names=range(len(header) + 1),  # one spare, to notice a row with too many cells
+            index_col=False,
+            skiprows=header_row,
+            dtype=str,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+        )
+    except pd.errors.ParserError as error:
+        raise UserError(f"{path} is not a regular table ({str(error).strip()}). Mend that row or quote.") from None
+    table.index += header_row + 1
+    table = table.apply(lambda cells: cells.fillna("").str.strip().str.replace(f"^'({_FORMULA})", r"\1", regex=True))
+    table = table[table.ne("").any(axis=1) & table.ne(table.iloc[0]).any(axis=1)]
+    overflowing = table.index[table.pop(len(header)) != ""]
+    if len(overflowing):
+        raise UserError(f"{path}, row {overflowing[0]}: more cells than the header has. Quote cells with {separator!r}.")
+    table.columns = pd.Index(header)
+    repeated = set(table.columns[table.columns.duplicated()]) & set(known_columns)
+    if repeated:
+        raise UserError(f"{path}: the column '{min(repeated)}' appears twice. Remove or rename one.")
+    return table.loc[:, (table.columns != "") & ~table.columns.duplicated()]
+
+
+def _find_header(path: Path, start: str, known: set[str]) -> tuple[str, int, list[str]]:
+    candidates = []
+    for separator in ",;\t|":
+        rows = csv.reader(io.StringIO(start, newline=""), delimiter=separator, skipinitialspace=True)
+        try:
+            for number, row in enumerate(islice(rows, MAX_ROWS_ABOVE_HEADER)):
+                candidates.append((separator, number, [column_name(cell) for cell in row]))
+        except csv.Error:
+            continue  # under the wrong separator, a quote may never close
+    best = max(candidates, key=lambda found: (len(known & set(found[2])), -found[1]), default=None)
+    if best is None or not known & set(best[2]):
+        raise UserError(f"{path} has no header row. Expected columns such as: {', '.join(sorted(known)[:12])}.")
+    return best
+
+
+def numbers(cells: pd.Series, path: Path) -> pd.Series:
+    """A column from `read_csv` as floats, with a decimal point or comma. Empty cells become NaN."""
+    values = pd.to_numeric(cells.str.replace(",", ".").str.replace("−", "-"), errors="coerce").astype(float)
+    wrong = cells[values.isna() & ~cells.str.lower().isin(["", "nan", "na", "n/a", "null", "none"])]
+    if len(wrong):
+        raise UserError(f"{path}, row {wrong.index[0]}: {cells.name} is {wrong.iloc[0]!r}, which is not a number.")
+    return values
+
+
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    """Write by suffix. Map formats need a geometry, or `lon` and `lat` columns."""
+    suffix = path.suffix.lower()
+    if suffix not in SUFFIXES:
+        raise UserError(f"Cannot tell the format of {path}. End its name in one of: {', '.join(SUFFIXES)}.")
+    with atomic(path) as partial:
+        if suffix == ".csv":
+            defuse_formulas(table).to_csv(partial, index=False)
+        elif suffix == ".parquet":
+            table.to_parquet(partial, index=False)
+        else:
+            _with_geometry(table, path).to_file(partial, layer=path.stem, index=False)
+
+
+def defuse_formulas(table: pd.DataFrame) -> pd.DataFrame:
+    """Put an apostrophe before text that a spreadsheet would run. `read_csv` takes it off again."""
+    table = pd.DataFrame(table).copy()
+    for name in table.select_dtypes(include=["object", "string", "category"]):
+        table[name] = table[name].astype("string").str.replace(f"^({_FORMULA})", r"'\1", regex=True)
+    return table
+
+
+def _with_geometry(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+    import geopandas
+
+    if isinstance(table, geopandas.GeoDataFrame):
+        return table
+    if not {"lon", "lat"} <= set(table.columns):
+        raise UserError(f"This table has no positions, so it cannot become {path.name}. Use .csv or .parquet.")
+    points = geopandas.points_from_xy(table["lon"], table["lat"])
+    points[table["lon"].isna().to_numpy()] = None
+    return geopandas.GeoDataFrame(table, geometry=points, crs="EPSG:4326")
