@@ -1,0 +1,1 @@
+"""The image models. This is the only package that imports torch, and this file imports nothing."""
