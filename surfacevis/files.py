@@ -32,14 +32,20 @@ def read_text(path: Path, *, max_mb: float) -> str:
 
 
 @contextmanager
-def atomic(target: Path) -> Iterator[Path]:
-    """Yield a path to write a file or folder to. It becomes `target` only if the block succeeds."""
+def atomic(target: Path, *, durable: bool = False) -> Iterator[Path]:
+    """Yield a path to write a file or folder to. It becomes `target` only if the block succeeds.
+
+    With `durable`, a file also survives a power cut.
+    """
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:12]}{target.suffix}")
     try:
         yield partial
         if partial.is_dir():
             remove(target)
+        elif durable:
+            with partial.open("r+b") as file:
+                os.fsync(file.fileno())
         partial.replace(target)
     finally:
         remove(partial)
@@ -54,12 +60,8 @@ def remove(path: Path) -> None:
 
 
 def write_bytes(target: Path, content: bytes, *, durable: bool = False) -> None:
-    """Write atomically. With `durable`, the content also survives a power cut."""
-    with atomic(target) as partial, partial.open("wb") as file:
-        file.write(content)
-        if durable:
-            file.flush()
-            os.fsync(file.fileno())
+    with atomic(target, durable=durable) as partial:
+        partial.write_bytes(content)
 
 
 def write_json(target: Path, value: Any, *, durable: bool = False) -> None:

@@ -53,7 +53,9 @@ def read_csv(path: Path, known_columns: Collection[str], *, max_mb: float = MAX_
     table = table[table.ne("").any(axis=1) & table.ne(table.iloc[0]).any(axis=1)]
     overflowing = table.index[table.pop(len(header)) != ""]
     if len(overflowing):
-        raise UserError(f"{path}, row {overflowing[0]}: more cells than the header has. Quote cells with {separator!r}.")
+        raise UserError(
+            f"{path}, row {overflowing[0]}: more cells than the header has. Quote cells with {separator!r}."
+        )
     table.columns = pd.Index(header)
     repeated = set(table.columns[table.columns.duplicated()]) & set(known_columns)
     if repeated:

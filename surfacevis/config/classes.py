@@ -5,11 +5,8 @@ from typing import Annotated
 
 from pydantic import Field, model_validator
 
-from surfacevis.config.schema import Schema
+from surfacevis.config.schema import Schema, Word
 from surfacevis.errors import nearest
-
-# Names become folder names and form values, so they stay plain.
-Word = Annotated[str, Field(pattern=r"^\w[\w-]{0,49}$")]
 
 _FOUR_GRADES = ["excellent", "good", "intermediate", "bad"]
 

@@ -1,0 +1,1 @@
+"""Label Studio, agreement and the history of labels."""

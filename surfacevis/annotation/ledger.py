@@ -1,0 +1,127 @@
+"""The ledger of a version: what went to people, what was discarded, what was imported.
+
+One file an entry, `annotations/V/ledger/NUMBER.KIND.CHUNK.json`, written once and never changed. The names alone
+tell the runner what there is, so a run with nothing to do opens none of them.
+"""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from surfacevis.errors import UserError
+from surfacevis.files import atomic, write_json
+from surfacevis.runner.workspace import FORMAT, Workspace, check_format
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Kind = Literal[
+    "handout",  # a batch went to people
+    "revision",  # answered photos went to people again
+    "discard",  # a filter kept photos from people
+    "restore",  # discards were put back
+    "finds",  # a search proposed photos, as a new chunk
+    "import",  # a chunk came from the user's files, frozen and finished
+    "table",  # a table from the user's files stands in for a step; the entry's chunk is the table's name
+    "predictions",  # predictions were imported, or made on request
+    "answers",  # answers were read from an export
+    "close",  # a round was ended early
+    "holdout",  # the tiles held out for testing, fixed at the first hand-out
+]
+FROZEN: tuple[Kind, ...] = ("handout", "discard", "import")
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    number: int
+    kind: str
+    chunk: str
+
+    @cached_property
+    def details(self) -> dict[str, Any]:
+        """What `Ledger.add` was given, and `at`, the time."""
+        try:
+            details = json.loads(self.path.read_bytes())
+        except ValueError:
+            raise UserError(f"The ledger entry {self.path} is damaged. Restore it from a backup.") from None
+        check_format(details, self.path)
+        return details
+
+    @property
+    def rows_path(self) -> Path:
+        return self.path.with_suffix(".parquet")
+
+    def rows(self, columns: list[str] | None = None) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.read_parquet(self.rows_path, columns=columns)
+
+
+class Ledger:
+    def __init__(self, workspace: Workspace, version: str) -> None:
+        self.workspace = workspace
+        self.version = version
+        self.folder = workspace.annotations / version / "ledger"
+
+    def entries(self, *kinds: Kind, chunk: str | None = None) -> list[Entry]:
+        """Oldest first. With no kinds, all."""
+        names = ((path, path.name.split(".")) for path in self.folder.glob("[0-9]*.*.*.json"))
+        entries = (Entry(path, int(parts[0]), parts[1], parts[2]) for path, parts in names if parts[0].isdecimal())
+        wanted = (entry for entry in entries if entry.kind in (kinds or [entry.kind]) and chunk in (None, entry.chunk))
+        return sorted(wanted, key=lambda entry: entry.number)
+
+    def chunks(self, *kinds: Kind) -> list[str]:
+        return list(dict.fromkeys(entry.chunk for entry in self.entries(*kinds)))
+
+    def stamp(self, *kinds: Kind, chunk: str | None = None) -> list[str]:
+        """Changes whenever such an entry is added."""
+        return [entry.path.name for entry in self.entries(*kinds, chunk=chunk)]
+
+    def rows(self, *kinds: Kind, chunk: str | None = None, columns: list[str] | None = None) -> "pd.DataFrame":
+        """The rows of those entries, oldest first, with the `chunk` of their entry."""
+        import pandas as pd
+
+        tables = [entry.rows(columns).assign(chunk=entry.chunk) for entry in self.entries(*kinds, chunk=chunk)]
+        empty = pd.DataFrame({name: pd.Series(dtype="str") for name in [*(columns or ["image_id"]), "chunk"]})
+        return pd.concat(tables, ignore_index=True) if tables else empty
+
+    def table(self, name: str) -> Path | None:
+        """The Parquet file of the table last imported under this name."""
+        entries = self.entries("table", chunk=name)
+        return entries[-1].rows_path if entries else None
+
+    def add(self, kind: Kind, chunk: str, rows: "pd.DataFrame | None" = None, **details: Any) -> Entry:
+        """Append an entry. Its rows are written first, so an entry that exists is whole."""
+        with self.workspace.lock(f"{self.version}.ledger", wait=True):
+            number = max((entry.number for entry in self.entries()), default=0) + 1
+            entry = Entry(self.folder / f"{number:06d}.{kind}.{chunk}.json", number, kind, chunk)
+            if rows is not None:
+                with atomic(entry.rows_path, durable=True) as partial:
+                    rows.to_parquet(partial, index=False)
+            at = datetime.now(UTC).isoformat(timespec="seconds")
+            write_json(entry.path, {"format": FORMAT, "at": at, **details}, durable=True)
+        return entry
+
+
+def all_ledgers(workspace: Workspace) -> Iterator[Ledger]:
+    for folder in sorted(workspace.annotations.glob("*/ledger")):
+        yield Ledger(workspace, folder.parent.name)
+
+
+def taken_elsewhere(workspace: Workspace, version: str) -> set[str]:
+    """The photos that another version has given to people, or has imported."""
+    others = (ledger for ledger in all_ledgers(workspace) if ledger.version != version)
+    return {photo for ledger in others for photo in ledger.rows("handout", "import", columns=["image_id"])["image_id"]}
+
+
+def export_files(workspace: Workspace, version: str) -> list[Path]:
+    """Whatever was dropped or pulled into `annotations/V/`, in subfolders too."""
+    folder = workspace.annotations / version
+    tops = (top for top in folder.glob("[!.~]*") if top.name != "ledger")
+    files = (path for top in tops for path in (top.rglob("[!.~]*") if top.is_dir() else [top]))
+    return sorted(path for path in files if path.is_file())

@@ -1,0 +1,134 @@
+"""Finding versions by name: the user's own, the packaged ones, and those that an import made."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from surfacevis.config import yaml_file
+from surfacevis.config.classes import Classes
+from surfacevis.config.version import Version
+from surfacevis.errors import UserError, nearest
+
+_PACKAGE = Path(__file__).parent.parent
+PACKAGED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+MAX_EXTENDS = 50
+
+
+def _version_files(folder: Path) -> dict[str, Path]:
+    files = sorted(folder.glob("[!.]*"))
+    return {path.stem: path for path in files if path.suffix.lower() in (".yaml", ".yml")}
+
+
+def _natural_order(name: str) -> list[Any]:
+    return [int(part) if part.isdecimal() else part.lower() for part in re.split(r"(\d+)", name)]
+
+
+class Catalog:
+    def __init__(self, own_folder: Path, annotations: Path, classes: Classes) -> None:
+        self._packaged = _version_files(PACKAGED)
+        self._files = self._packaged | _version_files(own_folder)
+        self._annotations = annotations
+        self._classes = classes
+        self._loaded: dict[str, Version] = {}
+
+    def names(self) -> list[str]:
+        imported = (ledger.parent.name for ledger in self._annotations.glob("*/ledger"))
+        return sorted({*self._files, *imported}, key=_natural_order)
+
+    def has_recipe(self, name: str) -> bool:
+        """False for a version that exists only through an import."""
+        return name in self._files
+
+    def find(self, typed: str) -> str | None:
+        """The name that `typed` means, in any letter case or as the original spells it: V5, v5x, V1_0."""
+        if typed in self._files:
+            return typed
+        known = {name.lower(): name for name in self.names()}
+        typed = typed.strip().lower()
+        number = re.sub("[_,]", ".", typed.removeprefix("v"))
+        return known.get(typed) or known.get(f"v{number}" if "." in number else f"v0.{number}")
+
+    def __getitem__(self, typed: str) -> Version:
+        name = self._name(typed, "")
+        if name not in self._loaded:
+            self._loaded[name] = self._load(name)
+            try:
+                self._check_references(self._loaded[name])
+            except UserError:
+                del self._loaded[name]
+                raise
+        return self._loaded[name]
+
+    def resolve(self, reference: str) -> tuple[Version, str | None]:
+        """The version and chunk that `V` or `V/chunk` names."""
+        name, _, chunk = reference.partition("/")
+        return self[name], chunk or None
+
+    def builds_on(self, version: Version) -> list[str]:
+        names = (self._name(reference.partition("/")[0], "") for reference in version.references)
+        return [name for name in dict.fromkeys(names) if name != version.name]
+
+    def _name(self, typed: str, where: str) -> str:
+        name = self.find(typed)
+        if name is None:
+            hint = nearest(typed, self.names())
+            raise UserError(f"{where}There is no version '{typed}'. {hint} `surfacevis versions` lists them.")
+        return name
+
+    def _load(self, name: str) -> Version:
+        if name not in self._files:
+            return Version(name=name, description="Made by an import")
+        path = self._files[name]
+        version = yaml_file.validate(self._merged(path, ()) | {"name": name}, Version, path)
+        if path != self._packaged.get(name):
+            self.check_classes(version)
+        return version
+
+    def _merged(self, path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
+        if path in children or len(children) > MAX_EXTENDS:
+            chain = " → ".join(file.stem for file in (*children, path))
+            raise UserError(f"{children[-1]}: 'extends' forms a cycle or a chain of over {MAX_EXTENDS}: {chain}.")
+        content = yaml_file.read(path, Version)
+        if not content.get("extends"):
+            return content
+        parent = self._name(str(content["extends"]), f"{path}: extends: ")
+        if parent not in self._files:
+            raise UserError(f"{path}: extends: '{parent}' was imported and has no recipe to extend.")
+        # A user's file may adjust the packaged version of the same name.
+        parent_path = self._packaged.get(parent, path) if self._files[parent] == path else self._files[parent]
+        inherited = self._merged(parent_path, (*children, path))
+        inherited.pop("description", None)
+        if "chunks" in content:
+            inherited.pop("chunks", None)
+        return _merge(inherited, content)
+
+    def check_classes(self, version: Version) -> None:
+        """Refuse a version that names a class that the workspace does not have."""
+        types = list(self._classes.types)
+        named = {"selection.classes": version.selection.classes}
+        named |= {f"chunks.{name}.classes": list(chunk.classes) for name, chunk in version.chunks.items()}
+        for key, names in (named | {"types": version.types, "review_types": version.review_types}).items():
+            valid = [*self._classes.names, *types] if key in named else types
+            for name in names or []:
+                if name not in valid:
+                    raise UserError(f"{self._files[version.name]}: {key}: '{name}' is no class. {nearest(name, valid)}")
+
+    def _check_references(self, version: Version) -> None:
+        where = f"{self._files.get(version.name)}: "
+        for reference in (*version.references, *version.learn_from):
+            self._name(reference.partition("/")[0], where)
+        reached: set[str] = set()
+        pending = [(version, version.name)]
+        while pending:
+            current, trail = pending.pop()
+            direct = [*current.labels, *current.draws_from, *current.tiles.avoid, *filter(None, [current.top_up])]
+            for source in {self._name(reference.partition("/")[0], where) for reference in direct} - reached:
+                if source == version.name:
+                    raise UserError(f"{where}{version.name} builds on itself: {trail} → {source}. Remove one link.")
+                reached.add(source)
+                pending.append((self[source], f"{trail} → {source}"))
+
+
+def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    both = {key for key, value in changes.items() if isinstance(value, dict) and isinstance(base.get(key), dict)}
+    return base | changes | {key: _merge(base[key], changes[key]) for key in both}

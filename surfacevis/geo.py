@@ -1,0 +1,109 @@
+"""Tiles, areas and local time. A tile is a zoom-14 Web Mercator tile, with the id `x_y_z`."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import mercantile
+import numpy as np
+import shapely
+
+from surfacevis.errors import UserError
+from surfacevis.files import read_text
+
+if TYPE_CHECKING:
+    from surfacevis.config.schema import Box
+    from surfacevis.runner.workspace import Workspace
+
+ZOOM = 14
+TILES_ACROSS = 2**ZOOM
+MAX_LATITUDE = 85.051128
+MAX_AREA_TILES = 20_000_000  # the box of Europe has 7 million
+MAX_POLYGON_MB = 200
+
+
+def tile_id(x: int, y: int) -> str:
+    return f"{x}_{y}_{ZOOM}"
+
+
+def parse_tile(tile: str) -> mercantile.Tile:
+    return mercantile.Tile(*map(int, tile.split("_")))
+
+
+def tile_position(lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Positions in units of tiles: the whole parts are the tile's x and y."""
+    mercator = np.arcsinh(np.tan(np.radians(np.clip(lat, -MAX_LATITUDE, MAX_LATITUDE))))
+    x = (np.asarray(lon) + 180) / 360 * TILES_ACROSS
+    return np.minimum(x, np.nextafter(TILES_ACROSS, 0)), (1 - mercator / np.pi) / 2 * TILES_ACROSS
+
+
+def lon_lat(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The inverse of `tile_position`."""
+    return x / TILES_ACROSS * 360 - 180, np.degrees(np.arctan(np.sinh(np.pi * (1 - 2 * y / TILES_ACROSS))))
+
+
+def tiles_of(lon: np.ndarray, lat: np.ndarray) -> list[str]:
+    """The tile of each position."""
+    x, y = tile_position(lon, lat)
+    return list(map(tile_id, x.astype(int).tolist(), y.astype(int).tolist()))
+
+
+def tile_numbers(tiles: Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
+    x, y, _ = np.array([tile.split("_") for tile in tiles], dtype=int).reshape(-1, 3).T
+    return x, y
+
+
+def tile_boxes(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return shapely.box(*lon_lat(x, y + 1), *lon_lat(x + 1, y))
+
+
+def tiles_touching(area: shapely.Geometry) -> set[str]:
+    """Every tile that shares ground with the area."""
+    tiles: set[str] = set()
+    for part in shapely.get_parts(area):
+        (west, east), (south, north) = tile_position(np.array(part.bounds[::2]), np.array(part.bounds[1::2]))
+        # The margin keeps an area that is exactly one tile from touching its neighbours.
+        columns = np.arange(int(west + 1e-6), int(max(west, east - 1e-6)) + 1)
+        rows = np.arange(int(north + 1e-6), int(max(north, south - 1e-6)) + 1)
+        if len(columns) * len(rows) > MAX_AREA_TILES:
+            raise UserError(f"An area spans more than the limit of {MAX_AREA_TILES:,} tiles. Give a smaller one.")
+        shapely.prepare(part)
+        for row in rows:
+            touching = columns[shapely.intersects(part, tile_boxes(columns, np.full(len(columns), row)))]
+            tiles.update(tile_id(column, row) for column in touching)
+    return tiles
+
+
+def read_area(workspace: "Workspace", area: "Box | str") -> shapely.Geometry:
+    """A box or polygon file from the settings, in degrees, prepared for many tests."""
+    shape = _read_polygons(workspace.path(area)) if isinstance(area, str) else shapely.box(*area)
+    shapely.prepare(shape)
+    return shape
+
+
+def _read_polygons(path: Path) -> shapely.Geometry:
+    import geopandas
+    import pyogrio.errors
+
+    if not path.is_file():
+        raise UserError(f"The area file {path} does not exist. Mend its name in the settings.")
+    is_text = path.suffix.lower() in (".geojson", ".json", ".kml")
+    try:
+        features = geopandas.read_file(read_text(path, max_mb=MAX_POLYGON_MB).strip().encode() if is_text else path)
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, shapely.errors.GEOSException, ValueError):
+        raise UserError(f"{path} is not a map file. Save the area as GeoJSON, GeoPackage, KML or Shapefile.") from None
+    if not isinstance(features, geopandas.GeoDataFrame):
+        raise UserError(f"{path} holds no geometry. Save the area as polygons.")
+    shapes = (features.to_crs(4326) if features.crs else features).geometry.dropna()
+    if not np.all(np.abs(shapes.bounds.dropna()) <= [180, 90, 180, 90]):
+        raise UserError(f"{path} has coordinates that are not longitude and latitude. Save it in EPSG:4326.")
+    parts = shapes.force_2d().make_valid().explode().explode()
+    if not (parts.geom_type == "Polygon").any():
+        raise UserError(f"{path} holds no polygon. An area cannot be made of points or lines.")
+    return parts[parts.geom_type == "Polygon"].union_all()
+
+
+def time_zone(lon: float, lat: float) -> str:
+    import tzfpy
+
+    return tzfpy.get_tz(lon, lat) or "UTC"

@@ -1,0 +1,1 @@
+"""The steps of the method, and the commands that run them."""
