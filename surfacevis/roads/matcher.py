@@ -1,0 +1,56 @@
+"""What both engines are asked, and what they answer."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+# A photo's candidates are ranked by one number, so that the choice is a minimum. From its highest bits down: the
+# distance in whole millimetres, the road's row (roads are sorted by way id), the rest of the distance, which finds the
+# nearest point of that road, and whether the point is in a trimmed end.
+REST_BITS = 16
+ROAD_SHIFT = REST_BITS + 1
+MM_SHIFT = ROAD_SHIFT + 26
+END_SLACK = 1e-6  # keeps rounding from putting a way's last point beyond its length
+
+
+@dataclass(frozen=True)
+class Search:
+    max_distance_m: float
+    trim: float = 0
+    skip_ends: bool = False
+    """A road whose nearest point is in a trimmed end gives way to the next nearest."""
+
+    @property
+    def limit(self) -> int:
+        """The lowest rank that is too far away."""
+        return int(np.ceil(round(self.max_distance_m * 1000, 6))) << MM_SHIFT
+
+    def grid(self, extent: float, min_scale: float) -> tuple[float, float]:
+        """The reach in the plane, and the side of a cell of the grid in which photos meet segments."""
+        reach = (self.max_distance_m + 0.001) / min_scale
+        return reach, max(16 / min_scale, 2 * reach, extent / 1000)
+
+
+class Nearest(NamedTuple):
+    """One entry for each photo that has a road in reach, in the photos' order. Photos and roads are given by row."""
+
+    photo: np.ndarray
+    road: np.ndarray
+    distance_m: np.ndarray
+    in_trimmed_end: np.ndarray
+
+    @staticmethod
+    def from_ranks(photo: np.ndarray, rank: np.ndarray) -> "Nearest":
+        return Nearest(photo, (rank & (1 << MM_SHIFT) - 1) >> ROAD_SHIFT, (rank >> MM_SHIFT) / 1000, rank & 1 == 1)
+
+
+class Matcher(Protocol):
+    """An engine. It is sent to Dask workers, so it must be picklable."""
+
+    def start(self, parts: set[str]) -> set[str]:
+        """Get ready to make these parts of the matches, and forget any others. Returns those it need not see again."""
+
+    def nearest(self, part: str, photos: pa.Table, roads: pa.Table, gives_match: np.ndarray, search: Search) -> Nearest:
+        """The nearest of the roads, which are sorted by `way_id`, for each of a part's photos."""
