@@ -1,0 +1,92 @@
+"""What one annotator said about one photo, and what that means."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from surfacevis.config.classes import Classes
+
+Status = Literal["unannotated", "skipped", "nostreet", "invalid", "incomplete", "labelled"]
+REVISE = "revise"
+OTHER = "other"
+
+# Each unusable folder, with the values that lead to it in any of the forms or in a table of corrections.
+_REASONS = {
+    REVISE: ["unsure - please revise", "please revise"],
+    "no_street": ["(mainly) no street visible", "no street visible", "no focus area", "no focus", "non-existent"],
+    "not_recognizable": ["surface / smoothness not recognizable"],
+    OTHER: ["surface not in category", "unusable", "rejected"],
+}
+
+
+def tidy(value: str) -> str:
+    """'Very bad' and 'very_bad' are one value."""
+    return "_".join(value.lower().split())
+
+
+REASONS = {tidy(value): folder for folder, values in _REASONS.items() for value in (folder, *values)}
+
+
+class Answer(NamedTuple):
+    """Values are kept as they were given, so that a change of the classes reads them anew."""
+
+    image_id: str
+    annotator: str = ""
+    """A Label Studio user id, or the name of a table of labels."""
+    kind: str = "annotation"
+    """`annotation`, `skip`, `unannotated`; or `corrections` and `published` for a row of a table."""
+    surface: str = ""
+    smoothness: str = ""
+    nostreet: str = ""
+    roadtype: str = ""
+    rails: str = ""
+    updated_at: str = ""
+    """UTC, in one fixed format, so that text order is time order."""
+    annotation_id: str = ""
+    task_id: str = ""
+    batch: str = ""
+    assigned_to: str = ""
+    seconds: float | None = None
+    email: str = ""
+
+    @property
+    def from_table(self) -> bool:
+        return self.kind in ("corrections", "published")
+
+
+class Reading(NamedTuple):
+    status: Status
+    surface: str = ""
+    smoothness: str = ""
+    reason: str = ""
+    """The unusable folder, for `nostreet`."""
+
+
+class Reader:
+    """Reads answers against a workspace's classes."""
+
+    def __init__(self, classes: Classes) -> None:
+        self._types = {tidy(name): name for name in classes.types}
+        self._qualities = {tidy(name): name for name in classes.qualities}
+        self.pairs = set(classes.pairs)
+
+    def __call__(self, answer: Answer) -> Reading:
+        if answer.kind in ("skip", "unannotated"):
+            return Reading("skipped" if answer.kind == "skip" else "unannotated")
+        if answer.nostreet:
+            return Reading("nostreet", reason=REASONS.get(tidy(answer.nostreet), OTHER))
+        given = tidy(answer.surface), tidy(answer.smoothness)
+        known = self._types.get(given[0], ""), self._qualities.get(given[1], "")
+        unknown = [value for value, name in zip(given, known, strict=True) if value and not name]
+        if unknown:
+            return Reading("nostreet", reason=REASONS[unknown[0]]) if unknown[0] in REASONS else Reading("invalid")
+        return Reading("labelled", *known) if all(known) else Reading("incomplete")
+
+
+def standing(answers: Iterable[Answer]) -> dict[tuple[str, str], Answer]:
+    """The one answer that counts for each photo and annotator: the latest that is no skip. A tie goes to the last."""
+    latest: dict[tuple[str, str], Answer] = {}
+    for answer in answers:
+        key = answer.image_id, answer.annotator
+        if answer.kind not in ("skip", "unannotated") and answer.updated_at >= latest.get(key, answer).updated_at:
+            latest[key] = answer
+    return latest

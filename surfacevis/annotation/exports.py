@@ -1,0 +1,223 @@
+"""Reading Label Studio's exports (JSON, JSON_MIN, CSV, TSV) and plain tables of labels."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from surfacevis.annotation.answers import Answer, tidy
+from surfacevis.annotation.forms import FOCUS_SUFFIXES
+from surfacevis.annotation.ids import ROUNDED_ADVICE, exact_id, id_in_url, may_be_rounded
+from surfacevis.errors import UserError
+from surfacevis.files import read_text
+from surfacevis.tabular import column_name, read_csv
+
+MAX_EXPORT_MB = 1000  # an answer takes about 2 kB as JSON
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+PUBLISHED_ID = "mapillary_image_id"
+_SUFFIXES = {tidy(focus): suffix for focus, suffix in FOCUS_SUFFIXES.items()}
+_FIELDS = ["nostreet", "roadtype", "rails", "focus", "correct"]
+_FIELDS += [f"{name}{suffix}" for name in ("surface", "smoothness") for suffix in FOCUS_SUFFIXES.values()]
+_DETAILS = ["annotation_id", "annotator", "updated_at", "lead_time", "image", "image_id", "batch", "assigned_to"]
+COLUMNS = [*_FIELDS, *_DETAILS, PUBLISHED_ID, "surface_type", "surface_quality", "unusable"]
+
+
+@dataclass
+class Export:
+    answers: list[Answer] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    """Rows that were read in part, or not at all."""
+
+
+def read_export(path: Path) -> Export | None:
+    """The answers in a file. None if it is some other kind of file; a UserError if it is a damaged export."""
+    if path.suffix.lower() == ".json":
+        return _read_json(path)
+    if path.suffix.lower() not in TABLE_SUFFIXES:
+        return None
+    start = column_name(read_text(path, max_mb=MAX_EXPORT_MB)[:100_000])
+    if not any(name in start for name in ("annotation_id", "image_id", "surface_type")):
+        return None
+    return read_table(read_csv(path, COLUMNS, max_mb=MAX_EXPORT_MB), path)
+
+
+def holds_answers(columns: Iterable[str]) -> bool:
+    return bool({"annotation_id", "annotator", "surface_type", "surface_quality"} & set(columns))
+
+
+def read_table(table: pd.DataFrame, path: Path) -> Export | None:
+    """As `read_export`, for a table from `read_csv`."""
+    if not holds_answers(table.columns) and "surface" not in table:
+        return None
+    if table.empty:
+        return Export()
+    is_export = "annotation_id" in table or "annotator" in table
+    if is_export and "surface_type" not in table:
+        if not {"image", "image_id"} & set(table.columns):
+            raise UserError(f"{path} has neither 'image' nor 'image_id', so its photos are unknown. Export it again.")
+        return _answers(_numbered_rows(table), path)
+    kind = "published" if PUBLISHED_ID in table and "train" in table else "corrections"
+    spellings = {PUBLISHED_ID: "image_id", "surface": "surface_type", "smoothness": "surface_quality"}
+    table = table.rename(columns={old: new for old, new in spellings.items() if new not in table})
+    if missing := [name for name in ("image_id", "surface_type", "surface_quality") if name not in table]:
+        raise UserError(
+            f"{path} has no column '{missing[0]}'. Corrections need image_id, surface_type, surface_quality."
+        )
+    rows = (
+        (place, {"kind": kind, "annotator": path.name, "image_id": row["image_id"]} | _table_values(row))
+        for place, row in _numbered_rows(table)
+    )
+    return _answers(rows, path)
+
+
+def _table_values(row: dict[str, str]) -> dict[str, str]:
+    # In an exported `labels` table, someone who fills in a type has overruled the reason beside it.
+    reason = "" if row["surface_type"] else row.get("unusable", "")
+    return {"surface": row["surface_type"], "smoothness": row["surface_quality"], "nostreet": reason}
+
+
+def _numbered_rows(table: pd.DataFrame) -> Iterator[tuple[str, dict[str, str]]]:
+    columns = list(table.columns)
+    for number, *cells in zip(table.index, *(table[name].tolist() for name in columns), strict=True):
+        yield f"row {number}", dict(zip(columns, cells, strict=True))
+
+
+def _read_json(path: Path) -> Export | None:
+    try:
+        items = json.loads(read_text(path, max_mb=MAX_EXPORT_MB))
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} is cut off or is not JSON ({error}). Export it again, or move it away.") from None
+    items = items.get("tasks", [items]) if isinstance(items, dict) else items
+    marks = {"annotations", "annotation_id"}
+    if not isinstance(items, list) or (items and not any(isinstance(one, dict) and marks & set(one) for one in items)):
+        return None
+    rows = []
+    for number, item in enumerate(items, 1):
+        try:
+            rows += [(f"task {number}", row) for row in (_task_rows(item) if "data" in item else [dict(item.items())])]
+        except (AttributeError, KeyError, TypeError):
+            raise UserError(f"{path}, task {number}: this is not a Label Studio task. Export it again.") from None
+    return _answers(rows, path)
+
+
+def _task_rows(task: dict[str, Any]) -> list[dict[str, Any]]:
+    """A task of the JSON export, as the flat exports would give it."""
+    shared = {key: task["data"].get(key) for key in ("image", "image_id", "batch", "assigned_to")} | {
+        "id": task.get("id")
+    }
+    rows = [
+        {result.get("from_name"): result.get("value") for result in annotation["result"] or []}
+        | shared
+        | {
+            "kind": "skip" if annotation.get("was_cancelled") else "annotation",
+            "annotation_id": annotation.get("id"),
+            "annotator": annotation.get("completed_by"),
+            "updated_at": annotation.get("updated_at") or annotation.get("created_at"),
+            "lead_time": annotation.get("lead_time"),
+        }
+        for annotation in task.get("annotations") or []
+    ]
+    return rows or [shared]
+
+
+def _answers(rows: Iterable[tuple[str, dict[str, Any]]], path: Path) -> Export:
+    answers = []
+    faults: dict[str, list[str]] = {}
+    for place, row in rows:
+        image_id, fault = _photo(row)
+        if fault:
+            faults.setdefault(fault, []).append(place)
+        if image_id:
+            answers.append(_answer(image_id, row))
+    times = _utc([answer.updated_at for answer in answers])
+    problems = [f"{path.name}, {_some(places)}: {fault}" for fault, places in faults.items()]
+    return Export([answer._replace(updated_at=time) for answer, time in zip(answers, times, strict=True)], problems)
+
+
+def _some(places: list[str]) -> str:
+    return places[0] + (f" and {len(places) - 1:,} more" if places[1:] else "")
+
+
+def _photo(row: dict[str, Any]) -> tuple[str, str]:
+    """The id, and what is wrong with it. A spreadsheet leaves the image's address alone, so that has the exact id."""
+    written = exact_id(_text(row.get("image_id")))
+    if written and not may_be_rounded(written):
+        return written, ""
+    in_url = id_in_url(_text(row.get("image")))
+    if written and not (in_url.isdecimal() and len(in_url) == len(written) and in_url != written):
+        return written, ""
+    if in_url:
+        return in_url, "" if written == "" else "a spreadsheet rounded the id, so it was read from the image's address."
+    if written is None:
+        return "", f"left out, because a spreadsheet rounded the id. {ROUNDED_ADVICE}"
+    return "", "left out, because no photo is named."
+
+
+def _answer(image_id: str, row: dict[str, Any]) -> Answer:
+    values = {name: _choice(row[name]) if name in row else "" for name in _FIELDS}
+    user = row.get("annotator")
+    user = user if isinstance(user, dict) else {"id": user}
+    annotator, annotation_id = _number(user.get("id") or user.get("email")), _number(row.get("annotation_id"))
+    kind = row.get("kind") if row.get("kind") in ("annotation", "skip", "corrections", "published") else None
+    focus = tidy(values["focus"])
+    suffix = _SUFFIXES.get(focus, "")
+    rejected = {"no": "rejected", "revise": "revise"}.get(tidy(values["correct"]), "")
+    return Answer(
+        image_id,
+        annotator,
+        kind or ("annotation" if annotation_id or annotator else "unannotated"),
+        surface=values[f"surface{suffix}"],
+        smoothness=values[f"smoothness{suffix}"],
+        nostreet=values["nostreet"] or rejected or ("" if focus in _SUFFIXES else values["focus"]),
+        roadtype=values["roadtype"],
+        rails=values["rails"],
+        updated_at=_text(row.get("updated_at")),
+        annotation_id=annotation_id,
+        task_id=_number(row.get("id")),
+        batch=_text(row.get("batch")),
+        assigned_to=_text(row.get("assigned_to")).lower(),
+        seconds=_seconds(row.get("lead_time")),
+        email=_text(user.get("email")),
+    )
+
+
+def _text(value: Any) -> str:
+    return "" if value is None else str(value).strip()
+
+
+def _number(value: Any) -> str:
+    return _text(value).removesuffix(".0").removesuffix(",0")
+
+
+def _choice(value: Any) -> str:
+    """Nothing for an emptied choice. Several choices are joined, which no class matches."""
+    if isinstance(value, str) and value.startswith("{"):
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            return value
+    value = value.get("choices") if isinstance(value, dict) else value
+    return " + ".join(map(_text, value)) if isinstance(value, list) else _text(value)
+
+
+def _seconds(value: Any) -> float | None:
+    try:
+        seconds = float(_text(value).replace(",", "."))
+    except ValueError:
+        return None
+    return seconds if math.isfinite(seconds) else None
+
+
+def _utc(texts: list[str]) -> list[str]:
+    cells = pd.Series(texts, dtype="str")
+    times = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce").dt.as_unit("us")
+    retyped = times.isna() & (cells != "")
+    if retyped.any():
+        dotted = bool(cells[retyped].str.match(r"\d\d?\.|(1[3-9]|[23]\d)/").any())
+        parsed = pd.to_datetime(cells[retyped], format="mixed", dayfirst=dotted, utc=True, errors="coerce")
+        times[retyped] = parsed.dt.as_unit("us")
+    return ["" if text == "NaT" else f"{text}Z" for text in times.dt.tz_localize(None).to_numpy().astype(str)]

@@ -1,0 +1,123 @@
+"""The labelling page. Field names and values are spelt as in StreetSurfaceVis, so that its exports read like ours."""
+
+from dataclasses import dataclass
+from string import ascii_lowercase, digits
+from typing import Literal
+from xml.etree import ElementTree
+
+from surfacevis.annotation import guide
+from surfacevis.config.classes import Classes
+from surfacevis.errors import UserError
+
+Form = Literal["training", "test"]
+
+NO_STREET = "(mainly) no street visible"
+TEST_NO_STREET = "no street visible"
+NO_FOCUS = "no focus"
+NOT_RECOGNIZABLE = "not recognizable"
+FOCUS_SUFFIXES = {"car/path in focus": "", "cycleway in focus": "_cycleway", "pedestrian in focus": "_pedestrian"}
+NO_SURFACE = [NOT_RECOGNIZABLE, "surface not in category", "non-existent"]
+_CANNOT_LABEL = [NO_STREET, "no focus area", "surface / smoothness not recognizable", "unsure - please revise"]
+_RAILS = ["rails (seperate bike lane)", "rails (bikes affected)"]
+_ROAD_TYPES = [
+    "road(car)",
+    "cycleway (lane)",
+    "cycleway (Hochbord)",
+    "sidewalk",
+    "pedestrian area",
+    "nature path",
+    "path (unspecified)",
+]
+
+_MODIFIERS = ["", "shift+", "alt+"]
+_KEYS = [modifier + key for modifier in _MODIFIERS for key in digits + ascii_lowercase]
+_TYPE_KEYS, _QUALITY_KEYS = "123456789", "qwertyuiop"
+
+# The frame is the middle half of the width in the lower half of the height.
+_STYLE = """
+.photo .konvajs-content::after { content: ""; position: absolute; left: 25%; top: 50%; width: 50%; height: 50%;
+  box-sizing: border-box; border: 3px solid #ffd400; outline: 1px solid #000; pointer-events: none }
+.fields h5 { margin: 8px 0 0 !important }
+"""
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    title: str
+    values: list[str]
+    keys: list[str]
+    """The hotkeys that it would like. One that is taken or missing is replaced by a free one."""
+
+
+def labelling_config(classes: Classes, form: Form) -> str:
+    """The XML that Label Studio calls the labelling interface."""
+    page = ElementTree.Element("View", style="display: flex; gap: 1em; align-items: flex-start")
+    ElementTree.SubElement(page, "Style").text = _STYLE
+    left, right = (ElementTree.SubElement(page, "View", style=f"flex: {share}; min-width: 0") for share in (3, 2))
+    photo = ElementTree.SubElement(left, "View", className="photo")
+    ElementTree.SubElement(photo, "Image", name="image", value="$image", zoom="false", maxWidth="100%")
+    _add_guide(left, classes)
+    right.set("className", "fields")
+    fields = _test_fields(classes) if form == "test" else _training_fields(classes)
+    hotkeys = _hotkeys(fields)
+    for field in fields:
+        ElementTree.SubElement(right, "Header", value=field.title, size="5")
+        group = ElementTree.SubElement(
+            right, "Choices", name=field.name, toName="image", choice="single", showInline="true"
+        )
+        for value in field.values:
+            ElementTree.SubElement(group, "Choice", value=value, hotkey=hotkeys[field.name, value])
+    ElementTree.indent(page)
+    return ElementTree.tostring(page, encoding="unicode") + "\n"
+
+
+def _training_fields(classes: Classes) -> list[Field]:
+    return [
+        Field("surface", "Surface type", list(classes.types), list(_TYPE_KEYS)),
+        Field("smoothness", "Surface quality", classes.qualities, list(_QUALITY_KEYS)),
+        Field("nostreet", "Cannot be labelled (overrides the above)", _CANNOT_LABEL, list("6789")),
+        Field("roadtype", "Kind of way (optional)", _ROAD_TYPES, list("asdfgjk")),
+        Field("rails", "Rails (optional)", _RAILS, list("zx")),
+    ]
+
+
+def _test_fields(classes: Classes) -> list[Field]:
+    fields = [Field("focus", "What is in the frame? Fill in that pair", [*FOCUS_SUFFIXES, NO_FOCUS], list("asdf"))]
+    for (focus, suffix), modifier in zip(FOCUS_SUFFIXES.items(), _MODIFIERS, strict=True):
+        way = focus.removesuffix(" in focus").capitalize()
+        type_keys, quality_keys = ([modifier + key for key in keys] for keys in (_TYPE_KEYS, _QUALITY_KEYS))
+        fields.append(Field(f"surface{suffix}", f"{way}: type", [*classes.types, *NO_SURFACE], type_keys))
+        fields.append(
+            Field(f"smoothness{suffix}", f"{way}: quality", [*classes.qualities, NOT_RECOGNIZABLE], quality_keys)
+        )
+    return [*fields, Field("nostreet", "Cannot be labelled", [TEST_NO_STREET, "please revise"], list("zx"))]
+
+
+def _hotkeys(fields: list[Field]) -> dict[tuple[str, str], str]:
+    owners: dict[str, tuple[str, str]] = {}
+    for field in fields:
+        for value, key in zip(field.values, field.keys, strict=False):
+            owners.setdefault(key, (field.name, value))
+    hotkeys = {choice: key for key, choice in owners.items()}
+    lacking = [(field.name, value) for field in fields for value in field.values if (field.name, value) not in hotkeys]
+    free = [key for key in _KEYS if key not in owners]
+    if len(lacking) > len(free):
+        raise UserError(f"The classes need more than the limit of {len(_KEYS)} hotkeys. Declare fewer in the settings.")
+    return hotkeys | dict(zip(lacking, free, strict=False))
+
+
+def _add_guide(parent: ElementTree.Element, classes: Classes) -> None:
+    def line(inside: ElementTree.Element, text: str) -> None:
+        ElementTree.SubElement(inside, "Header", value=text, size="5", style="font-weight: normal; margin: 2px 0")
+
+    panels = ElementTree.SubElement(parent, "Collapse", accordion="true")
+    rules = ElementTree.SubElement(ElementTree.SubElement(panels, "Panel", value="How to label"), "View")
+    for rule in guide.RULES:
+        line(rules, rule)
+    for kind, grades in classes.types.items():
+        title = f"{kind}: {guide.TYPES[kind]}" if kind in guide.TYPES else kind
+        panel = ElementTree.SubElement(ElementTree.SubElement(panels, "Panel", value=title), "View")
+        for grade in grades:
+            look = guide.QUALITIES.get(kind, {}).get(grade)
+            line(panel, f"{grade}: {look}" if look else grade)

@@ -1,0 +1,49 @@
+"""Scripted answers, for the demo and for tests. They are no person's work, and their files and names say so."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from surfacevis.annotation.batches import choice_results
+from surfacevis.annotation.forms import FOCUS_SUFFIXES, NO_STREET, TEST_NO_STREET, Form
+from surfacevis.annotation.history import History
+from surfacevis.annotation.ledger import Ledger
+from surfacevis.annotation.rounds import Rounds
+from surfacevis.files import write_json
+from surfacevis.runner.workspace import Workspace
+
+SCRIPTED = "scripted"
+
+
+def answer_open_tasks(workspace: Workspace, version: str, answer: Callable[[str], tuple[str, str] | None]) -> int:
+    """Drop Label Studio JSON exports that answer every open task, and return how many tasks that was.
+
+    `answer` takes a photo's id and gives its type and quality, or None for no street visible.
+    """
+    ledger = Ledger(workspace, workspace.versions[version].name)
+    history = History(ledger)
+    history.read_folder()
+    open_tasks = Rounds(history).open_tasks
+    lists = defaultdict(set)
+    for task in open_tasks:
+        lists[task.batch, task.annotator].add(task.image_id)
+    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    for (batch, annotator), photos in lists.items():
+        user = {"id": f"{SCRIPTED}-{annotator}"}
+        export = []
+        for number, task_file_entry in enumerate(batch.tasks(annotator, workspace.settings.classes), 1):
+            data = task_file_entry["data"]
+            if data["image_id"] in photos:
+                result = choice_results(_choices(answer(data["image_id"]), batch.form))
+                annotation = {"id": number, "completed_by": user, "result": result, "was_cancelled": False}
+                annotation |= {"created_at": now, "updated_at": now, "lead_time": None}
+                export.append({"id": number, "data": data, "annotations": [annotation], "meta": {SCRIPTED: True}})
+        write_json(ledger.folder.parent / f"{SCRIPTED}-{batch.entry.chunk}-{batch.file_stem(annotator)}.json", export)
+    return len(open_tasks)
+
+
+def _choices(label: tuple[str, str] | None, form: Form) -> dict[str, str]:
+    if label is None:
+        return {"nostreet": TEST_NO_STREET if form == "test" else NO_STREET}
+    focus = {"focus": next(iter(FOCUS_SUFFIXES))} if form == "test" else {}
+    return focus | {"surface": label[0], "smoothness": label[1]}

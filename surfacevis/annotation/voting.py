@@ -1,0 +1,46 @@
+"""From the votes of one round to a verdict on one photo."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from surfacevis.annotation.answers import REVISE, Reading
+
+
+class Verdict(NamedTuple):
+    surface: str | None = None
+    smoothness: str | None = None
+    unusable: str | None = None
+    """The folder of a photo that has no class. `revise` means that nothing was decided."""
+    why: str | None = None
+    """Why nothing was decided."""
+
+
+def vote(readings: Collection[Reading], pairs: Collection[tuple[str, str]]) -> Verdict:
+    """First whether the photo is usable, then type and quality, each by the most votes. No tie is broken by chance."""
+    labels = [reading for reading in readings if reading.status == "labelled"]
+    reasons = [reading.reason for reading in readings if reading.status == "nostreet"]
+    if len(labels) == len(reasons):
+        return _undecided("a tie" if labels else "an incomplete or invalid answer")
+    if len(reasons) > len(labels):
+        # Those who call it unusable agree on what matters, so a tie among their reasons needs no more of their time.
+        leaders = _leaders(reasons)
+        return _undecided("an unsure annotator") if REVISE in leaders else Verdict(unusable=min(leaders))
+    surfaces, grades = _leaders(label.surface for label in labels), _leaders(label.smoothness for label in labels)
+    if surfaces[1:] or grades[1:]:
+        return _undecided("a tie")
+    if (surfaces[0], grades[0]) not in pairs:
+        return _undecided("a pair outside the classes")
+    return Verdict(surfaces[0], grades[0])
+
+
+def _undecided(why: str) -> Verdict:
+    return Verdict(unusable=REVISE, why=why)
+
+
+def _leaders(values: Iterable[str]) -> list[str]:
+    given = list(values)
+    if len(given) == 1:
+        return given
+    counts = Counter(given)
+    return [value for value, count in counts.items() if count == max(counts.values())]

@@ -1,0 +1,153 @@
+"""Step 7: from people's answers to labels and class folders.
+
+New answers join the history, and the labels are derived from all of it: the most votes win, an undecided photo goes
+back once, and a later round overrides an earlier one. A labelled set starts from the labels of its sources.
+"""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from surfacevis.annotation import agreement, label_table
+from surfacevis.annotation.folders import mirror, photo_name
+from surfacevis.annotation.history import History, Intake, Recorded
+from surfacevis.annotation.ids import ROUNDED_ADVICE, may_be_rounded
+from surfacevis.annotation.label_table import class_names, is_in
+from surfacevis.annotation.rounds import Rounds
+from surfacevis.annotation.second_looks import send_revisions
+from surfacevis.config.version import WHOLE
+from surfacevis.imagery.photos import PhotoStore
+from surfacevis.runner.stage import Outcome
+from surfacevis.steps import audit, tables
+from surfacevis.steps.job import Job
+
+
+def run(job: Job) -> Outcome:
+    history = History(job.ledger)
+    intake = history.read_folder()
+    inherited = [source_labels(job.of(source)) for source in sources(job)]
+    inherited_ids = {photo for table in inherited for photo in table["image_id"].tolist()}
+    rounds = Rounds(history, inherited_ids)
+    if revisions := send_revisions(job.workspace, job.version, rounds):
+        rounds = Rounds(history, inherited_ids)
+
+    own = label_table.verdicts(rounds, job.version.name)
+    facts = label_table.photo_facts(job.ledger, own["image_id"])
+    united = label_table.unite([*inherited, own], facts, "test" if job.version.kind == "test" else "train")
+    labels = united[united["surface_type"].isin(job.version.types)] if job.version.types else united
+    labels = labels.assign(path=_stored_paths(job, labels))
+    outputs = [tables.write(job, "labels", labels), _fill_folders(job, labels)]
+
+    figures = agreement.measure(rounds, job.settings.classes)
+    usable = labels["status"] == "labelled"
+    dropped = {f"unusable ({folder})": int(count) for folder, count in labels["unusable"].value_counts().items()}
+    dropped["of other types"] = len(united) - len(labels)
+    chunks = _chunk_counts(job, rounds)
+    dropped["skipped or closed unanswered"] = sum(counts["unanswered"] for counts in chunks.values())
+    notes = [*_intake_notes(intake, rounds), *agreement.describe(figures)]
+    if revisions:
+        notes.append(f"{revisions:,} undecided photos went back for revision, in a new batch.")
+    if absent := int(labels["path"].isna().sum()):
+        notes.append(f"{absent:,} photos are not on disk, so annotated/ lacks them. Step 5 fetches them.")
+    counts = class_names(labels).value_counts()
+    outcome_facts = {
+        "chunks": chunks,
+        "classes": {name: int(counts[name]) for name in job.settings.classes.names if name in counts},
+        "agreement": figures,
+        "finds": _finds(job, united),
+    }
+    if job.version.audit:
+        outcome_facts["filter_cost"] = audit.filter_cost(job, labels)
+    return Outcome(int(usable.sum()), "labels", dropped, notes, outputs, facts=outcome_facts)
+
+
+def sources(job: Job) -> list[str]:
+    """What a labelled set unites, unless an import stands in for the whole of it."""
+    return [] if job.ledger.stamp("import", chunk=WHOLE) else job.version.labels
+
+
+def source_labels(source: Job) -> pd.DataFrame:
+    if not tables.table_files(source, "labels"):
+        return label_table.typed(pd.DataFrame())
+    labels = label_table.typed(tables.read(source, "labels"))
+    if source.chunk is None or source.ledger.chunks("handout", "import") == [WHOLE]:
+        return labels
+    members = source.ledger.rows("handout", "import", chunk=source.chunk, columns=["image_id"])["image_id"]
+    return labels[is_in(labels["image_id"], members) | (labels["chunk"] == source.chunk)]
+
+
+def _stored_paths(job: Job, labels: pd.DataFrame) -> pd.Series:
+    """The photo that people saw, or else the store's."""
+    root = job.workspace.root
+    paths = labels["path"].where([isinstance(path, str) and (root / path).is_file() for path in labels["path"]])
+    if not paths.isna().any():
+        return paths
+    stored = PhotoStore(job.workspace).lookup(labels.loc[paths.isna(), "image_id"].tolist(), job.version.image_size)
+    found = {photo: path for photo, path in zip(stored["image_id"], stored["path"].fillna(""), strict=True) if path}
+    return paths.fillna(labels["image_id"].map(found).astype("str"))
+
+
+def _fill_folders(job: Job, labels: pd.DataFrame) -> Path:
+    """Returns a marker, whose loss makes the step stale. Hashing every photo for that would take minutes."""
+    shown = labels[labels["path"].notna()]
+    places = zip(class_names(shown).fillna(shown["unusable"]), shown["image_id"], shown["path"], strict=True)
+    folder = job.folder / "annotated"
+    mirror(folder, {f"{place}/{photo_name(photo)}": job.workspace.root / path for place, photo, path in places})
+    (folder / ".complete").touch()
+    return folder / ".complete"
+
+
+def _chunk_counts(job: Job, rounds: Rounds) -> dict[str, dict[str, int]]:
+    """`open` counts tasks; the others count photos."""
+    counts: Counter[tuple[str, str]] = Counter()
+    waiting = {task.image_id for task in rounds.open_tasks}
+    for photo, its_rounds in rounds.of_photo.items():
+        label = rounds.labels.get(photo)
+        state = ("unusable" if label.verdict.unusable else "labelled") if label else "unanswered"
+        for chunk in {one.chunk for one in its_rounds if one.chunk}:
+            counts[chunk, "photos"] += 1
+            counts[chunk, state] += bool(label) or photo not in waiting
+    still_open = rounds.open_counts()
+    return {
+        chunk: {"open": still_open[chunk]}
+        | {state: counts[chunk, state] for state in ("photos", "labelled", "unusable", "unanswered")}
+        for chunk in job.ledger.chunks("handout", "import")
+    }
+
+
+def _finds(job: Job, labels: pd.DataFrame) -> list[dict[str, Any]]:
+    """For each search and class: how many photos it proposed, and how many of them people gave that class."""
+    given = dict(zip(labels["image_id"], class_names(labels), strict=True)) if job.ledger.stamp("finds") else {}
+    proposed: Counter[tuple[str, str, str]] = Counter()
+    confirmed: Counter[tuple[str, str, str]] = Counter()
+    for entry in job.ledger.entries("finds"):
+        for photo, surface, smoothness in entry.rows(["image_id", "surface", "smoothness"]).itertuples(index=False):
+            key = entry.chunk, entry.details["method"], f"{surface}/{smoothness}"
+            proposed[key] += 1
+            confirmed[key] += given.get(photo) == key[2]
+    return [
+        dict(zip(("chunk", "method", "class"), key, strict=True)) | {"proposed": count, "confirmed": confirmed[key]}
+        for key, count in proposed.items()
+    ]
+
+
+def _intake_notes(intake: Intake, rounds: Rounds) -> list[str]:
+    notes = list(intake.problems)
+    if intake.strays:
+        notes.append(
+            f"{len(intake.strays):,} files are not exports and were passed over: {', '.join(intake.strays[:5])}"
+        )
+    if rounds.unknown:
+        rounded = any(may_be_rounded(record.answer.image_id) for record in rounds.unknown)
+        advice = f" A spreadsheet may have rounded their ids. {ROUNDED_ADVICE}" if rounded else ""
+        notes.append(f"{_examples(rounds.unknown)} name unknown photos, and count for nothing.{advice}")
+    if rounds.refused:
+        notes.append(f"{_examples(rounds.refused)} name no class, and count for nothing. Mend their type or quality.")
+    return notes
+
+
+def _examples(records: list[Recorded]) -> str:
+    examples = ", ".join(f"{record.answer.image_id} in {record.file}" for record in records[:3])
+    return f"{len(records):,} answers ({examples}{', …' if records[3:] else ''})"
