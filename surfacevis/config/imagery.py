@@ -1,8 +1,8 @@
 """Where photos come from, and how politely."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 from surfacevis.config.schema import Number, Schema, Url
 
@@ -14,16 +14,41 @@ class Imagery(Schema):
     """The service that has the photos, or `folder` for your own geotagged ones."""
     path: str | None = None
     """The folder of photos, for `source: folder`."""
+    creator: str | None = None
+    """Whom to credit for a folder's photos."""
+    licence: str | None = None
+    """The licence of a folder's photos, such as `CC-BY-4.0`."""
+    tile_set: Literal["mly1_public", "mly1_computed_public"] = "mly1_public"
+    """Mapillary's positions: as uploaded, or as corrected by 3D reconstruction, which can be further off."""
     tiles_url: Url = "https://tiles.mapillary.com"
     """Mapillary's tile server, or a proxy of it."""
     graph_url: Url = "https://graph.mapillary.com"
     """Mapillary's look-up server, or a proxy of it."""
+    panoramax_url: Url = "https://api.panoramax.xyz/api"
+    """The Panoramax catalogue, or one instance's API."""
     tiles_per_minute: Number = Field(40, gt=0)
     """The pace of tile requests."""
     tiles_per_day: PositiveInt = 4000
     """Tile requests in any 24 hours, retries included. When they are spent, a run exits with 75."""
+    connections: int = Field(10, ge=1, le=64)
+    """Requests at once. Tiles use five at most, and Panoramax four."""
+    timeout_s: Number = Field(20, gt=0, le=3600)
+    """How long a server may stay silent before the request is tried again."""
+    retry_wait_s: Number = Field(0.1, ge=0, le=600)
+    """The wait after a failed request. It doubles with each of the ten tries, up to 20 times this."""
+    block_hours: Number = Field(24, ge=0, le=720)
+    """How long to leave a host alone after it has blocked this address."""
+    max_gone_in_a_row: PositiveInt = 20
+    """When this many photos in a row seem deleted, the service is taken to be at fault, and a run exits with 75."""
+
+    @model_validator(mode="after")
+    def _folder_has_a_path(self) -> Self:
+        if self.source == "folder" and not self.path:
+            raise ValueError("`source: folder` needs `path:`, the folder of photos")
+        return self
 
     @property
     def identity(self) -> dict[str, object]:
         """The settings that decide which photos there are. Pace, budget and proxies make no step stale."""
-        return {"source": self.source, "path": self.path}
+        deciding = {"mapillary": ["tile_set"], "panoramax": ["panoramax_url"], "folder": ["path", "creator", "licence"]}
+        return {name: getattr(self, name) for name in ["source", *deciding[self.source]]}

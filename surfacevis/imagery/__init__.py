@@ -1,0 +1,1 @@
+"""Street photos: the sources that have them, and the stores that keep them."""

@@ -1,0 +1,62 @@
+"""What is known of each photo in a store's folder: one line of JSON an event, of which the last counts."""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from surfacevis.imagery.source import short_hash
+from surfacevis.runner.workspace import FORMAT, check_format
+
+Record = dict[str, Any]
+
+
+class PhotoIndex:
+    """A record has `bytes` and the credit, or the `reason` why the photo is gone, or a count of `failed_runs`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._path = folder / "index.jsonl"
+        self._records: dict[str, Record] = {}
+        self._read_up_to = 0
+
+    def catch_up(self) -> None:
+        """Read what any process has added since the last call."""
+        if not self._path.exists():
+            return
+        with self._path.open("rb") as file:
+            file.seek(self._read_up_to)
+            lines = file.read().rpartition(b"\n")[0]
+        self._read_up_to += len(lines)
+        for line in filter(None, lines.decode(errors="replace").split("\n")):
+            try:
+                record = json.loads(line)
+            except ValueError:
+                continue  # torn by a full disk; its photo was never stored
+            check_format(record, self._path)
+            self._records[record["id"]] = record
+
+    def add(self, image_id: str, **facts: Any) -> None:
+        # The first line break parts this record from a torn one.
+        line = f"\n{json.dumps({'format': FORMAT, 'id': image_id, **facts})}\n"
+        with self._path.open("ab") as file:
+            file.write(line.encode())
+
+    def get(self, image_id: str) -> Record:
+        return self._records.get(image_id, {})
+
+    def has_file(self, image_id: str) -> bool:
+        """The record is written before the file, so a photo that is there never lacks its credit."""
+        expected = self.get(image_id).get("bytes")
+        try:
+            return expected is not None and os.stat(f"{self.folder}/{file_name(image_id)}").st_size == expected  # noqa: PTH116
+        except FileNotFoundError:
+            return False
+
+
+def file_name(image_id: str) -> str:
+    """The id itself, unless it could be a path, or clash with another where letter case is ignored."""
+    if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,99}", image_id):
+        return f"{image_id}.jpg"
+    return f"{re.sub(r'[^A-Za-z0-9-]', '_', image_id)[:60]}.{short_hash(image_id)}.jpg"

@@ -1,0 +1,51 @@
+"""Proving that a picture is whole, and scaling it down."""
+
+import io
+
+from PIL import Image, ImageOps
+
+from surfacevis.imagery.source import FaultError, GoneError
+
+MAX_PICTURE_MB = 100
+MAX_MEGAPIXELS = 170  # the largest 360° cameras give 135
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF")
+ORIENTATION = 0x0112
+TOO_LARGE = f"over the limit of {MAX_MEGAPIXELS} megapixels or {MAX_PICTURE_MB} MB"
+DAMAGE = (OSError, ValueError, SyntaxError, EOFError)
+
+
+class DamagedError(FaultError):
+    """These bytes are not a whole picture."""
+
+
+def width_of(size: str) -> int | None:
+    return None if size == "original" else int(size)
+
+
+def verified_jpeg(content: bytes, width: int | None = None) -> bytes:
+    """The picture as a JPEG at most `width` wide. One that is that already, and upright, keeps its bytes."""
+    try:
+        with Image.open(io.BytesIO(content), formats=FORMATS) as picture:
+            if picture.width * picture.height > MAX_MEGAPIXELS * 1e6:
+                raise GoneError(TOO_LARGE)
+            is_upright = picture.getexif().get(ORIENTATION, 1) == 1
+            if picture.format in ("JPEG", "MPO") and (width is None or (is_upright and picture.width <= width)):
+                picture.draft("L", (1, 1))  # still reads every block, but paints only an eighth
+                picture.load()
+                return content
+            return _converted(picture, width, is_upright)
+    except Image.DecompressionBombError:
+        raise GoneError(TOO_LARGE) from None
+    except DAMAGE:
+        raise DamagedError("damaged picture") from None
+
+
+def _converted(picture: Image.Image, width: int | None, is_upright: bool) -> bytes:
+    if width:
+        picture.draft("RGB", (width, 1 if is_upright else width))
+    upright = ImageOps.exif_transpose(picture).convert("RGB")
+    if width:
+        upright.thumbnail((width, upright.height), Image.Resampling.LANCZOS)
+    output = io.BytesIO()
+    upright.save(output, "JPEG", quality=90)
+    return output.getvalue()

@@ -1,0 +1,82 @@
+"""What the sources that are web services have in common."""
+
+import threading
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from surfacevis.errors import SurfacevisError
+from surfacevis.imagery.gate import Gate
+from surfacevis.imagery.pictures import MAX_PICTURE_MB, TOO_LARGE, DamagedError, verified_jpeg
+from surfacevis.imagery.source import FaultError, GoneError, ImageSource, Link, TileContent
+from surfacevis.imagery.vector_tiles import MAX_TILE_MB
+from surfacevis.imagery.web import Client, Reply, TooLargeError
+from surfacevis.runner.workspace import Workspace
+
+
+class DeadLinkError(FaultError):
+    """The image host refuses a link."""
+
+
+class WebService(ImageSource):
+    def __init__(self, workspace: Workspace, tiles_url: str, connections: int) -> None:
+        self.workspace = workspace
+        self.settings = workspace.settings.imagery
+        self.address = tiles_url
+        self.halt = threading.Event()
+        self.client = Client(self.settings, connections, self.halt)
+        self.tile_gate = Gate(workspace, tiles_url, "tiles", self.halt)
+
+    @abstractmethod
+    def locate_one(self, image_id: str, size: str) -> Link:
+        """A new link. Raises `GoneError` if the service says that there is no such photo."""
+
+    def fetch(self, image_id: str, size: str, link: Link | None) -> tuple[bytes, Link]:
+        current = link or self.locate_one(image_id, size)
+        gate = Gate(self.workspace, current.url, "pictures", self.halt)
+
+        def attempt() -> tuple[bytes, Link]:
+            nonlocal current
+            reply = self.client.get(gate, current.url, max_mb=MAX_PICTURE_MB, allow_redirects=True)
+            if reply.status in (403, 404, 410):
+                current = self.locate_one(image_id, size)
+                raise DeadLinkError("the image host refuses its link")
+            return verified_jpeg(reply.content(), current.width), current
+
+        try:
+            return self.client.retrying(gate, attempt)
+        except (DamagedError, DeadLinkError) as fault:
+            raise GoneError(str(fault)) from None
+        except TooLargeError:
+            raise GoneError(TOO_LARGE) from None
+
+    def request_tile(self, path: str, read: Callable[[Reply], TileContent], **options: Any) -> TileContent:
+        """Ask for a tile until `read` accepts the answer."""
+
+        def attempt() -> TileContent:
+            return read(self.client.get_tile(self.tile_gate, f"{self.address}/{path}", max_mb=MAX_TILE_MB, **options))
+
+        try:
+            return self.client.retrying(self.tile_gate, attempt)
+        except TooLargeError:
+            raise SurfacevisError(
+                f"{self.title}'s tile {path} is larger than the limit of {MAX_TILE_MB} MB, five times the densest "
+                "known. Check the address under `imagery`, or leave this tile out of `area`."
+            ) from None
+
+
+def entry(answer: Any, *keys: str) -> Any:
+    """`answer[key][key]...`, or None where the JSON has another shape."""
+    for key in keys:
+        answer = answer.get(key) if isinstance(answer, dict) else None
+    return answer
+
+
+def text_entry(answer: Any, *keys: str) -> str | None:
+    value = entry(answer, *keys)
+    return value.encode(errors="replace").decode() if value and isinstance(value, str) else None
+
+
+def url_entry(answer: Any, *keys: str) -> str | None:
+    url = text_entry(answer, *keys)
+    return url if url and url.startswith(("https://", "http://")) else None

@@ -1,0 +1,102 @@
+"""What a source of photos must do. Caching, resuming and sharing are the stores' job, not a source's."""
+
+import hashlib
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import pyarrow as pa
+
+REPEATED_TEXT = pa.dictionary(pa.int32(), pa.string())
+PHOTO_COLUMNS = pa.schema(
+    {
+        "image_id": pa.string(),
+        "sequence_id": REPEATED_TEXT,
+        "captured_at": pa.int64(),
+        "compass_angle": pa.float64(),
+        "is_pano": pa.bool_(),
+        "creator_id": REPEATED_TEXT,
+        "lon": pa.float64(),
+        "lat": pa.float64(),
+    }
+)
+
+
+@dataclass(frozen=True)
+class TileContent:
+    photos: pa.Table = field(default_factory=PHOTO_COLUMNS.empty_table)
+    """`PHOTO_COLUMNS`. The store drops and counts rows without an id or a position, and repeats."""
+    not_found: bool = False
+    """The answer was 404, which means an empty tile only if the address is right."""
+
+
+@dataclass(frozen=True)
+class Link:
+    """Where a picture is, for now, and whose it is."""
+
+    url: str
+    creator: str | None
+    licence: str | None
+    page_url: str | None
+    width: int | None = None
+    """What to scale it down to, if the source lacks the size that was asked for."""
+
+
+class GoneError(Exception):
+    """A photo cannot be had, now or later. The message is the `reason` of the `downloads` table."""
+
+
+class FaultError(Exception):
+    """A request failed, and may work when repeated. The message never holds an address."""
+
+
+class ImageSource(Protocol):
+    """A module `imagery/NAME.py` with a class `Source(workspace)` that inherits from this is the source NAME.
+
+    Making one costs nothing and needs no token. Its methods are called from several threads at once.
+    """
+
+    title: str
+    """Its name in messages."""
+    tiles_key: str
+    photos_key: str
+    """The stores' folder names. They differ whenever the tiles, or the photos that ids stand for, do."""
+    address: str
+    """Where tiles come from."""
+    halt: threading.Event
+    """While it is set, waiting threads give up and no request starts."""
+    is_remote: bool = True
+
+    def read_tile(self, tile: str) -> TileContent:
+        """The photos of a zoom-14 tile. A failure raises; it never gives an empty tile."""
+
+    def locate(self, ids: Sequence[str], size: str) -> Mapping[str, Link]:
+        """Links for up to 50 photos at the price of one request. Leaving a photo out says nothing about it."""
+
+    def fetch(self, image_id: str, size: str, link: Link | None) -> tuple[bytes, Link]:
+        """A verified JPEG and its credit. Raises `GoneError`, or `FaultError` once its tries are spent."""
+
+    def check(self) -> str:
+        """A line for `doctor`, or the error that a run would meet."""
+
+    def listing(self) -> set[str] | None:
+        """All tiles with photos, if that is known for free."""
+        return None
+
+    def dropped(self) -> dict[str, int]:
+        """How many photos belong to no tile, by reason."""
+        return {}
+
+    def tile_stamp(self, tile: str) -> str | None:
+        """Changes with a tile's photos, if that is known for free."""
+        return None
+
+    def stated_credit(self) -> dict[str, str]:
+        """The `creator` and `licence` that the settings give, which hold for stored photos too."""
+        return {}
+
+
+def short_hash(content: str | bytes) -> str:
+    encoded = content.encode(errors="surrogatepass") if isinstance(content, str) else content
+    return hashlib.sha256(encoded).hexdigest()[:12]

@@ -1,0 +1,46 @@
+"""Whether a folder's photos have changed, without opening one. Light enough for a run with nothing to do."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from surfacevis.runner.workspace import Workspace
+
+PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff")
+UNREAD_SUFFIXES = (".heic", ".heif", ".avif", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".mp4", ".mov")
+TABLE_SUFFIXES = (".csv", ".tsv")
+
+
+def source_stamp(workspace: Workspace) -> str | None:
+    """None for a service, which cannot tell for free."""
+    if workspace.settings.imagery.source != "folder":
+        return None
+    return hashlib.sha256(ascii(folder_files(workspace)).encode()).hexdigest()
+
+
+def photo_folder(workspace: Workspace) -> Path:
+    return workspace.path(workspace.settings.imagery.path or ".").resolve()
+
+
+def folder_files(workspace: Workspace) -> list[tuple[str, int, int]]:
+    """The relative path, size and time of change of each photo and table, in order."""
+    folder = photo_folder(workspace)
+    if not folder.is_dir():
+        return []
+    # The workspace may lie inside the folder, and its copies of photos are not new photos.
+    visited = {workspace.data.resolve(), workspace.annotations.resolve()}
+    return sorted(_walk(folder, "", visited))
+
+
+def _walk(folder: Path, prefix: str, visited: set[Path]) -> Iterator[tuple[str, int, int]]:
+    visited.add(folder.resolve())
+    with os.scandir(folder) as scan:
+        entries = sorted((entry for entry in scan if not entry.name.startswith((".", "@", "$"))), key=lambda e: e.name)
+    for entry in entries:
+        if entry.is_dir():
+            if Path(entry).resolve() not in visited:
+                yield from _walk(Path(entry), f"{prefix}{entry.name}/", visited)
+        elif entry.name.lower().endswith(PICTURE_SUFFIXES + UNREAD_SUFFIXES + TABLE_SUFFIXES) and entry.is_file():
+            status = entry.stat()
+            yield prefix + entry.name, status.st_size, status.st_mtime_ns

@@ -1,0 +1,182 @@
+"""Dated, immutable snapshots of tiles, fetched once and shared by all versions of a workspace."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+import filelock
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from surfacevis import geo
+from surfacevis.errors import UserError
+from surfacevis.files import PARTIAL_PREFIX, atomic
+from surfacevis.imagery.source import FaultError, TileContent, short_hash
+from surfacevis.imagery.sources import open_source, outage
+from surfacevis.imagery.workers import concurrently
+from surfacevis.runner.workspace import FORMAT, Workspace, check_format
+
+MAX_CONNECTIONS = 5
+MAX_UNPROVEN_404S = 100
+
+
+@dataclass(frozen=True)
+class StoredTile:
+    tile: str
+    path: str
+    """A Parquet file with the `images` columns, relative to the workspace."""
+    images: int
+    dropped: dict[str, int] = field(hash=False)
+    fetched_at: str
+    not_found: bool = False
+    """Empty because the answer was 404."""
+
+
+class TileStore:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._source = open_source(workspace)
+        self._folder = workspace.data / "tiles" / self._source.tiles_key
+        self._relative_folder = workspace.relative(self._folder)
+        # Exists once this address has given a tile. From then on its 404 means an empty tile, not a wrong address.
+        self._proof = self._folder / f"answers-{short_hash(self._source.address)}"
+
+    def listing(self) -> set[str] | None:
+        """All tiles with photos, if the source knows them without a request."""
+        return self._source.listing()
+
+    @property
+    def dropped(self) -> dict[str, int]:
+        """How many of the source's photos belong to no tile, by reason."""
+        return self._source.dropped()
+
+    def cached(self, tile: str, newer_than: datetime | str | None = None) -> StoredTile | None:
+        """The newest snapshot. Makes no request."""
+        folder = self._tile_folder(tile)
+        try:
+            name = max(name for name in os.listdir(folder) if not name.startswith("."))  # noqa: PTH208 - faster
+            facts = json.loads(pq.read_metadata(folder / name).metadata[b"surfacevis"])
+        except (FileNotFoundError, ValueError):  # no snapshot, or a damaged one
+            return None
+        check_format(facts, folder)
+        if facts["stamp"] != self._source.tile_stamp(tile):
+            return None
+        if newer_than and _moment(facts["fetched_at"]) <= _moment(newer_than):
+            return None
+        return self._stored(tile, name, facts)
+
+    def get(self, tiles: Iterable[str], *, newer_than: datetime | str | None = None) -> Iterator[StoredTile]:
+        """Each tile once: first those in the store, then the others as they arrive."""
+        missing = []
+        for tile in dict.fromkeys(tiles):
+            if stored := self.cached(tile, newer_than):
+                yield stored
+            else:
+                missing.append(tile)
+        workers = min(MAX_CONNECTIONS, self._workspace.settings.imagery.connections)
+        unproven: list[str] = []
+        fetched = concurrently(lambda tile: self._fetch(tile, newer_than), missing, self._source.halt, workers=workers)
+        with closing(fetched):
+            for result in fetched:
+                if isinstance(result, StoredTile):
+                    yield result
+                else:
+                    unproven.append(result)
+                while unproven and self._proof.exists():
+                    tile = unproven.pop()
+                    with self._lock(tile):
+                        stored = self._store(tile, TileContent(not_found=True))
+                    yield stored
+                if len(unproven) >= MAX_UNPROVEN_404S:
+                    break
+        if unproven:
+            raise UserError(
+                f"{self._source.title} answered 404 for every one of {len(unproven)} tiles. Either imagery.tiles_url "
+                "is wrong, or there are no photos here: check it, and `area`."
+            )
+
+    def _fetch(self, tile: str, newer_than: datetime | str | None) -> StoredTile | str:
+        """Gives the bare id for a 404 that cannot be trusted yet."""
+        with self._lock(tile):
+            if stored := self.cached(tile, newer_than):  # another process was quicker
+                return stored
+            try:
+                content = self._source.read_tile(tile)
+            except FaultError as fault:
+                raise outage(self._source, fault) from None
+            if not self._proof.exists():
+                if content.not_found:
+                    return tile
+                self._proof.touch()
+            return self._store(tile, content)
+
+    def _store(self, tile: str, content: TileContent) -> StoredTile:
+        """The caller holds the tile's lock, so a partial file here is a killed run's."""
+        folder = self._tile_folder(tile)
+        for partial in folder.glob(f"{PARTIAL_PREFIX}*"):
+            partial.unlink()
+        photos, dropped = _usable(content.photos)
+        now = datetime.now(UTC)
+        facts = {
+            "format": FORMAT,
+            "images": len(photos),
+            "dropped": dropped,
+            "fetched_at": now.isoformat(timespec="microseconds"),
+            "not_found": content.not_found,
+            "stamp": self._source.tile_stamp(tile),
+        }
+        name = f"{now:%Y%m%dT%H%M%S.%fZ}.parquet"
+        photos = photos.append_column("tile", pa.DictionaryArray.from_arrays(np.zeros(len(photos), np.int32), [tile]))
+        with atomic(folder / name) as partial:
+            _write_parquet(photos, facts, partial)
+        return self._stored(tile, name, facts)
+
+    def _stored(self, tile: str, name: str, facts: dict) -> StoredTile:
+        path = f"{self._relative_folder}/{tile}/{name}"
+        return StoredTile(tile, path, facts["images"], facts["dropped"], facts["fetched_at"], facts["not_found"])
+
+    def _tile_folder(self, tile: str) -> Path:
+        if not re.fullmatch(rf"[0-9]{{1,5}}_[0-9]{{1,5}}_{geo.ZOOM}", tile):
+            raise UserError(f"{tile!r} is not a tile. A tile is written x_y_{geo.ZOOM}, such as 8738_5555_{geo.ZOOM}.")
+        return self._folder / tile
+
+    def _lock(self, tile: str) -> filelock.BaseFileLock:
+        return filelock.FileLock(self._tile_folder(tile) / ".lock")
+
+
+def _usable(photos: pa.Table) -> tuple[pa.Table, dict[str, int]]:
+    dropped = {}
+    for column, reason in (("image_id", "no id"), ("lon", "no position")):
+        if photos[column].null_count:
+            dropped[reason] = photos[column].null_count
+            photos = photos.filter(photos[column].is_valid())
+    distinct = pc.unique(photos["image_id"])
+    if len(distinct) < len(photos):
+        dropped["listed twice"] = len(photos) - len(distinct)
+        photos = photos.take(pc.index_in(distinct, photos["image_id"]))
+    return photos, dropped
+
+
+def _write_parquet(photos: pa.Table, facts: dict, path: Path) -> None:
+    options = {
+        "compression": {"image_id": "zstd"} | dict.fromkeys(photos.column_names[1:], "snappy"),
+        "use_dictionary": ["sequence_id", "creator_id", "tile", "lon", "lat"],  # positions lie on a grid of 4,096
+        "column_encoding": {"captured_at": "DELTA_BINARY_PACKED"},
+        "write_statistics": False,
+    }
+    with pq.ParquetWriter(path, photos.schema, **options) as writer:
+        writer.write_table(photos)
+        # Beside the schema, not in it: equal photos stay equal tables, whenever they were fetched.
+        writer.add_key_value_metadata({"surfacevis": json.dumps(facts)})
+
+
+def _moment(when: datetime | str) -> datetime:
+    moment = datetime.fromisoformat(when) if isinstance(when, str) else when
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -1,0 +1,206 @@
+"""Requests to a photo service: limits on size and time, retries, and what each refusal means."""
+
+import json
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import requests
+from urllib3.exceptions import HTTPError, InvalidHeader, MaxRetryError
+from urllib3.util import Retry
+
+from surfacevis.config.imagery import Imagery
+from surfacevis.errors import TryLaterError, redact
+from surfacevis.files import MEGABYTE
+from surfacevis.imagery.gate import Gate
+from surfacevis.imagery.source import FaultError
+from surfacevis.imagery.workers import wait
+
+T = TypeVar("T")
+
+TRIES = 10  # where one answer in five is faulty, one request in ten million fails them all
+BATCH_TRIES = 5  # where there is another way to ask
+LONGEST_PAUSE_S = 120  # a longer Retry-After ends the run, and is remembered
+RATE_LIMIT_BLOCK_S = 900
+PAGES_THAT_MEAN_A_BLOCK = 5
+TIMEOUTS_FOR_A_WHOLE_BODY = 10
+MAX_JSON_MB = 16
+
+
+class TooLargeError(Exception):
+    """A body is over its limit."""
+
+
+class UnreachableError(FaultError):
+    """No connection came about, so the fault is not one photo's."""
+
+
+class BusyError(FaultError):
+    """The host asks all workers to slow down."""
+
+    def __init__(self, message: str, seconds: float = 0, *, is_rate_limit: bool = True) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+        self.is_rate_limit = is_rate_limit
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+
+    @property
+    def is_page(self) -> bool:
+        return "html" in self.headers.get("Content-Type", "") or self.body[:64].lstrip().startswith(b"<")
+
+    @property
+    def retry_after_s(self) -> float:
+        try:
+            return Retry(0).parse_retry_after(self.headers.get("Retry-After", "0").partition(".")[0])
+        except InvalidHeader:
+            return 0
+
+    @property
+    def is_refusal(self) -> bool:
+        """A 4xx that neither passes by itself nor says 'not found'."""
+        return 400 <= self.status < 500 and self.status not in (404, 408, 425, 429)
+
+    def json(self) -> dict[str, Any]:
+        """Empty unless the body is a JSON object."""
+        try:
+            value = json.loads(self.body) if self.body[:64].lstrip().startswith(b"{") else {}
+        except (ValueError, RecursionError):
+            return {}
+        return value
+
+    def content(self) -> bytes:
+        """The body of a good answer. Any other is a fault."""
+        if self.status in (429, 503):
+            raise BusyError(f"status {self.status}", self.retry_after_s, is_rate_limit=self.status == 429)
+        if self.status not in (200, 204):
+            raise FaultError(f"status {self.status}")
+        if self.is_page and self.body:
+            raise FaultError("a web page in place of data")
+        return self.body
+
+
+class Client:
+    """At most `connections` requests at once, to all hosts together."""
+
+    def __init__(self, settings: Imagery, connections: int, halt: threading.Event) -> None:
+        self._settings = settings
+        self._halt = halt
+        self._connections = threading.Semaphore(connections)
+        self._pages_in_a_row = 0
+        self._probe = threading.Lock()
+        self._session = requests.Session()
+        self._session.headers["User-Agent"] = "surfacevis (road surface datasets)"
+        self._session.max_redirects = 5
+        for scheme in ("http://", "https://"):
+            self._session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=connections))
+
+    def retrying(self, gate: Gate, attempt: Callable[[], T], tries: int = TRIES) -> T:
+        """Repeat an attempt while it raises `FaultError`. The last fault is passed on."""
+        for number in range(tries - 1):
+            delay = self._settings.retry_wait_s * min(2**number, 20)
+            try:
+                return attempt()
+            except BusyError as busy:
+                self._slow_down(gate, busy, 5 * delay)
+            except FaultError:
+                wait(self._halt, delay)
+        try:
+            return attempt()
+        except BusyError as busy:
+            self._slow_down(gate, busy, 0)
+            if tries < TRIES:
+                raise
+            if busy.is_rate_limit:
+                raise gate.block(f"its rate limit, {busy}", RATE_LIMIT_BLOCK_S) from None
+            raise TryLaterError(f"{gate.host} is unavailable ({busy}). Try again later.") from None
+        except UnreachableError as fault:
+            if tries < TRIES:
+                raise
+            raise TryLaterError(
+                f"Cannot reach {gate.host} ({fault}). Check the network and the addresses under `imagery`, or try "
+                "again later. Finished work is kept."
+            ) from None
+
+    def get_tile(self, gate: Gate, url: str, *, max_mb: float, **options: Any) -> Reply:
+        """One request from the budget. Raises at the signs of a block.
+
+        A redirect is one. A web page may be a stray, so after it requests go singly until one brings something else.
+        """
+        gate.spend()
+        with self._probe if self._pages_in_a_row else nullcontext():
+            reply = self.get(gate, url, max_mb=max_mb, **options)
+            is_page = reply.status == 200 and reply.is_page and bool(reply.body)
+            self._pages_in_a_row = self._pages_in_a_row + 1 if is_page else 0
+            if self._pages_in_a_row >= PAGES_THAT_MEAN_A_BLOCK:
+                raise gate.block("it sends a web page in place of every tile")
+        return reply
+
+    def get_json(self, gate: Gate, url: str, **options: Any) -> Reply:
+        try:
+            return self.get(gate, url, max_mb=MAX_JSON_MB, **options)
+        except TooLargeError:
+            raise FaultError(f"an answer of more than {MAX_JSON_MB} MB") from None
+
+    def get(self, gate: Gate, url: str, *, max_mb: float, allow_redirects: bool = False, **options: Any) -> Reply:
+        """One request. The library's errors quote the address, which may hold the token, so none is passed on."""
+        with self._connections:
+            gate.wait_until_open()
+            wait(self._halt, 0)
+            try:
+                with self._session.get(
+                    url, stream=True, timeout=self._settings.timeout_s, allow_redirects=allow_redirects, **options
+                ) as response:
+                    if 300 <= response.status_code < 400 and not allow_redirects:
+                        raise gate.block("it redirects requests, as to a login page")
+                    reply = Reply(response.status_code, response.headers, self._body(response, max_mb))
+            except (requests.RequestException, HTTPError, ValueError) as error:
+                raise _fault(error) from None
+            if reply.retry_after_s and reply.status in (429, 503):
+                # Before this connection is handed to a waiting worker.
+                self._slow_down(gate, BusyError(f"status {reply.status}", reply.retry_after_s), 0)
+        return reply
+
+    def _body(self, response: requests.Response, max_mb: float) -> bytes:
+        deadline = time.monotonic() + self._settings.timeout_s * TIMEOUTS_FOR_A_WHOLE_BODY
+        body = bytearray()
+        while piece := response.raw.read1(MEGABYTE, decode_content=True):
+            body += piece
+            if len(body) > max_mb * MEGABYTE:
+                raise TooLargeError
+            if time.monotonic() > deadline:
+                raise FaultError("a time-out")
+        response.content  # noqa: B018 - marks the body as read, so that the connection is kept
+        return bytes(body)
+
+    def _slow_down(self, gate: Gate, busy: BusyError, default_s: float) -> None:
+        if busy.seconds > LONGEST_PAUSE_S:
+            raise gate.block(f"{busy}, with a long Retry-After", min(busy.seconds, 7 * 24 * 3600)) from None
+        gate.pause(busy.seconds or default_s)
+
+
+def _fault(error: Exception) -> FaultError:
+    if isinstance(error, requests.exceptions.SSLError):
+        return UnreachableError("its certificate or encryption failed")
+    if error.args and isinstance(error.args[0], MaxRetryError):
+        return UnreachableError("no connection")
+    return FaultError("a time-out" if "Timeout" in type(error).__name__ else "a broken answer")
+
+
+def _redact_record(record: logging.LogRecord) -> bool:
+    record.msg, record.args = redact(record.getMessage()), None
+    return True
+
+
+# These log whole addresses, which a program that calls us may have asked for.
+for _name in ("urllib3.connectionpool", "urllib3.connection"):
+    logging.getLogger(_name).addFilter(_redact_record)
