@@ -1,8 +1,47 @@
 """How the pipeline trains and uses the street-photo model."""
 
-from surfacevis.config.schema import Schema
+from typing import Literal
+
+from pydantic import Field, PositiveInt
+
+from surfacevis.config.schema import Number, Schema, Url
+
+
+class Vlm(Schema):
+    url: Url = "https://api.openai.com/v1"
+    """The base address of an OpenAI-compatible server, such as `http://localhost:11434/v1`."""
+    model: str = "gpt-4o"
+    """The model's name on that server. It must accept pictures."""
+    api_key_variable: str = "OPENAI_API_KEY"
+    """The environment variable that holds the key. A local server needs none."""
+    max_requests: PositiveInt = 1000
+    """The most requests that one search sends, repeats included."""
+    workers: int = Field(4, ge=1, le=64)
+    """How many requests are under way at once."""
+    temperature: Number | None = Field(0, ge=0, le=2)
+    """`null` leaves it out, for models that refuse it."""
+    max_tokens: PositiveInt | None = 200
+    """The limit on an answer's length. `null` leaves it out, for models that think before they answer."""
+    detail: Literal["low", "high", "auto"] | None = "low"
+    """How closely the server looks at pictures. `null` leaves it out, for servers that refuse it."""
+    price_per_million_tokens: Number | None = Field(None, ge=0)
+    """The price of input tokens, to put a sum on the estimate."""
 
 
 class Classifier(Schema):
     backbone: str = "timm/vit_small_patch14_dinov2.lvd142m"
     """A pretrained backbone: a name on Hugging Face, or a folder."""
+    width: int = Field(224, ge=32, le=1024)
+    """The width in pixels that the focus area is scaled to. The height is three quarters of it."""
+    crop: Literal["focus", "none"] = "focus"
+    """`focus`: the model sees the middle half of the lower half. `none`: all of it, for close-ups."""
+    fine_tune_epochs: int = Field(0, ge=0, le=1000)
+    """Also train the backbone, for this many epochs. It wants a GPU."""
+    device: str = "auto"
+    """`auto`, `cpu`, `mps`, `cuda` or `cuda:N`."""
+    min_rejections: int = Field(30, ge=5)
+    """The model judges whether a photo is usable once people have rejected this many."""
+    min_usable: Number = Field(0.5, ge=0, le=1)
+    """The filter discards a photo whose probability of being usable is below this."""
+    vlm: Vlm = Field(default_factory=Vlm)
+    """The vision-language server of `find vlm`."""

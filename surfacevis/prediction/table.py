@@ -1,0 +1,66 @@
+"""The `predictions` table: one row a photo, whoever predicted it."""
+
+import numpy as np
+import pandas as pd
+
+from surfacevis.config.classes import Classes
+
+COLUMNS = {
+    "image_id": "str",
+    "predictor": "str",
+    "surface_type": "str",
+    "type_probability": "float64",
+    "surface_quality": "str",
+    "quality_value": "float64",  # on the scale of `Classes.rank`
+    "usable_probability": "float64",  # null: the predictor cannot tell
+}
+
+
+def probability_column(surface_type: str) -> str:
+    return f"p_{surface_type}"
+
+
+def value_column(surface_type: str) -> str:
+    """The quality value that a photo has if it is of this type."""
+    return f"value_if_{surface_type}"
+
+
+def complete(predictions: pd.DataFrame) -> pd.DataFrame:
+    """With every one of `COLUMNS` first, null where the predictor does not give it."""
+    others = [name for name in predictions.columns if name not in COLUMNS]
+    return predictions.reindex(columns=[*COLUMNS, *others]).astype(COLUMNS).reset_index(drop=True)
+
+
+def latest(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """Each photo's last prediction. One of a quality alone adds to an earlier type, instead of erasing it."""
+    rows = complete(pd.concat(tables, ignore_index=True) if tables else pd.DataFrame())
+    typed = rows[rows["surface_type"].notna()].drop_duplicates("image_id", keep="last").set_index("image_id")
+    last = rows.drop_duplicates("image_id", keep="last").set_index("image_id")
+    alone = last["surface_type"].isna()
+    return complete(
+        pd.concat([last[~alone], last[alone].combine_first(typed.reindex(last.index[alone]))]).reset_index()
+    )
+
+
+def for_types(predictions: pd.DataFrame, types: pd.Series, columns: dict[str, str]) -> pd.Series:
+    """For each row, the value in the column that belongs to its type; null where there is none."""
+    values = pd.Series(np.nan, index=predictions.index)
+    for surface_type, column in columns.items():
+        if column in predictions:
+            values = values.mask(types == surface_type, predictions[column])
+    return values
+
+
+def ranks(qualities: pd.Series, classes: Classes) -> pd.Series:
+    return qualities.map({quality: classes.rank(quality) for quality in classes.qualities}).astype(float)
+
+
+def nearest_grades(types: pd.Series, values: pd.Series, classes: Classes) -> pd.Series:
+    """The grade nearest to each value, among those that exist for the type. Between two, the worse."""
+    grades = pd.Series(None, index=values.index, dtype="str")
+    for surface_type, valid in [*classes.types.items(), (None, classes.qualities)]:
+        rows = values.notna() & (types.isna() if surface_type is None else types == surface_type)
+        worst_first = sorted(valid, key=classes.rank, reverse=True)
+        gaps = np.abs(values[rows].to_numpy()[:, None] - [classes.rank(grade) for grade in worst_first])
+        grades[rows] = np.array(worst_first)[gaps.argmin(axis=1)]
+    return grades
