@@ -1,7 +1,9 @@
 """The errors that end a command with one message and an exit code, and the masking of secrets in them."""
 
 import difflib
+import errno
 import re
+import traceback
 from collections.abc import Iterable
 from urllib.parse import quote, quote_plus
 
@@ -22,6 +24,23 @@ class TryLaterError(SurfacevisError):
     """The same command will work later: a spent budget, a block, an outage, a held lock."""
 
     exit_code = 75
+
+
+def exit_code(error: Exception) -> int:
+    return error.exit_code if isinstance(error, SurfacevisError) else 1
+
+
+def explain(error: Exception) -> str:
+    """The one message for an error, free of secrets."""
+    if isinstance(error, SurfacevisError):
+        message = str(error)
+    elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        message = "The disk is full. Free some space and run the command again; finished work is kept."
+    elif isinstance(error, OSError) and error.strerror:
+        message = f"{error.filename or 'A file operation failed'}: {error.strerror}."
+    else:
+        message = f"A fault in surfacevis. Please report it with this:\n{''.join(traceback.format_exception(error))}"
+    return redact(message)
 
 
 def nearest(word: str, valid: Iterable[str]) -> str:

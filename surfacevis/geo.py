@@ -1,6 +1,7 @@
 """Tiles, areas and local time. A tile is a zoom-14 Web Mercator tile, with the id `x_y_z`."""
 
 from collections.abc import Iterable
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -57,21 +58,29 @@ def tile_boxes(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return shapely.box(*lon_lat(x, y + 1), *lon_lat(x + 1, y))
 
 
+def _touches(area: shapely.Geometry, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    # The margin, a millimetre or two, keeps an area that is exactly one tile from touching its neighbours.
+    shapely.prepare(area)
+    return shapely.intersects(area, shapely.box(*lon_lat(x + 1e-6, y + 1 - 1e-6), *lon_lat(x + 1 - 1e-6, y + 1e-6)))
+
+
 def tiles_touching(area: shapely.Geometry) -> set[str]:
     """Every tile that shares ground with the area."""
     tiles: set[str] = set()
     for part in shapely.get_parts(area):
         (west, east), (south, north) = tile_position(np.array(part.bounds[::2]), np.array(part.bounds[1::2]))
-        # The margin keeps an area that is exactly one tile from touching its neighbours.
-        columns = np.arange(int(west + 1e-6), int(max(west, east - 1e-6)) + 1)
-        rows = np.arange(int(north + 1e-6), int(max(north, south - 1e-6)) + 1)
+        columns, rows = np.arange(int(west), int(east) + 1), np.arange(int(north), int(south) + 1)
         if len(columns) * len(rows) > MAX_AREA_TILES:
             raise UserError(f"An area spans more than the limit of {MAX_AREA_TILES:,} tiles. Give a smaller one.")
-        shapely.prepare(part)
         for row in rows:
-            touching = columns[shapely.intersects(part, tile_boxes(columns, np.full(len(columns), row)))]
-            tiles.update(tile_id(column, row) for column in touching)
+            tiles.update(tile_id(x, row) for x in columns[_touches(part, columns, np.full(len(columns), row))])
     return tiles
+
+
+def only_touching(area: shapely.Geometry, tiles: Iterable[str]) -> set[str]:
+    """Those of the tiles that share ground with the area."""
+    tiles = list(tiles)
+    return set(compress(tiles, _touches(area, *tile_numbers(tiles))))
 
 
 def read_area(workspace: "Workspace", area: "Box | str") -> shapely.Geometry:

@@ -9,6 +9,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 log = logging.getLogger("surfacevis")
+log.setLevel(logging.DEBUG)  # each handler chooses: the terminal shows INFO, a run's log file everything
 show_bars = True
 
 

@@ -3,11 +3,13 @@
 import csv
 import io
 import re
-from collections.abc import Collection
-from itertools import islice
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from surfacevis.errors import UserError
 from surfacevis.files import atomic, read_text
@@ -89,16 +91,41 @@ def numbers(cells: pd.Series, path: Path) -> pd.Series:
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
     """Write by suffix. Map formats need a geometry, or `lon` and `lat` columns."""
-    suffix = path.suffix.lower()
+    write_parts([table], path)
+
+
+def write_parts(parts: Iterable[pd.DataFrame], path: Path) -> int:
+    """As `write_table`, for a table too large to hold. Returns the number of rows."""
+    suffix, rows = path.suffix.lower(), 0
     if suffix not in SUFFIXES:
         raise UserError(f"Cannot tell the format of {path}. End its name in one of: {', '.join(SUFFIXES)}.")
+
+    def counted() -> Iterator[pd.DataFrame]:
+        nonlocal rows
+        for part in parts:
+            rows += len(part)
+            yield part
+
     with atomic(path) as partial:
         if suffix == ".csv":
-            defuse_formulas(table).to_csv(partial, index=False)
+            for number, part in enumerate(counted()):
+                defuse_formulas(part).to_csv(partial, index=False, mode="a", header=number == 0)
         elif suffix == ".parquet":
-            table.to_parquet(partial, index=False)
+            _write_parquet(counted(), partial)
         else:
-            _with_geometry(table, path).to_file(partial, layer=path.stem, index=False)
+            _write_map(counted(), partial, path)
+    return rows
+
+
+def _write_parquet(parts: Iterator[pd.DataFrame], path: Path) -> None:
+    first = next(parts)
+    if hasattr(first, "geometry"):
+        pd.concat([first, *parts]).to_parquet(path, index=False)  # geopandas adds what makes it GeoParquet
+        return
+    schema = pa.Schema.from_pandas(first, preserve_index=False)
+    with pq.ParquetWriter(path, schema) as writer:
+        for part in chain([first], parts):
+            writer.write_table(pa.Table.from_pandas(part, schema, preserve_index=False))
 
 
 def defuse_formulas(table: pd.DataFrame) -> pd.DataFrame:
@@ -109,13 +136,14 @@ def defuse_formulas(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _with_geometry(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+def _write_map(parts: Iterator[pd.DataFrame], partial: Path, path: Path) -> None:
     import geopandas
 
-    if isinstance(table, geopandas.GeoDataFrame):
-        return table
-    if not {"lon", "lat"} <= set(table.columns):
-        raise UserError(f"This table has no positions, so it cannot become {path.name}. Use .csv or .parquet.")
-    points = geopandas.points_from_xy(table["lon"], table["lat"])
-    points[table["lon"].isna().to_numpy()] = None
-    return geopandas.GeoDataFrame(table, geometry=points, crs="EPSG:4326")
+    for number, part in enumerate(parts):
+        if not isinstance(part, geopandas.GeoDataFrame):
+            if not {"lon", "lat"} <= set(part.columns):
+                raise UserError(f"This table has no positions, so it cannot become {path.name}. Use .csv or .parquet.")
+            points = geopandas.points_from_xy(part["lon"], part["lat"])
+            points[part["lon"].isna().to_numpy()] = None
+            part = geopandas.GeoDataFrame(part, geometry=points, crs="EPSG:4326")
+        part.to_file(partial, layer=path.stem, index=False, append=number > 0, use_arrow=True)

@@ -1,20 +1,18 @@
 """What every command shares as a process: logging, exit codes, and stopping at once on a signal."""
 
-import errno
 import logging
 import os
 import signal
 import socket
 import sys
 import threading
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import click
 
 from surfacevis import progress
-from surfacevis.errors import SurfacevisError, redact
+from surfacevis.errors import exit_code, explain, redact
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -37,7 +35,6 @@ def be_quiet() -> None:
 def as_command() -> Iterator[None]:
     _terminal.setLevel(logging.INFO)
     progress.show_bars = True
-    progress.log.setLevel(logging.INFO)
     progress.log.addHandler(_terminal)
     try:
         with _stop_on_signal():
@@ -45,20 +42,10 @@ def as_command() -> Iterator[None]:
     except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
         raise
     except Exception as error:
-        click.echo(f"Error: {redact(_explain(error))}", err=True)
-        sys.exit(error.exit_code if isinstance(error, SurfacevisError) else 1)
+        click.echo(f"Error: {explain(error)}", err=True)
+        sys.exit(exit_code(error))
     finally:
         progress.log.removeHandler(_terminal)
-
-
-def _explain(error: Exception) -> str:
-    if isinstance(error, SurfacevisError):
-        return str(error)
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return "The disk is full. Free some space and run the command again; finished work is kept."
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename or 'A file operation failed'}: {error.strerror}."
-    return f"A fault in surfacevis. Please report it with this trace:\n{''.join(traceback.format_exception(error))}"
 
 
 @contextmanager

@@ -79,6 +79,14 @@ class Stage:
     def record(self) -> Record | None:
         return Record.read(self.record_path)
 
+    @property
+    def scope(self) -> str:
+        return f"{self.owner}/{self.chunk}" if self.chunk else self.owner
+
+    @property
+    def heading(self) -> str:
+        return f"{self.scope}, {'' if self.step is None else f'step {self.step} '}{self.title}"
+
     def __str__(self) -> str:
-        step = "" if self.step is None else f"step {self.step} "
-        return f"{step}({self.title}) of {self.owner}{f'/{self.chunk}' if self.chunk else ''}".lstrip()
+        what = f"the {self.title}" if self.step is None else f"step {self.step} ({self.title})"
+        return f"{what} of {self.scope}"

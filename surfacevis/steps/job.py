@@ -8,7 +8,7 @@ from typing import Any
 from surfacevis.annotation.ledger import Ledger
 from surfacevis.config.settings import Settings
 from surfacevis.config.version import Version
-from surfacevis.files import write_bytes
+from surfacevis.files import write_bytes, write_json
 from surfacevis.runner.stage import Record
 from surfacevis.runner.workspace import Workspace
 
@@ -58,6 +58,12 @@ class Job:
         """The folder of this version's road snapshot, if it has one."""
         snapshot = self.facts("roads").get("snapshot")
         return self.workspace.path(snapshot) if snapshot else None
+
+    def list_files(self, name: str, paths: list[str]) -> dict[str, Any]:
+        """Note the shared files that a step relies on. Returns the fact by which the runner finds the list."""
+        path = self.folder / "records" / f"{name}.files.json"
+        write_json(path, paths)
+        return {"file_list": self.workspace.relative(path)}
 
     def unavailable(self) -> set[str]:
         """Selected photos that turned out to be deleted, or taken by another version. Step 4 replaces them."""

@@ -1,6 +1,6 @@
 """A version's tables: `NAME.parquet` in its folder, or a folder `NAME/` of Parquet parts."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -23,6 +23,7 @@ MADE_BY = {
     "labels": "run-step 7",
     "review": "run-step 8",
 }
+_TEXT_TYPES = (pa.string(), pa.large_string())
 
 
 def table_path(job: Job, name: str, part: str | None = None) -> Path:
@@ -63,16 +64,46 @@ def image_files(job: Job) -> list[dict]:
     return pq.read_table(table_path(job, "images")).to_pylist()
 
 
-def read_tile(root: Path, image_file: dict, columns: list[str] | None = None) -> pa.Table:
+def read_tile(root: Path, image_file: dict, columns: Collection[str] | None = None) -> pa.Table:
     """The photos of one row of `image_files`. `columns` must include `image_id`."""
-    photos = pq.ParquetFile(root / image_file["path"]).read(columns, use_threads=False)
+    photos = read_part(root / image_file["path"], columns)
     if image_file["repeats"]:
         photos = photos.filter(pc.invert(pc.is_in(photos["image_id"], pa.array(image_file["repeats"]))))
     return photos
 
 
+def write_image_files(job: Job, tiles: dict[str, tuple[Path, int, list[str]]]) -> Path:
+    """From each tile's file, photo count and repeats."""
+    workspace = job.workspace
+    rows = [
+        (tile, workspace.relative(path), images - len(repeats), repeats, workspace.digests.of(path))
+        for tile, (path, images, repeats) in sorted(tiles.items())
+    ]
+    return write(job, "images", pd.DataFrame(rows, columns=["tile", "path", "images", "repeats", "content"]))
+
+
+def read_part(path: Path, columns: Collection[str] | None) -> pa.Table:
+    """Those of the columns that the file has, with repeating text left encoded, which is several times quicker."""
+    schema = pq.read_schema(path)
+    names = [name for name in schema.names if columns is None or name in columns]
+    repeating = [name for name in names if name != "image_id" and schema.field(name).type in _TEXT_TYPES]
+    return pq.ParquetFile(path, read_dictionary=repeating).read(names, use_threads=False)
+
+
+def only(table: pa.Table, columns: set[str] | None) -> pa.Table:
+    return table.select([name for name in table.column_names if columns is None or name in columns])
+
+
+def plain(table: pa.Table) -> pa.Table:
+    """With one type for all text, encoded or not."""
+    is_text = [pa.types.is_dictionary(field.type) or field.type in _TEXT_TYPES for field in table.schema]
+    fields = (
+        field.with_type(pa.string()) if text else field for field, text in zip(table.schema, is_text, strict=True)
+    )
+    return table.cast(pa.schema(fields))
+
+
 def to_pandas(table: pa.Table) -> pd.DataFrame:
-    """With plain text for dictionary columns, and whole numbers that stay whole beside gaps."""
-    plain = [field.with_type(pa.string()) if pa.types.is_dictionary(field.type) else field for field in table.schema]
+    """With whole numbers that stay whole beside gaps."""
     types = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
-    return table.cast(pa.schema(plain)).to_pandas(types_mapper=types.get, ignore_metadata=True)
+    return plain(table).to_pandas(types_mapper=types.get, ignore_metadata=True)

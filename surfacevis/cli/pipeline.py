@@ -1,0 +1,126 @@
+"""run, run-step, status, versions and export."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from surfacevis.cli import process
+from surfacevis.cli.options import OUTPUT, chunk_option, json_option, version_option, workspace
+
+quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print errors only, for cron.")
+STEP = click.IntRange(0, 9)
+
+
+def _printer(quiet: bool) -> Callable[[object], None]:
+    if quiet:
+        process.be_quiet()
+    return (lambda line: None) if quiet else click.echo
+
+
+@click.command()
+@version_option
+@chunk_option
+@click.option("--until", type=STEP, default=9, metavar="N", help="Stop after this step.")
+@click.option("--dry-run", is_flag=True, help="Say what would run, and the most it could select. Fetches nothing.")
+@click.option("--refresh", is_flag=True, help="Give up this version's snapshots of roads and imagery.")
+@quiet_option
+def run(version: str, chunk: str | None, until: int, dry_run: bool, refresh: bool, quiet: bool) -> None:
+    """Run what is missing or stale, as far as it gets without people.
+
+    Exits with 0 when done or waiting for people, 1 on failure, 2 when only you can mend it, 75 to try later.
+
+    \b
+    Example:
+      surfacevis run --version V0.5
+    """
+    say = _printer(quiet)
+    if dry_run:
+        from surfacevis.steps.preview import preview
+
+        say(preview(workspace(), version, chunk, until=until))
+    else:
+        from surfacevis.steps import pipeline
+
+        say(pipeline.run(workspace(), version, chunk, until=until, refresh=refresh, report=say))
+
+
+@click.command("run-step")
+@click.argument("step", type=STEP, metavar="N")
+@version_option
+@chunk_option
+@click.option("--force", is_flag=True, help="Run it even if it is done. Nothing is fetched again.")
+@quiet_option
+def run_step(step: int, version: str, chunk: str | None, force: bool, quiet: bool) -> None:
+    """Run one step.
+
+    \b
+    0 test cities   1 tiles     2 metadata   3 intersect     4 select
+    5 download      6 batches   7 labels     8 type review   9 quality review
+
+    \b
+    Example:
+      surfacevis run-step 3 --version V0.5
+    """
+    from surfacevis.steps import pipeline
+
+    say = _printer(quiet)
+    say(pipeline.run_step(workspace(), step, version, chunk, force=force, report=say))
+
+
+@click.command()
+@click.option("--version", metavar="V", help="The dataset version. Default: every one that has been started.")
+@json_option
+def status(version: str | None, as_json: bool) -> None:
+    """Show each step's state and each class's counts.
+
+    \b
+    Example:
+      surfacevis status --version V0.5
+    """
+    from surfacevis.steps import status as library
+
+    opened = workspace()
+    found = [library.status(opened, name) for name in ([version] if version else library.started(opened))]
+    if as_json:
+        click.echo(json.dumps(asdict(found[0]) if version else [asdict(one) for one in found], indent=2))
+    else:
+        click.echo("\n\n\n".join(map(str, found)) or "No version has been started. Try: surfacevis run --version city")
+
+
+@click.command()
+@json_option
+def versions(as_json: bool) -> None:
+    """List the known versions, their kind and what each builds on.
+
+    \b
+    Example:
+      surfacevis versions
+    """
+    from surfacevis.steps import status as library
+    from surfacevis.text import columns
+
+    rows = library.versions(workspace())
+    header = ["version", "kind", "builds on", ""]
+    click.echo(json.dumps(rows, indent=2) if as_json else columns(header, (row.values() for row in rows)))
+
+
+@click.command()
+@click.argument("table")
+@version_option
+@chunk_option
+@click.option("-o", "--output", type=OUTPUT, required=True, metavar="FILE", help="A .csv, .parquet, .gpkg or .geojson.")
+def export(table: str, version: str, chunk: str | None, output: Path) -> None:
+    """Write one of a version's tables to a file.
+
+    TABLE is test-images, tiles, images, matches, selection, downloads, predictions, labels or review.
+
+    \b
+    Example:
+      surfacevis export selection --version V0.5 -o selection.gpkg
+    """
+    from surfacevis.steps import export as library
+
+    click.echo(f"Wrote {library.export(workspace(), table, version, output, chunk):,} rows to {output}")

@@ -1,0 +1,35 @@
+"""Cutting a selection into chunks."""
+
+from collections.abc import Collection
+
+import pandas as pd
+
+from surfacevis.config.classes import Classes
+from surfacevis.config.version import WHOLE, Chunk
+from surfacevis.sampling.hashing import random_order
+
+
+def class_names(photos: pd.DataFrame) -> pd.Series:
+    return photos["surface"] + "/" + photos["smoothness"]
+
+
+def cut(
+    photos: pd.DataFrame, chunks: dict[str, Chunk], classes: Classes, seed: int, closed: Collection[str]
+) -> pd.Series:
+    """Each photo's chunk. Photos that have one keep it and count towards its size; `closed` chunks get no more."""
+    if not chunks:
+        return photos["chunk"].fillna(WHOLE)
+    # An order of its own: that of the draw has the preferred roads first, and c0 would hold nothing else.
+    shuffled = photos.iloc[random_order(photos["image_id"], seed, "chunks")]
+    chunk_of, names = shuffled["chunk"].copy(), class_names(shuffled).fillna("")
+    members = shuffled.groupby(names).groups
+    for chunk, recipe in chunks.items():
+        sizes = dict.fromkeys(members, recipe.per_class)
+        # A single class overrides its whole type.
+        for typed in sorted(recipe.classes, key=len):
+            sizes |= dict.fromkeys(members.keys() & classes.expand(typed), recipe.classes[typed])
+        for name, size in ({} if chunk in closed else sizes).items():
+            current = chunk_of[members[name]]
+            free = current.index[current.isna()]
+            chunk_of[free if size == "all" else free[: max(0, size - (current == chunk).sum())]] = chunk
+    return chunk_of.reindex(photos.index)

@@ -1,0 +1,40 @@
+"""Fast work on columns of repeating text, by doing it once for each distinct value."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from surfacevis.sampling.hashing import random_keys
+
+
+def encode(column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
+    """The distinct values, and each row's position among them. A null's position is -1."""
+    array = column.combine_chunks()
+    array = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
+    return array.dictionary, array.indices.fill_null(-1).to_numpy()
+
+
+def spread(per_value: Any, positions: np.ndarray, null: Any) -> np.ndarray:
+    """From one result for each distinct value to one for each row."""
+    per_value = np.asarray(per_value, dtype=np.asarray(null).dtype)
+    return np.append(per_value, null)[positions]
+
+
+class TextSet:
+    """A set of ids that tests whole columns. It compares 64-bit hashes, and builds its index once."""
+
+    def __init__(self, members: Iterable[str] = ()) -> None:
+        self._index = pd.Index(np.unique(random_keys(list(members), 0)))
+        self._index.get_indexer(self._index[:1])  # the index is built on first use, which threads must not race for
+
+    def __bool__(self) -> bool:
+        return len(self._index) > 0
+
+    def holds(self, column: pa.ChunkedArray) -> np.ndarray:
+        if pa.types.is_dictionary(column.type):
+            values, positions = encode(column)
+            return spread(self._index.get_indexer(random_keys(values, 0)) >= 0, positions, False)
+        return self._index.get_indexer(random_keys(column, 0)) >= 0

@@ -1,0 +1,131 @@
+"""Filling quotas under caps.
+
+Each class offers its photos in the random order, and the class with the fewest so far takes the next that fits, the
+rarest first among equals. A class stops only when it is full or none of its photos fits, so caps hold exactly and
+quotas fill as far as they can.
+"""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import numpy as np
+
+from surfacevis.config.version import Selection
+from surfacevis.sampling.candidates import Candidates, cap_limits
+
+_FIRST_LOOK = 2048
+_KEY_RANGE = 2**64 - 1
+
+
+@dataclass
+class Drawn:
+    positions: np.ndarray
+    """Of the new picks, among the candidates."""
+    dropped: Counter[str]
+    short: dict[str, str]
+    """Class → why its quota is not met."""
+
+
+class _Caps:
+    def __init__(self, candidates: Candidates, rules: Selection) -> None:
+        self.limits = cap_limits(rules)
+        self._codes = {name: groups.codes for name, groups in candidates.caps.items()}
+        self._room = {
+            name: np.full(len(candidates.caps[name].labels) + 1, limit, np.int32) for name, limit in self.limits.items()
+        }
+        for room in self._room.values():
+            room[-1] = np.iinfo(np.int32).max  # for code -1: a photo with no sequence shares none
+        self._pairs = [(self._room[name], self._codes[name]) for name in self.limits]
+
+    def fits(self, position: int) -> bool:
+        return all(room[codes[position]] > 0 for room, codes in self._pairs)
+
+    def take(self, position: int) -> None:
+        for room, codes in self._pairs:
+            room[codes[position]] -= 1
+
+    def fitting(self, positions: np.ndarray, blocked: Counter[str]) -> np.ndarray:
+        for name, room in self._room.items():
+            before = len(positions)
+            if room.min() <= 0:
+                positions = positions[(room > 0)[self._codes[name][positions]]]
+            blocked[name] += before - len(positions)
+        return positions
+
+
+def _in_random_order(positions: np.ndarray, keys: np.ndarray, caps: _Caps) -> Iterator[int]:
+    """Yield the positions that fit when their turn comes.
+
+    Only a growing head of the order is ever sorted. Between heads, photos that no longer fit are dropped in bulk.
+    """
+    look, floor = _FIRST_LOOK, 0
+    while len(positions := caps.fitting(positions, Counter())):
+        floor = min(_KEY_RANGE, floor + (_KEY_RANGE - floor) * look // len(positions))
+        in_head = keys[positions] <= np.uint64(floor)
+        head, positions = positions[in_head], positions[~in_head]
+        yield from filter(caps.fits, head[np.argsort(keys[head], kind="stable")].tolist())
+        look *= 3
+
+
+def _offers(members: np.ndarray, candidates: Candidates, caps: _Caps, prefer: int) -> Iterator[int]:
+    if prefer <= 0:
+        return _in_random_order(members, candidates.keys, caps)
+    is_preferred = candidates.preferred[members]
+    preferred = _in_random_order(members[is_preferred], candidates.keys, caps)
+    others = _in_random_order(members[~is_preferred], candidates.keys, caps)
+    return chain(islice(preferred, prefer), others, preferred)
+
+
+def draw(candidates: Candidates, rules: Selection, *, frozen: int = 0, elsewhere: int = 0) -> Drawn:
+    """Pick among the candidates. The first `frozen` are picked already; the next `elsewhere` only use up caps."""
+    fixed, names, class_of = frozen + elsewhere, candidates.classes.labels, candidates.classes.codes
+    shared = _Caps(candidates, rules)
+    members = {
+        code: fixed + np.flatnonzero(class_of[fixed:] == code).astype(np.int32)
+        for code in np.flatnonzero(np.bincount(class_of[fixed:]))
+    }
+    caps = {code: shared if rules.caps == "global" else _Caps(candidates, rules) for code in members}
+    for position in range(fixed):
+        caps.get(class_of[position], shared).take(position)
+    counts = Counter(class_of[:frozen].tolist())
+    preferred = Counter(class_of[:frozen][candidates.preferred[:frozen]].tolist())
+    offers = {
+        code: _offers(members[code], candidates, caps[code], rules.prefer_up_to - preferred[code]) for code in members
+    }
+
+    quota, total = rules.per_class or np.inf, rules.total or np.inf
+    turns = sorted((counts[code], len(members[code]), names[code], code) for code in members)
+    seen, picks = set(candidates.keys[:fixed].tolist()), list[int]()
+    while turns and frozen + len(picks) < total:
+        count, rarity, name, code = heapq.heappop(turns)
+        unseen = (position for position in offers[code] if int(candidates.keys[position]) not in seen)
+        if count < quota and (pick := next(unseen, None)) is not None:
+            caps[code].take(pick)
+            seen.add(int(candidates.keys[pick]))
+            picks.append(pick)
+            counts[code] += 1
+            heapq.heappush(turns, (count + 1, rarity, name, code))
+
+    drawn = Drawn(np.sort(np.array(picks, int)), Counter(), {})
+    is_left = np.ones(len(class_of), bool)
+    is_left[drawn.positions] = False
+    for code, positions in members.items():
+        is_full = counts[code] >= quota or frozen + len(picks) >= total
+        _account(drawn, names[code], positions[is_left[positions]], None if is_full else caps[code])
+    return drawn
+
+
+def _account(drawn: Drawn, name: str, left: np.ndarray, caps: _Caps | None) -> None:
+    """Say why a class's other photos were left. `caps` is None for a class that is full."""
+    if caps is None:
+        drawn.dropped["beyond the quota"] += len(left)
+        return
+    blocked: Counter[str] = Counter()
+    drawn.dropped["repeated"] += len(caps.fitting(left, blocked))
+    limits = {cap: f"the cap of {caps.limits[cap]} per {cap}" for cap in +blocked}
+    drawn.dropped.update({f"over {words}": blocked[cap] for cap, words in limits.items()})
+    if limits:
+        drawn.short[name] = " and ".join(limits.values())

@@ -1,0 +1,110 @@
+"""Checking what a run relies on, before it runs."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from surfacevis import geo
+from surfacevis.config.settings import SETTINGS_FILE
+from surfacevis.errors import SurfacevisError, UserError, explain
+from surfacevis.extras import has_extra
+from surfacevis.roads.credential import CREDENTIAL_FILE, read_credential
+from surfacevis.runner.workspace import Workspace
+
+MIN_FREE_GB = 1
+
+
+@dataclass
+class Check:
+    name: str
+    finding: str
+    """What was found or, for a problem, how to mend it."""
+    exit_code: int = 0
+
+
+def doctor(workspace: Workspace | str | Path = ".") -> list[Check]:
+    """Check the settings, extract, database, token, disk, Label Studio and device. It costs no tile request."""
+    opened = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
+    settings = _check("settings", _settings, opened)
+    others = {
+        "versions": _versions,
+        "extract": _extract,
+        "database": _database,
+        "imagery": _imagery,
+        "disk": _disk,
+        "Label Studio": _label_studio,
+        "device": _device,
+    }
+    return [settings, *([] if settings.exit_code else (_check(name, look, opened) for name, look in others.items()))]
+
+
+def _check(name: str, look: Callable[[Workspace], str], workspace: Workspace) -> Check:
+    try:
+        return Check(name, look(workspace))
+    except SurfacevisError as error:
+        return Check(name, explain(error), error.exit_code)
+
+
+def _settings(workspace: Workspace) -> str:
+    if not (workspace.root / SETTINGS_FILE).exists():
+        raise UserError(f"{workspace.root} has no {SETTINGS_FILE}. Run: surfacevis init")
+    cities = workspace.settings.test_cities
+    for area in filter(
+        None, [workspace.settings.area, *(area for city in cities for area in (city.area, city.draw_area))]
+    ):
+        geo.read_area(workspace, area)
+    return f"{SETTINGS_FILE} is valid."
+
+
+def _versions(workspace: Workspace) -> str:
+    return f"{len([workspace.versions[name] for name in workspace.versions.names()])} versions are valid."
+
+
+def _extract(workspace: Workspace) -> str:
+    from surfacevis.roads import extract
+
+    if not workspace.settings.osm:
+        if not read_credential(workspace.root):
+            raise UserError(
+                f"There are no roads. Set `osm` in {SETTINGS_FILE}, or name a database in {CREDENTIAL_FILE}."
+            )
+        return "None: the roads come from the database."
+    path = workspace.path(workspace.settings.osm)
+    extract.check(path)
+    return f"{path.name} is whole ({path.stat().st_size / 1e6:,.1f} MB)."
+
+
+def _database(workspace: Workspace) -> str:
+    if not (credential := read_credential(workspace.root)):
+        return f"None: matching runs in process. {CREDENTIAL_FILE} would move it to PostGIS."
+    from surfacevis.roads import database
+
+    return database.check(credential)
+
+
+def _imagery(workspace: Workspace) -> str:
+    from surfacevis.imagery import sources
+
+    return sources.check(workspace)
+
+
+def _disk(workspace: Workspace) -> str:
+    free_gb = shutil.disk_usage(workspace.data if workspace.data.exists() else workspace.root).free / 1e9
+    if free_gb < MIN_FREE_GB:
+        raise UserError(f"Only {free_gb:.1f} GB are free. Make room, or link data/ to a larger disk.")
+    return f"{free_gb:,.0f} GB are free."
+
+
+def _label_studio(workspace: Workspace) -> str:
+    from surfacevis.annotation import client
+
+    return client.check(workspace) if workspace.settings.label_studio else "None: tasks and exports travel as files."
+
+
+def _device(workspace: Workspace) -> str:
+    if not has_extra("vision"):
+        return 'No models. For the classifier, run in the surfacevis checkout: pip install ".[vision]"'
+    from surfacevis.vision import device
+
+    return f"Models run on {device.choose().type}."

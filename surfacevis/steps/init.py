@@ -1,0 +1,92 @@
+"""Making a workspace."""
+
+import json
+from pathlib import Path
+
+from surfacevis.config.settings import SETTINGS_FILE
+from surfacevis.errors import UserError
+from surfacevis.files import write_bytes
+
+IGNORED = ["mapillary_token.txt", "database_credential.py", "label_studio_token.txt", "data/", "*.osm.pbf"]
+
+_SETTINGS = """\
+# Where, and with what, this workspace works. Paths are relative to this file.
+
+# The roads: an OpenStreetMap extract (.osm.pbf or .osm). Leave it out if database_credential.py names an
+# osmosis database that holds them.
+{osm}
+
+# West, south, east, north, or a polygon file. Default: wherever the roads are.
+# area: [13.0, 52.3, 13.8, 52.7]
+
+imagery:
+{imagery}
+
+# Test cities are barred from training. Default: Cologne, Dresden, Munich, Heilbronn and Lüneburg; [] for none.
+# test_cities:
+#   - {{name: Dresden, area: [13.57, 50.97, 13.97, 51.18]}}
+
+# How many people share a batch. The version `city` needs only one.
+annotators: 3
+
+# With a server here, `run` pushes batches and pulls answers by itself.
+# label_studio:
+#   url: http://127.0.0.1:8080
+"""
+
+_SERVICE = """\
+  # mapillary (put a token in mapillary_token.txt), panoramax, or folder (with `path:`)
+  source: {source}
+  # Mapillary blocks an address after a few thousand tiles a day. A spent budget means exit code 75: go on tomorrow.
+  tiles_per_minute: 40
+  tiles_per_day: 4000"""
+
+
+def init(
+    folder: str | Path = ".", roads: str | None = None, *, photos: str | Path | None = None, source: str = "mapillary"
+) -> str:
+    """Write `surfacevis.yaml` and `.gitignore`, and say what comes next.
+
+    `roads` is an extract on disk, or a Geofabrik region or URL to download. `photos` is a folder of one's own.
+    """
+    root = Path(folder)
+    if (root / SETTINGS_FILE).exists():
+        raise UserError(f"{root / SETTINGS_FILE} exists already, and stays as it is. Edit it, or delete it first.")
+    root.mkdir(parents=True, exist_ok=True)
+    extract = _extract(root, roads)
+    osm = f"osm: {_quoted(root, extract)}" if extract else "# osm: bremen-latest.osm.pbf"
+    own = f"  source: folder\n  path: {_quoted(root, Path(photos))}" if photos else None
+    _ignore_secrets(root / ".gitignore")
+    write_bytes(root / SETTINGS_FILE, _SETTINGS.format(osm=osm, imagery=own or _SERVICE.format(source=source)).encode())
+
+    steps = [] if extract else [f"Set `osm` in {SETTINGS_FILE} to an OpenStreetMap extract."]
+    if source == "mapillary" and not photos:
+        steps.append(f"Put a Mapillary client token in {root / 'mapillary_token.txt'}")
+    steps.append(f"surfacevis {'' if root == Path() else f'-C {root} '}run --version city")
+    return "\n".join([f"Wrote {root / SETTINGS_FILE}. Next:", *(f"  {step}" for step in steps)])
+
+
+def _extract(root: Path, roads: str | None) -> Path | None:
+    if roads is None:
+        found = [*root.glob("*.osm.pbf"), *root.glob("*.osm")]
+        return found[0] if len(found) == 1 else None
+    for path in (Path(roads), root / roads):
+        if path.is_file():
+            return path
+    if roads.lower().endswith((".pbf", ".osm")) and "://" not in roads:
+        raise UserError(
+            f"The extract {roads} does not exist. Give a file, a Geofabrik region such as bremen, or a URL."
+        )
+    from surfacevis.roads.geofabrik import fetch_extract
+
+    return fetch_extract(roads, root)
+
+
+def _quoted(root: Path, path: Path) -> str:
+    path, root = path.absolute(), root.absolute()
+    return json.dumps((path.relative_to(root) if path.is_relative_to(root) else path).as_posix(), ensure_ascii=False)
+
+
+def _ignore_secrets(path: Path) -> None:
+    lines = path.read_bytes().splitlines() if path.exists() else []
+    write_bytes(path, b"\n".join([*lines, *(name.encode() for name in IGNORED if name.encode() not in lines), b""]))
