@@ -4,7 +4,17 @@ import numpy as np
 import pyarrow as pa
 
 from surfacevis.roads.lines import Lines, crossed_cells, expand, project
-from surfacevis.roads.matcher import END_SLACK, MM_SHIFT, REST_BITS, ROAD_SHIFT, Nearest, Search
+from surfacevis.roads.matcher import (
+    END_SLACK,
+    MAX_MM,
+    MM_SHIFT,
+    REST_BITS,
+    REST_MASK,
+    ROAD_SHIFT,
+    Grid,
+    Nearest,
+    Search,
+)
 
 _PAIRS_AT_ONCE = 40_000  # stays in the processor's cache
 
@@ -24,7 +34,7 @@ def nearest_roads(roads: Lines, lon: np.ndarray, lat: np.ndarray, search: Search
     if len(lon) and len(roads.lon):
         x, y, scale = project(lon, lat)
         segments = _Segments(roads, lon[0], search.trim)
-        first, counts, members = _candidates(segments, x, y, *search.grid(max(np.ptp(x), np.ptp(y)), scale.min()))
+        first, counts, members = _candidates(segments, x, y, search.grid(x, y, scale))
         photos = np.flatnonzero(counts)
         pairs = np.cumsum(counts[photos])
         for batch in np.split(photos, np.flatnonzero(np.diff(pairs // _PAIRS_AT_ONCE)) + 1):
@@ -60,18 +70,17 @@ class _Segments:
         x -= along * east
         y -= along * north
         distance = ((np.sqrt(x * x + y * y) * scale * 1000 + 0.5) * (1 << REST_BITS)).astype(np.int64)
-        mm = np.minimum(distance >> REST_BITS, (1 << 63 - MM_SHIFT) - 1)
+        mm = np.minimum(distance >> REST_BITS, MAX_MM)
         in_end = np.abs(along - self.middle[segment]) > self.half[segment]
-        return mm << MM_SHIFT | self.road[segment] << ROAD_SHIFT | (distance & (1 << REST_BITS) - 1) << 1 | in_end
+        return mm << MM_SHIFT | self.road[segment] << ROAD_SHIFT | (distance & REST_MASK) << 1 | in_end
 
 
 def _candidates(
-    segments: _Segments, x: np.ndarray, y: np.ndarray, reach: float, side: float
+    segments: _Segments, x: np.ndarray, y: np.ndarray, grid: Grid
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each photo the start and length of its cell's run in a list of segments, and that list."""
-    west, south = x.min(), y.min()
+    west, south, side, size, reach = grid
     column, row = ((x - west) / side).astype(np.int64), ((y - south) / side).astype(np.int64)
-    size = int(max(column.max(), row.max())) + 1
     photo_cell = column * size + row
     occupied = np.zeros(size * size, bool)
     occupied[photo_cell] = True

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import osmium
@@ -20,6 +21,7 @@ from surfacevis.roads.lines import Lines
 from surfacevis.roads.tags import KEYS, column_name
 
 _BATCH_BYTES = 8_000_000
+_MAX_BLOCK_HEADER = 64 * 1024
 _MEND = "Download the extract again."
 _FORMATS = {b"\x1f\x8b": "osm.gz", b"BZh": "osm.bz2"}
 
@@ -44,6 +46,30 @@ def file_format(path: Path) -> str:
     if re.search(rb"<!doctype html|<html", text):
         raise UserError(f"{path} is a web page, not an extract. Download it again, following redirects (curl -L).")
     raise UserError(f"{path} is not an OpenStreetMap extract. Give a .osm.pbf or .osm file.")
+
+
+def check(path: Path) -> None:
+    """Raise if the extract is missing, of another kind or cut off, as far as that shows without decoding it."""
+    kind, size = file_format(path), path.stat().st_size
+    with path.open("rb") as file:
+        if kind == "osm":
+            file.seek(max(size - 4096, 0))
+            whole = re.search(rb"</osm>|<osm[^>]*/>", file.read().replace(b"\0", b"")) is not None
+        else:
+            whole = kind != "pbf" or _end_of_blocks(file) == size
+    if not whole:
+        raise UserError(f"The extract {path} is cut off or damaged. {_MEND}")
+
+
+def _end_of_blocks(file: BinaryIO) -> int | None:
+    """Where a PBF file should end. Each block's header gives the block's size, as its last field."""
+    while length := file.read(4):
+        header = file.read(min(int.from_bytes(length), _MAX_BLOCK_HEADER))
+        size = re.search(rb"\x18([\x80-\xff]{0,4}[\x00-\x7f])\Z", header)
+        if not size:
+            return None
+        file.seek(sum((byte & 0x7F) << 7 * place for place, byte in enumerate(size[1])), os.SEEK_CUR)
+    return file.tell()
 
 
 def data_date(path: Path) -> str | None:

@@ -12,7 +12,22 @@ import pyarrow as pa
 REST_BITS = 16
 ROAD_SHIFT = REST_BITS + 1
 MM_SHIFT = ROAD_SHIFT + 26
+REST_MASK = (1 << REST_BITS) - 1
+ROAD_MASK = (1 << MM_SHIFT - ROAD_SHIFT) - 1
+MAX_MM = (1 << 63 - MM_SHIFT) - 1
 END_SLACK = 1e-6  # keeps rounding from putting a way's last point beyond its length
+_CELL_M = 20
+_MAX_CELLS_ACROSS = 1000
+
+
+class Grid(NamedTuple):
+    """The square grid, in the plane, in whose cells photos meet the segments within reach."""
+
+    west: float
+    south: float
+    side: float
+    size: int
+    reach: float
 
 
 @dataclass(frozen=True)
@@ -27,10 +42,11 @@ class Search:
         """The lowest rank that is too far away."""
         return int(np.ceil(round(self.max_distance_m * 1000, 6))) << MM_SHIFT
 
-    def grid(self, extent: float, min_scale: float) -> tuple[float, float]:
-        """The reach in the plane, and the side of a cell of the grid in which photos meet segments."""
-        reach = (self.max_distance_m + 0.001) / min_scale
-        return reach, max(16 / min_scale, 2 * reach, extent / 1000)
+    def grid(self, x: np.ndarray, y: np.ndarray, scale: np.ndarray) -> Grid:
+        """A grid over these photos, with a cell to spare on each side."""
+        reach, extent = (self.max_distance_m + 0.001) / scale.min(), max(np.ptp(x), np.ptp(y))
+        side = max(_CELL_M / scale.min(), 2 * reach, extent / _MAX_CELLS_ACROSS)
+        return Grid(x.min() - side, y.min() - side, side, int(extent / side) + 3, reach)
 
 
 class Nearest(NamedTuple):
@@ -43,7 +59,7 @@ class Nearest(NamedTuple):
 
     @staticmethod
     def from_ranks(photo: np.ndarray, rank: np.ndarray) -> "Nearest":
-        return Nearest(photo, (rank & (1 << MM_SHIFT) - 1) >> ROAD_SHIFT, (rank >> MM_SHIFT) / 1000, rank & 1 == 1)
+        return Nearest(photo, rank >> ROAD_SHIFT & ROAD_MASK, (rank >> MM_SHIFT) / 1000, rank & 1 == 1)
 
 
 class Matcher(Protocol):

@@ -1,5 +1,6 @@
 """Small worlds of roads and photos, and a slow, independent answer to which road a photo is on."""
 
+from itertools import pairwise
 from pathlib import Path
 from xml.sax.saxutils import quoteattr
 
@@ -56,7 +57,7 @@ def read_osm(path):
 def photos_along(ways, count, seed=0, spread_m=1.5):
     """Generated positions scattered about the ways, as rows of longitude and latitude."""
     rng = np.random.default_rng(seed)
-    ends = np.array([(*a, *b) for points, _ in ways.values() for a, b in zip(points, points[1:], strict=False)])
+    ends = np.array([(*a, *b) for points, _ in ways.values() for a, b in pairwise(points)])
     ends = ends[rng.integers(len(ends), size=count)]
     heading, _, length = GEOD.inv(*ends.T)
     lon, lat, _ = GEOD.fwd(ends[:, 0], ends[:, 1], heading, length * rng.random(count))

@@ -1,0 +1,105 @@
+"""The nearest-road query in PostGIS. A part is one transaction, so it is stored whole or not at all."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import sqlalchemy as sa
+
+from surfacevis.errors import UserError
+from surfacevis.roads import bulk, lines, matcher
+from surfacevis.roads.credential import CREDENTIAL_FILE, Credential, read_credential
+from surfacevis.roads.database import connect, require_postgis
+from surfacevis.roads.matcher import Nearest, Search
+from surfacevis.roads.schema import Schema, lock, photo_ids
+
+# The planner cannot guess how many rows the query's steps give, so it is told how to join them.
+_PLANNING = (
+    "SET LOCAL jit = off; SET LOCAL work_mem = '128MB'; SET LOCAL enable_mergejoin = off; "
+    "SET LOCAL enable_nestloop = off; SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off"
+)
+
+
+def _float(value: float) -> str:
+    return f"'{float(value)!r}'::float8"
+
+
+def _sine(point: str) -> str:
+    return f"sin(radians(least(greatest(ST_Y({point}), -{lines.POLE}), {lines.POLE})))"
+
+
+_tables = cache(Schema)  # SQLAlchemy compiles a statement once for each table object
+_E = _float(lines.ECCENTRICITY)
+_QUERY = Path(__file__).with_name("nearest.sql").read_text("utf-8")
+_CONSTANTS = {
+    "sine_of_vertex": _sine("(point).geom"),
+    "sine_of_photo": _sine("geom"),
+    "y": f"{_float(lines.RADIUS_M)} * (atanh(sine) - {_E} * atanh({_E} * sine))",
+    "eccentricity": _E,
+    "units_per_degree": _float(lines.UNITS_PER_DEGREE),
+    "end_slack": _float(matcher.END_SLACK),
+    "rest_bits": matcher.REST_BITS,
+    "rest_mask": matcher.REST_MASK,
+    "road_shift": matcher.ROAD_SHIFT,
+    "road_mask": matcher.ROAD_MASK,
+    "mm_shift": matcher.MM_SHIFT,
+    "max_mm": matcher.MAX_MM,
+}
+
+
+@dataclass(frozen=True)
+class PostgisMatcher:
+    root: Path
+    """The workspace. Each worker reads the credential there, so no password travels through a Dask scheduler."""
+    schema: str
+    version: str
+    snapshot: Path
+
+    def start(self, parts: set[str]) -> set[str]:
+        schema = _tables(self.schema)
+        with connect(self._credential()) as connection:
+            require_postgis(connection, self._credential())
+            schema.prepare(connection, self.version, self.snapshot)
+        ours = schema.parts.c.version == self.version
+        with connect(self._credential()) as connection:
+            stored = set(connection.scalars(sa.select(schema.parts.c.name).where(ours)))
+            schema.forget(connection, ours, schema.parts.c.name.in_(stored - parts))
+        return stored & parts
+
+    def nearest(self, part: str, photos: pa.Table, roads: pa.Table, gives_match: np.ndarray, search: Search) -> Nearest:
+        schema = _tables(self.schema)
+        lon, lat = photos["lon"].to_numpy(), photos["lat"].to_numpy()
+        with connect(self._credential()) as connection:
+            lock(connection, self.schema, self.version, part)  # a worker that was given up for dead may still be at it
+            schema.forget(connection, schema.parts.c.version == self.version, schema.parts.c.name == part)
+            added = schema.parts.insert().values(version=self.version, name=part).returning(schema.parts.c.id)
+            first_id, last_id = photo_ids(connection.execute(added).scalar_one())
+            columns = [first_id + np.arange(len(photos)), photos["image_id"], bulk.points(lon, lat)]
+            bulk.copy_rows(connection, schema.photo_points.fullname, columns)
+            if not (len(photos) and len(roads)):
+                return Nearest.from_ranks(np.zeros(0, int), np.zeros(0, int))
+            grid = search.grid(*lines.project(lon, lat))
+            numbers = grid._asdict() | {"trim": search.trim, "near_lon": lon[0]}
+            query = _QUERY.format_map(
+                _CONSTANTS
+                | {name: _float(value) for name, value in numbers.items()}
+                | {"size": grid.size, "first_id": first_id, "last_id": last_id, "limit": search.limit}
+                | {"schema": self.schema, "roads": schema.roads_of(self.snapshot)}
+                | {"way_ids": _array(roads["way_id"].to_pylist()), "gives_match": _array(gives_match.tolist())}
+                | {"candidates": "without_ends" if search.skip_ends else "ranked"}
+            )
+            found = connection.exec_driver_sql(f"{_PLANNING}; {query}").one()
+        return Nearest.from_ranks(*(np.frombuffer(column or b"", ">i8").astype(np.int64) for column in found))
+
+    def _credential(self) -> Credential:
+        credential = read_credential(self.root)
+        if credential is None:
+            raise UserError(f"{self.root / CREDENTIAL_FILE} is gone. Dask workers must see the whole workspace.")
+        return credential
+
+
+def _array(values: Iterable[int]) -> str:
+    return "'{" + ",".join(map(str, values)) + "}'"
