@@ -15,6 +15,7 @@ import pandas as pd
 from surfacevis.annotation.folders import link, photo_name
 from surfacevis.annotation.forms import Form, labelling_config
 from surfacevis.annotation.ledger import Entry, Ledger
+from surfacevis.annotation.server import served_folder
 from surfacevis.config.classes import Classes
 from surfacevis.config.version import REVIEWS, Version
 from surfacevis.files import atomic, write_json
@@ -162,11 +163,6 @@ def add_batches(
 
 def _shuffled(ids: list[str], seed: int, annotator: str) -> list[str]:
     return [ids[position] for position in random_order(ids, seed, f"order/{annotator}")]
-
-
-def served_folder(workspace: Workspace) -> Path:
-    """Label Studio's document root. It holds the photos of tasks and nothing else."""
-    return workspace.data / "served"
 
 
 def serve_photos(workspace: Workspace, batches: Iterable[Batch]) -> None:

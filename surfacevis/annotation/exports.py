@@ -49,18 +49,22 @@ def holds_answers(columns: Iterable[str]) -> bool:
     return bool({"annotation_id", "annotator", "surface_type", "surface_quality"} & set(columns))
 
 
+def is_published(columns: Iterable[str]) -> bool:
+    return {PUBLISHED_ID, "train"} <= set(columns)
+
+
 def read_table(table: pd.DataFrame, path: Path) -> Export | None:
     """As `read_export`, for a table from `read_csv`."""
     if not holds_answers(table.columns) and "surface" not in table:
         return None
     if table.empty:
         return Export()
-    is_export = "annotation_id" in table or "annotator" in table
+    is_export = bool({"annotation_id", "annotator", "input_version"} & set(table.columns))
     if is_export and "surface_type" not in table:
         if not {"image", "image_id"} & set(table.columns):
             raise UserError(f"{path} has neither 'image' nor 'image_id', so its photos are unknown. Export it again.")
         return _answers(_numbered_rows(table), path)
-    kind = "published" if PUBLISHED_ID in table and "train" in table else "corrections"
+    kind = "published" if is_published(table.columns) else "corrections"
     spellings = {PUBLISHED_ID: "image_id", "surface": "surface_type", "smoothness": "surface_quality"}
     table = table.rename(columns={old: new for old, new in spellings.items() if new not in table})
     if missing := [name for name in ("image_id", "surface_type", "surface_quality") if name not in table]:
@@ -68,7 +72,7 @@ def read_table(table: pd.DataFrame, path: Path) -> Export | None:
             f"{path} has no column '{missing[0]}'. Corrections need image_id, surface_type, surface_quality."
         )
     rows = (
-        (place, {"kind": kind, "annotator": path.name, "image_id": row["image_id"]} | _table_values(row))
+        (place, {"kind": kind, "image_id": row["image_id"]} | _table_values(row))
         for place, row in _numbered_rows(table)
     )
     return _answers(rows, path)
@@ -169,7 +173,7 @@ def _answer(image_id: str, row: dict[str, Any]) -> Answer:
     return Answer(
         image_id,
         annotator,
-        kind or ("annotation" if annotation_id or annotator else "unannotated"),
+        kind or ("annotation" if annotation_id or annotator or row.get("input_version") else "unannotated"),
         surface=values[f"surface{suffix}"],
         smoothness=values[f"smoothness{suffix}"],
         nostreet=values["nostreet"] or rejected or ("" if focus in _SUFFIXES else values["focus"]),

@@ -86,11 +86,18 @@ class History:
         export = export or read_export(path)
         if export is None:
             return None
-        answers = self._new([answer for answer in export.answers if answer.kind != "unannotated"], name)
+        given = (answer for answer in export.answers if answer.kind != "unannotated")
+        answers = self._new(
+            [answer._replace(annotator=name) if answer.from_table else answer for answer in given], name
+        )
         rows = pd.DataFrame(answers, columns=list(Answer._fields))
         entry = self.ledger.add("answers", "file", rows, file=name, digest=digest, problems=export.problems)
         self._remember(entry, answers)
         return entry
+
+    def has_read(self, path: Path) -> bool:
+        """Whether a file with these very bytes was recorded, under any name."""
+        return self.ledger.workspace.digests.of(path) in self._digests
 
     def _new(self, answers: list[Answer], file: str) -> list[Answer]:
         """Those never seen, and those that this same file has changed back. A stale copy undoes no edit."""

@@ -11,7 +11,7 @@ from surfacevis.config.version import REVIEWS
 VERDICT = ["surface_type", "surface_quality", "unusable", "status", "why", "who", "at", "round", "chunk", "version"]
 FACTS = {
     "split": "str",
-    "imported_split": "boolean",
+    "imported": "boolean",
     "sequence_id": "str",
     "lon": "float64",
     "lat": "float64",
@@ -19,6 +19,8 @@ FACTS = {
     "captured_at": "Int64",
     "creator_id": "str",
     "creator": "str",
+    "licence": "str",
+    "page_url": "str",
     "city": "str",
     "osm_surface": "str",
     "osm_smoothness": "str",
@@ -54,13 +56,17 @@ def photo_facts(ledger: Ledger, image_ids: pd.Series) -> pd.DataFrame:
     # The pre-label of a review or of a find is not OpenStreetMap's.
     not_osm = {*REVIEWS.values(), *ledger.chunks("finds")}
     parts = [
-        entry.rows().rename(columns={} if entry.chunk in not_osm else _OSM)
+        entry.rows().rename(columns={} if entry.chunk in not_osm else _OSM).assign(imported=entry.kind == "import")
         for entry in ledger.entries("handout", "import")
     ]
-    for path in filter(None, map(ledger.table, ("selection", "matches", "images") if len(image_ids) else ())):
-        rows = pq.read_table(path, filters=[("image_id", "in", image_ids.tolist())])
-        parts.append(rows.to_pandas().rename(columns=_OSM))
+    parts += [rows.rename(columns=_OSM) for rows in imported_rows(ledger, image_ids)]
     return pd.concat([typed(part) for part in parts or [pd.DataFrame()]], ignore_index=True)
+
+
+def imported_rows(ledger: Ledger, image_ids: pd.Series) -> list[pd.DataFrame]:
+    """These photos' rows in each table that was imported."""
+    paths = filter(None, map(ledger.table, ("selection", "matches", "images"))) if len(image_ids) else ()
+    return [pq.read_table(path, filters=[("image_id", "in", image_ids.tolist())]).to_pandas() for path in paths]
 
 
 def unite(labels: list[pd.DataFrame], facts: pd.DataFrame, default_split: str) -> pd.DataFrame:
@@ -71,8 +77,8 @@ def unite(labels: list[pd.DataFrame], facts: pd.DataFrame, default_split: str) -
     united = latest.join(known.groupby("image_id")[list(FACTS)].first(), on="image_id")
     tested = is_in(united["image_id"], known.loc[known["split"] == "test", "image_id"])
     united["split"] = united["split"].fillna(default_split).mask(tested, "test")
-    united["imported_split"] = united["imported_split"].fillna(False)
-    return typed(united.sort_values("image_id"))
+    united["imported"] = united["imported"].fillna(False)
+    return typed(united)
 
 
 def is_in(ids: pd.Series, others: pd.Series) -> pd.Series:

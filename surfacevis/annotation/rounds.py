@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from surfacevis.annotation.answers import REVISE, Answer, Reader, standing
 from surfacevis.annotation.batches import Batch, read_batches
@@ -66,6 +66,7 @@ class Rounds:
         self.emails = {
             record.answer.annotator: record.answer.email for record in history.records if record.answer.email
         }
+        self._apart = _users_of_several_servers(history.records)
         closes = ledger.entries("close")
         self._by_batch: dict[str, Round] = {}
         for batch in read_batches(ledger):
@@ -93,17 +94,14 @@ class Rounds:
 
     def _place(self, records: list[Recorded], inherited: Collection[str]) -> None:
         tables: dict[int, Round] = {}
-        apart = _users_of_several_servers(records)
         for record in records:
             answer, entry = record
             photo = answer.image_id
             if photo not in self.of_photo and not (answer.from_table and photo in inherited):
                 self.unknown.append(record)
             elif not answer.from_table:
-                if answer.annotator in apart and answer.assigned_to:
-                    answer = answer._replace(annotator=answer.assigned_to)
                 if found := self._round_of(record):
-                    found.answers.setdefault(photo, []).append(answer)
+                    found.answers.setdefault(photo, []).append(self._as_counted(answer))
                 else:
                     self.unknown.append(record)
             elif vote([self.read(answer)], self.read.pairs).unusable == REVISE and self.read(answer).reason != REVISE:
@@ -113,6 +111,10 @@ class Rounds:
                     tables[entry.number] = Round(entry, answer.kind)
                 tables[entry.number].answers[photo] = [answer]
                 self._open(tables[entry.number], [photo])
+
+    def _as_counted(self, answer: Answer) -> Answer:
+        is_ambiguous = answer.annotator in self._apart and answer.assigned_to
+        return answer._replace(annotator=answer.assigned_to) if is_ambiguous else answer
 
     def _round_of(self, record: Recorded) -> Round | None:
         """The batch that the task names. Failing that, the photo's last round that had begun when the answer came."""
@@ -149,6 +151,22 @@ class Rounds:
         """By chunk: open tasks, and revisions that are still to be handed out."""
         counts = Counter(task.batch.entry.chunk for task in self.open_tasks)
         return counts + Counter(label.round.entry.chunk for _, label in self.to_revise())
+
+    def describe(self, record: Recorded) -> dict[str, Any]:
+        """One answer for people to read. It `counts` if it is among the votes behind the photo's label."""
+        answer, reading = record.answer, self.read(record.answer)
+        label = self.labels.get(answer.image_id)
+        said = answer.nostreet or "/".join(filter(None, (answer.surface, answer.smoothness)))
+        its_round = self._round_of(record) if answer.image_id in self.of_photo and not answer.from_table else None
+        return {
+            "at": answer.updated_at or record.entry.details["at"],
+            "who": self.name(self._as_counted(answer).annotator),
+            "said": "" if reading.status == "skipped" else said,
+            "status": reading.status,
+            "round": f"{its_round.chunk} {its_round.name}" if its_round else answer.kind,
+            "counts": bool(label and self._as_counted(answer) in label.votes),
+            "file": record.file,
+        }
 
     def name(self, annotator: str) -> str:
         """How an annotator is shown."""

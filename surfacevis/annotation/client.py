@@ -1,0 +1,120 @@
+"""Label Studio's REST interface, with either kind of token."""
+
+import os
+import re
+from typing import Any
+
+import requests
+from urllib3.util import Retry
+
+from surfacevis.annotation.server import read_login
+from surfacevis.errors import SurfacevisError, TryLaterError, UserError, protect, redact
+from surfacevis.files import read_text
+from surfacevis.runner.workspace import Workspace
+
+TOKEN_VARIABLE = "LABEL_STUDIO_TOKEN"
+TOKEN_FILE = "label_studio_token.txt"
+_TIMEOUT_S = (10, 600)  # an export is built before its first byte is sent
+_GET_A_TOKEN = "Copy one from Account & Settings in Label Studio."
+_TOKEN = re.compile(r"eyJ[\w-]*\.[\w-]+\.[\w-]+|\b[0-9a-f]{40}\b", re.ASCII)
+
+
+class Client:
+    def __init__(self, url: str, token: str) -> None:
+        self.url = url
+        self._token = protect(token)
+        self._is_personal = token.count(".") == 2
+        self._authorization = "" if self._is_personal else f"Token {token}"
+        self._session = requests.Session()
+        # Retry leaves a POST alone once it is sent: an import that is repeated doubles its tasks.
+        retry = Retry(total=2, backoff_factor=0.3, status_forcelist=(502, 503, 504), raise_on_status=False)
+        self._session.mount(url, requests.adapters.HTTPAdapter(max_retries=retry))
+
+    def get(self, path: str, **query: Any) -> Any:
+        return self._json(self.send("GET", path, params=query))
+
+    def post(self, path: str, **options: Any) -> Any:
+        return self._json(self.send("POST", path, **options))
+
+    def projects(self) -> list[dict[str, Any]]:
+        found: list[dict[str, Any]] = []
+        while True:
+            page = self.get("/api/projects", page=len(found) // 100 + 1, page_size=100, include="id,description")
+            found += page["results"]
+            if not page["next"]:
+                return found
+
+    def send(self, method: str, path: str, **options: Any) -> requests.Response:
+        """Any answer but a refusal of the token. A personal token buys access for five minutes at a time."""
+        if self._authorization:
+            reply = self._request(method, path, **options)
+        if self._is_personal and (not self._authorization or reply.status_code == 401):
+            self._authorization = ""
+            reply = self._request("POST", "/api/token/refresh/", json={"refresh": self._token})
+            if reply.status_code != 401:
+                self._authorization = f"Bearer {protect(self._json(reply)['access'])}"
+                reply = self._request(method, path, **options)
+        if reply.status_code == 401:
+            raise UserError(f"Label Studio at {self.url} refused the token ({_reason(reply)}). {_GET_A_TOKEN}")
+        return reply
+
+    def _request(self, method: str, path: str, **options: Any) -> requests.Response:
+        headers = {"Authorization": self._authorization or None}
+        try:
+            return self._session.request(method, self.url + path, headers=headers, timeout=_TIMEOUT_S, **options)
+        except requests.RequestException as error:
+            raise TryLaterError(
+                f"Cannot reach Label Studio at {self.url} ({type(error).__name__}). Start it, or mend label_studio.url."
+            ) from None
+
+    def _json(self, reply: requests.Response) -> Any:
+        if reply.status_code == 429 or reply.status_code > 500:
+            raise TryLaterError(f"Label Studio at {self.url} is unavailable (status {reply.status_code}). Try later.")
+        try:
+            body = reply.json()
+        except ValueError:
+            raise UserError(
+                f"{self.url} does not answer as Label Studio does (status {reply.status_code}). "
+                "Give label_studio.url the server's address, without a page such as /projects."
+            ) from None
+        if not reply.ok:
+            request = f"{reply.request.method} {reply.request.path_url.partition('?')[0]}"
+            raise SurfacevisError(f"Label Studio at {self.url} refused {request}: {_reason(reply)}.")
+        return body
+
+
+def _reason(reply: requests.Response) -> str:
+    try:
+        body = reply.json()
+        return redact(str(body.get("validation_errors") or body["detail"]))[:300].rstrip(".")
+    except (ValueError, KeyError, AttributeError):
+        return f"status {reply.status_code}"
+
+
+def connect(workspace: Workspace) -> Client:
+    """The server in the settings, or else the one that `labelstudio start` runs."""
+    settings, login = workspace.settings.label_studio, read_login(workspace)
+    if login and (not settings or settings.url.replace("//localhost:", "//127.0.0.1:") == login["url"]):
+        return Client(login["url"], login["token"])
+    if not settings:
+        raise UserError("There is no Label Studio server. Run `surfacevis labelstudio start`, or set label_studio.url.")
+    file = workspace.root / TOKEN_FILE
+    if text := os.environ.get(TOKEN_VARIABLE, "").strip():
+        origin = TOKEN_VARIABLE
+    elif file.exists():
+        text, origin = read_text(file, max_mb=0.1), str(file)
+    else:
+        raise UserError(f"There is no Label Studio token in {file} or {TOKEN_VARIABLE}. {_GET_A_TOKEN}")
+    lines = [line.strip() for line in text.splitlines() if line.strip() and not line.lstrip().startswith("#")]
+    tokens = _TOKEN.findall("\n".join(lines)) or re.findall(r"\A[!-~]+\Z", "\n".join(lines))
+    if not tokens:
+        raise UserError(f"{origin} holds no token. {_GET_A_TOKEN}")
+    return Client(settings.url, tokens[0])
+
+
+def check(workspace: Workspace) -> str:
+    """A line for `doctor`. Raises if the server in the settings cannot be used."""
+    if not workspace.settings.label_studio:
+        return "no server in the settings, so tasks and exports travel as files, or by `labelstudio push` and `pull`"
+    client = connect(workspace)
+    return f"{client.url} accepts the token of {client.get('/api/current-user/whoami')['email']}"

@@ -1,0 +1,173 @@
+"""The tables and id lists of StreetSurfaceVis, read into our columns. Tables that `export` wrote are read too."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+from surfacevis import geo
+from surfacevis.annotation.exports import PUBLISHED_ID
+from surfacevis.annotation.ids import ROUNDED_ADVICE, SPREADSHEET_DIGITS, exact_id
+from surfacevis.config.classes import Classes
+from surfacevis.errors import UserError
+from surfacevis.files import read_text
+from surfacevis.imagery.mapillary import LICENCE
+from surfacevis.tabular import numbers
+
+MAX_ID_LIST_MB = 200
+PAGE = "https://www.mapillary.com/app/?focus=photo&pKey="
+_SPELLINGS = {
+    "id": "image_id",
+    PUBLISHED_ID: "image_id",
+    "tile_id": "tile",
+    "user_id": "creator_id",
+    "user_name": "creator",
+    "longitude": "lon",
+    "latitude": "lat",
+    "image_count": "images",
+}
+COLUMNS = [*_SPELLINGS, *_SPELLINGS.values(), "x", "y", "z", "sequence_id", "highway", "surface_clean", "train"]
+_TAGS = [
+    "highway",
+    *(f"cycleway{side}{key}" for side in ("", "_right", "_left") for key in ("", "_surface", "_smoothness")),
+]
+_BOOLEANS = dict.fromkeys(["true", "t", "1", "1.0", "yes", "y", "wahr"], True)
+_BOOLEANS |= dict.fromkeys(["false", "f", "0", "0.0", "no", "n", "falsch"], False)
+_ID = re.compile(r"[\w.,+-]{1,200}")
+_ID_HEADINGS = {"id", "ids", "image_id", "image id", PUBLISHED_ID}
+_ROUNDED_IF_ALL_OF = 8  # that many long ids end in 0 by chance once in 100 million files
+
+
+def table_name(table: pd.DataFrame, path: Path) -> str | None:
+    """Which of our tables a file stands in for."""
+    columns = {_SPELLINGS.get(name, name) for name in table.columns}
+    if "image_id" not in columns:
+        return "tiles" if {"x", "y"} <= columns or "tile" in columns else None
+    # A selection without OSM tags has the very header of the metadata; only its name tells them apart.
+    if columns & {"surface_clean", "cell_ids", "chunk"} or (
+        "lon" in columns and re.search(r"image.?selection|^selection", path.stem.lower())
+    ):
+        return "selection"
+    if {"highway", "surface"} <= columns:
+        return "matches"
+    return "images" if {"lon", "lat"} <= columns else None
+
+
+def read_tiles(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """From x and y alone: the files' latitudes are one row too far north."""
+    table = _respelt(table)
+    if "tile" not in table:
+        parts = [numbers(table[name], path) if name in table else geo.ZOOM for name in "xyz"]
+        whole = pd.DataFrame(dict(zip("xyz", parts, strict=True))).map(lambda number: f"{number:g}")
+        table["tile"] = whole["x"].astype("str") + "_" + whole["y"].astype("str") + "_" + whole["z"].astype("str")
+    counts = _whole(table["images"], path) if "images" in table else pd.Series(None, table.index, "Int64")
+    _refuse(table["tile"], table["tile"] == "", path, "is missing")
+    return pd.DataFrame({"tile": _tiles(table["tile"], path), "images": counts})
+
+
+def read_photos(table: pd.DataFrame, path: Path, classes: Classes) -> pd.DataFrame:
+    """A row a photo, with the `images` columns and whichever tags the file has. What it lacks is null."""
+    table = _respelt(table)
+
+    def cells(name: str) -> pd.Series:
+        return table[name] if name in table else pd.Series("", table.index, "str", name)
+
+    photos = pd.DataFrame({"image_id": _ids(table["image_id"], path), "sequence_id": _text(cells("sequence_id"))})
+    photos["captured_at"] = _whole(cells("captured_at"), path)
+    photos["compass_angle"] = numbers(cells("compass_angle"), path)
+    photos["is_pano"] = _booleans(cells("is_pano"), path).fillna(False).astype(bool)
+    photos["creator_id"] = _text(_map_values(cells("creator_id"), exact_id))
+    photos["lon"], photos["lat"] = _degrees(cells("lon"), path, 180), _degrees(cells("lat"), path, 90)
+    photos["tile"] = _tiles(cells("tile"), path)
+    if (placed := photos["tile"].isna() & photos["lon"].notna() & photos["lat"].notna()).any():
+        photos.loc[placed, "tile"] = geo.tiles_of(*photos.loc[placed, ["lon", "lat"]].to_numpy().T)
+    for name, clean in (("surface", classes.clean_surface), ("smoothness", classes.clean_smoothness)):
+        if name in table:
+            given = cells(f"{name}_clean").where(cells(f"{name}_clean") != "", table[name])
+            photos[name] = _text(_map_values(given, clean))
+    for name in (name for name in (*_TAGS, "creator", "city") if name in table):
+        photos[name] = _text(table[name])
+    if "way_id" in table:
+        photos["way_id"], photos["distance_m"] = _whole(table["way_id"], path), numbers(cells("distance_m"), path)
+    if "train" in table:
+        _refuse(table["train"], table["train"] == "", path, "should be True or False")
+        photos["split"] = _booleans(table["train"], path).map({True: "train", False: "test"}).astype("str")
+    return photos
+
+
+def read_published(table: pd.DataFrame, path: Path, classes: Classes) -> pd.DataFrame:
+    """The photos of a released table. Those with Mapillary's kind of id get its licence, which the table leaves out."""
+    photos = read_photos(table, path, classes)
+    ids = photos["image_id"].where(photos["image_id"].str.fullmatch(r"\d{12,}"))
+    return photos.assign(licence=_text(ids.notna().map({True: LICENCE, False: ""})), page_url=PAGE + ids)
+
+
+def read_id_list(path: Path) -> list[str] | None:
+    """One id a line, perhaps under a heading. None if the file is something else."""
+    lines = pd.Series(read_text(path, max_mb=MAX_ID_LIST_MB).splitlines(), dtype="str", name="the id")
+    lines.index += 1
+    lines = lines.str.strip(" \t\xa0\ufeff\x1a\"',;").str.replace(r"(?i)\.jpg$", "", regex=True)
+    lines = lines[(lines != "") & ~lines.str.startswith("#") & ~lines.str.lower().isin(_ID_HEADINGS)]
+    if len(lines) > 1 and not re.search(r"\d", lines.iloc[0]) and lines.iloc[1].isdecimal():
+        lines = lines[1:]
+    if not all(_ID.fullmatch(line) and line.count(",") < 2 for line in lines):
+        return None
+    return _ids(lines, path).drop_duplicates().tolist()
+
+
+def _respelt(table: pd.DataFrame) -> pd.DataFrame:
+    return table.rename(columns={old: new for old, new in _SPELLINGS.items() if new not in table})
+
+
+def _ids(cells: pd.Series, path: Path) -> pd.Series:
+    _refuse(cells, cells == "", path, "is missing")
+    plain = cells.str.isdecimal()
+    ids = cells.where(plain, cells[~plain].map(exact_id))
+    _refuse(cells, ids.isna(), path, f"was rounded by a spreadsheet. {ROUNDED_ADVICE.rstrip('.')}")
+    long = cells[plain & (cells.str.len() > SPREADSHEET_DIGITS)]
+    if len(long) >= _ROUNDED_IF_ALL_OF and long.str.endswith("0").all():
+        raise UserError(f"{path}: every long id ends in 0, so a spreadsheet rounded them. {ROUNDED_ADVICE}")
+    return ids
+
+
+def _text(cells: pd.Series) -> pd.Series:
+    return cells.astype("str").replace("", None)
+
+
+def _map_values(cells: pd.Series, function: Callable[[str], object]) -> pd.Series:
+    values = cells.drop_duplicates()
+    return cells.map(dict(zip(values, values.map(function), strict=True)))
+
+
+def _whole(cells: pd.Series, path: Path) -> pd.Series:
+    values = numbers(cells, path)
+    _refuse(cells, values.abs() >= 2**53, path, "is too large")
+    return values.round().astype("Int64")
+
+
+def _degrees(cells: pd.Series, path: Path, limit: int) -> pd.Series:
+    values = numbers(cells, path)
+    _refuse(cells, values.abs() > limit, path, f"should be in degrees, within ±{limit}")
+    # `numbers` may miss the last bit, and a release must write back the digits that were read.
+    return cells.where(values.notna()).str.replace(",", ".").str.replace("−", "-").astype(float)
+
+
+def _booleans(cells: pd.Series, path: Path) -> pd.Series:
+    values = cells.str.lower().map(_BOOLEANS).astype("boolean")
+    _refuse(cells, values.isna() & (cells != ""), path, "should be True or False")
+    return values
+
+
+def _tiles(cells: pd.Series, path: Path) -> pd.Series:
+    def is_wrong(tile: str) -> bool:
+        found = re.fullmatch(rf"(\d{{1,5}})_(\d{{1,5}})_{geo.ZOOM}", tile)
+        return bool(tile) and not (found and max(map(int, found.groups())) < geo.TILES_ACROSS)
+
+    _refuse(cells, _map_values(cells, is_wrong).astype(bool), path, f"is no tile of zoom {geo.ZOOM}, as x_y_z")
+    return _text(cells)
+
+
+def _refuse(cells: pd.Series, wrong: pd.Series, path: Path, fault: str) -> None:
+    if wrong.any():
+        raise UserError(f"{path}, row {cells[wrong].index[0]}: {cells.name} {cells[wrong].iloc[0]!r} {fault}.")

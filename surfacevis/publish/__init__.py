@@ -1,0 +1,1 @@
+"""What leaves a workspace: the release, the report and the road map."""

@@ -1,0 +1,116 @@
+"""What `labelstudio` and `labels` do: exchange tasks and answers, end a round, and look into the history."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from surfacevis.annotation import agreement
+from surfacevis.annotation.history import History
+from surfacevis.annotation.ledger import Ledger, all_ledgers
+from surfacevis.annotation.originals import read_id_list
+from surfacevis.annotation.rounds import Rounds
+from surfacevis.annotation.second_looks import close_chunk
+from surfacevis.annotation.sync import Exchange
+from surfacevis.errors import UserError, nearest
+from surfacevis.runner.workspace import Workspace
+from surfacevis.steps.pipeline import open_version, run_step
+
+
+def refresh_labels(workspace: Workspace, version: str) -> list[str]:
+    """Run step 7 if it is stale, and return what it reports. The caller must not hold the version's lock."""
+    lines: list[str] = []
+    result = run_step(workspace, 7, version, report=lines.append)
+    return [*lines, str(result)] if result.waiting else lines
+
+
+def push(workspace: Workspace, version: str, chunk: str | None = None) -> list[str]:
+    """Send open tasks to Label Studio. Pushing again sends only what the server lacks."""
+    ledger, chunk = _handed_out(workspace, version, chunk)
+    with workspace.lock(ledger.version):
+        return Exchange(workspace, ledger.version, chunk).push() or ["Label Studio has every open task."]
+
+
+def pull(workspace: Workspace, version: str, chunk: str | None = None) -> list[str]:
+    """Fetch new answers into annotations/, and bring the labels up to date."""
+    ledger, chunk = _handed_out(workspace, version, chunk)
+    with workspace.lock(ledger.version):
+        count = Exchange(workspace, ledger.version, chunk).pull()
+    return [f"Pulled {count:,} new answers.", *refresh_labels(workspace, ledger.version)]
+
+
+def close(workspace: Workspace, version: str, chunk: str | None = None, give_to: Collection[str] = ()) -> list[str]:
+    """Stop waiting for open tasks. With `give_to`, such as ["annotator2"], unanswered photos go to those people."""
+    ledger, chunk = _handed_out(workspace, version, chunk)
+    names = [f"annotator{name}" if name.isdecimal() else name.lower() for name in give_to]
+    lines = []
+    with workspace.lock(ledger.version):
+        if workspace.settings.label_studio:
+            Exchange(workspace, ledger.version, chunk).pull()  # or finished work would count as left over
+        History(ledger).read_folder()
+        for name in [chunk] if chunk else ledger.chunks("handout"):
+            tasks, given = close_chunk(workspace, workspace.versions[ledger.version], name, names)
+            leftovers = f"; {given:,} photos went to {', '.join(names)}" if given else ""
+            lines += [f"Closed {tasks:,} open tasks of {ledger.version}/{name}{leftovers}."] if tasks else []
+    return [*(lines or ["No task was open."]), *refresh_labels(workspace, ledger.version)]
+
+
+def _handed_out(workspace: Workspace, version: str, chunk: str | None) -> tuple[Ledger, str | None]:
+    _, target, chunk = open_version(workspace, version, chunk)
+    ledger = Ledger(workspace, target.name)
+    chunks = ledger.chunks("handout")
+    if not chunks:
+        raise UserError(f"{target.name} has no batches yet. Make them with: surfacevis run --version {target.name}")
+    if chunk and chunk not in chunks:
+        raise UserError(f"{target.name} has handed out no chunk '{chunk}'. {nearest(chunk, chunks)}")
+    return ledger, chunk
+
+
+def photo_history(workspace: Workspace, image_id: str, version: str | None = None) -> list[dict[str, Any]]:
+    """Who said what about a photo, and when, in every version or in one. Answers that were replaced are included."""
+    ledgers = [Ledger(workspace, workspace.versions[version].name)] if version else all_ledgers(workspace)
+    image_id = image_id.removesuffix(".jpg")
+    events = []
+    for ledger in ledgers:
+        history = History(ledger)
+        if records := [record for record in history.records if record.answer.image_id == image_id]:
+            rounds = Rounds(history, {image_id})
+            events += [{"version": ledger.version} | rounds.describe(record) for record in records]
+    if not events:
+        raise UserError(f"No answer about the photo {image_id} has been read. Step 7 reads new exports.")
+    return sorted(events, key=lambda event: event["at"])
+
+
+def agreement_of(workspace: Workspace, version: str) -> dict[str, Any]:
+    """Alpha, and each annotator's agreement and pace, over a version's own rounds."""
+    ledger = Ledger(workspace, workspace.versions[version].name)
+    history = History(ledger)
+    with workspace.lock(ledger.version):
+        history.read_folder()
+    return agreement.measure(Rounds(history), workspace.settings.classes)
+
+
+def restore(workspace: Workspace, path: Path, version: str, chunk: str | None = None) -> list[str]:
+    """Put back the discards that a file lists, one id a line. The next run hands them out."""
+    _, target, chunk = open_version(workspace, version, chunk)
+    listed = read_id_list(path)
+    if not listed:
+        raise UserError(f"{path} is not a list of photo ids, one a line.")
+    ledger = Ledger(workspace, target.name)
+    lines, unknown = [], set(listed)
+    with workspace.lock(target.name):
+        for name in [chunk] if chunk else ledger.chunks("discard"):
+            discarded, restored = (
+                set(ledger.rows(kind, chunk=name, columns=["image_id"])["image_id"]) for kind in ("discard", "restore")
+            )
+            unknown -= discarded
+            if (new := discarded.intersection(listed) - restored) and ledger.stamp("import", chunk=name):
+                raise UserError(f"{target.name}/{name} was imported and is frozen. Import the photos' labels instead.")
+            if new:
+                ledger.add("restore", name, pd.DataFrame({"image_id": sorted(new)}))
+                lines.append(f"Put back {len(new):,} discards of {target.name}/{name}. The next run hands them out.")
+    strangers = f"{len(unknown):,} ids are not among the discards of {target.name}: {', '.join(sorted(unknown)[:5])}"
+    if unknown == set(listed):
+        raise UserError(f"{strangers}. Check --version and --chunk.")
+    return (lines or ["They were put back before."]) + ([strangers] if unknown else [])
