@@ -1,0 +1,91 @@
+"""surfacevis potholes"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from surfacevis.cli import companions as shared
+from surfacevis.cli.options import FOLDER
+
+
+@click.group(cls=shared.Group)
+def potholes() -> None:
+    """Find potholes in street photos and video.
+
+    \b
+    Example:
+      surfacevis potholes predict potholes.safetensors photos -o found
+    """
+
+
+@potholes.command()
+@shared.pair_options
+@shared.val_images_option
+@shared.training_options
+@shared.backbone_option
+def train(output: Path, **options: Any) -> None:
+    """Train on photos and their pothole masks. A run that is stopped goes on where it was.
+
+    \b
+    Example:
+      surfacevis potholes train --images photos --masks masks -o potholes.safetensors
+    """
+    from surfacevis.vision.potholes import model
+
+    shared.print_trained(model.train(output=output, **options).history, output)
+
+
+@potholes.command()
+@shared.model_argument
+@click.argument("source", metavar="INPUT")
+@shared.folder_output
+@click.option("--min-score", type=click.FloatRange(0, 1), help="The least score of a pothole. Default: 0.5.")
+@click.option("--frames", type=click.IntRange(1), metavar="N", help="Stop after N frames. Default: 1800 of a camera.")
+@shared.device_option
+def predict(**options: Any) -> None:
+    """Write masks, potholes.csv, boxes.csv, and pictures or video with the boxes drawn.
+
+    INPUT is a photo, a folder of photos, a video file, or a camera such as camera:0.
+
+    \b
+    Example:
+      surfacevis potholes predict potholes.safetensors drive.mp4 -o found
+    """
+    from surfacevis.vision.potholes.predict import predict
+
+    click.echo(predict(**options).summary("pictures"))
+
+
+@potholes.command()
+@shared.pair_options
+@click.option("--train-images", type=FOLDER, metavar="DIR", help="Fit the baselines on these. Default: cross-validate.")
+@shared.evaluation_options
+def evaluate(**options: Any) -> None:
+    """Print the measures beside the baselines, and draw true against predicted boxes.
+
+    \b
+    Example:
+      surfacevis potholes evaluate potholes.safetensors --images test --masks masks
+    """
+    from surfacevis.vision.potholes.evaluate import evaluate
+
+    shared.run_evaluation(evaluate, **options)
+
+
+@potholes.command()
+@shared.model_argument
+@click.option("-o", "--output", required=True, type=shared.NEW_FILE, metavar="FILE", help="The ONNX file to write.")
+@click.option("--size", type=(click.IntRange(32, 2048),) * 2, metavar="W H", help="Of a frame. Default: 512 320.")
+def export(output: Path, **options: Any) -> None:
+    """Write the model as ONNX, once it is checked against torch.
+
+    \b
+    Example:
+      surfacevis potholes export potholes.safetensors -o potholes.onnx
+    """
+    from surfacevis.vision.potholes.export import export_onnx
+
+    click.echo(
+        f"Wrote {output}. Its logits differ from torch's by {export_onnx(output=output, **options):.1g} at most."
+    )

@@ -1,0 +1,122 @@
+"""The pothole model is a segmenter. Boxes, scores and the answer for the photo all come from its map."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from scipy.special import expit
+
+from surfacevis.progress import log
+from surfacevis.vision import augment
+from surfacevis.vision.potholes import boxes
+from surfacevis.vision.segmentation.model import Kind, Segmenter, Settings, fit, read_split
+from surfacevis.vision.segmentation.pairs import Pair
+
+LONG_SIDE = 512
+OUTLINE_LOGIT = -1.0
+_MIN_FRAMES_TO_CALIBRATE = 10  # of each kind
+
+
+@dataclass(frozen=True)
+class Detection:
+    score: float  # the chance that the photo shows a pothole
+    mask: np.ndarray
+    boxes: np.ndarray  # surest first
+    box_scores: np.ndarray
+
+
+def shrink(picture: np.ndarray) -> np.ndarray:
+    """A photo at the size that the network sees."""
+    factor = LONG_SIDE / max(picture.shape[:2])
+    if factor >= 1:
+        return picture
+    size = [max(1, round(side * factor)) for side in picture.shape[1::-1]]
+    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
+
+
+def detect(model: Segmenter, picture: np.ndarray, min_score: float = 0.5) -> Detection:
+    """The potholes in an RGB photo of any size, in its own pixels."""
+    return from_logits(model.logits(shrink(picture)), picture.shape[:2], min_score, **model.fitted)
+
+
+def from_logits(
+    logits: np.ndarray, shape: tuple[int, ...], min_score: float = 0.5, slope: float = 1.0, offset: float = 0.0
+) -> Detection:
+    """A region's score is its peak, calibrated, and the photo's is the highest of all. Weaker regions are dropped."""
+    scores = expit(slope * logits.astype(float) + offset)
+    labels, found = boxes.regions((logits > OUTLINE_LOGIT) | (scores >= 0.5))
+    peaks = np.zeros(len(found) + 1)
+    np.maximum.at(peaks, labels[labels > 0], scores[labels > 0])
+    kept = np.array([index for index in np.argsort(-peaks[1:]) if peaks[index + 1] >= min_score], int)
+    mask = cv2.resize(np.isin(labels, kept + 1).astype(np.uint8) * 255, shape[::-1]) > 127
+    scale = np.tile(np.divide(shape, logits.shape)[::-1], 2)
+    return Detection(float(scores.max()), mask, np.rint(found[kept] * scale).astype(int), peaks[kept + 1])
+
+
+def _sample(pair: Pair, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    centre = augment.random_centre(pair.mask.shape, size, rng)
+    if rng.random() < 0.7 and len(found := boxes.regions(pair.mask)[1]):  # potholes are under 1% of pixels
+        box = rng.choice(found)
+        centre = rng.uniform(box[:2], box[2:]) + rng.uniform(-0.35, 0.35, 2) * size
+    picture, mask = augment.warp(pair.picture, pair.mask, centre, size, rng, degrees=10, zoom=1.4, shear=0.1)
+    picture = augment.relight(picture, rng, 0.35)
+    return augment.shade(picture, rng) if rng.random() < 0.2 else picture, mask
+
+
+def _measure(pairs: Sequence[Pair], logits: Sequence[np.ndarray]) -> dict[str, float]:
+    from sklearn.metrics import roc_auc_score
+
+    truth = [boxes.regions(pair.mask)[1] for pair in pairs]
+    present = [len(true) > 0 for true in truth]
+    measures = {}
+    if any(present):
+        measures["union_iou"] = boxes.mean_union_iou(truth, [from_logits(each, each.shape).boxes for each in logits])
+    if any(present) and not all(present):
+        measures["roc_auc"] = roc_auc_score(present, [each.max() for each in logits])
+    return measures | {"score": float(np.mean(list(measures.values())))} if measures else {}
+
+
+POTHOLES = Kind(
+    "potholes",
+    Settings("timm/resnet18.a1_in1k", epochs=8, learning_rate=2e-3, crop=160, coverage=0.5, batch=16, patience=5),
+    _sample,
+    _measure,
+    prepare=shrink,
+    weight=lambda pair: 3.0 if pair.mask.any() else 1.0,
+)
+
+
+def train(
+    images: Path,
+    masks: Path,
+    output: Path,
+    *,
+    val_images: Path | None = None,
+    mask_threshold: int | None = None,
+    **options: Any,
+) -> Segmenter:
+    """Train, calibrate the scores on the validation photos, and save. The options are those of `fit`."""
+    pairs, held = read_split(POTHOLES, images, masks, val_images, mask_threshold)
+    model, validation = fit(POTHOLES, pairs, held, output=output, **options)
+    model.fitted = calibrate(model, validation)
+    model.save(output)
+    return model
+
+
+def calibrate(model: Segmenter, validation: Sequence[Pair]) -> dict[str, float]:
+    """Platt scaling from a photo's peak logit to the chance that it shows a pothole."""
+    from sklearn.linear_model import LogisticRegression
+
+    present = np.array([pair.mask.any() for pair in validation], bool)
+    if min(present.sum(), (~present).sum()) >= _MIN_FRAMES_TO_CALIBRATE:
+        line = LogisticRegression().fit([[model.logits(pair.picture).max()] for pair in validation], present)
+        if line.coef_[0, 0] > 0:
+            return {"slope": float(line.coef_[0, 0]), "offset": float(line.intercept_[0])}
+    log.warning(
+        "The scores are not calibrated: that takes %d validation photos with a pothole and %d without, told apart.",
+        *[_MIN_FRAMES_TO_CALIBRATE] * 2,
+    )
+    return {}

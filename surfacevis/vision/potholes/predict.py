@@ -1,0 +1,159 @@
+"""Potholes in a photo, a folder, a video file or a camera's stream."""
+
+import itertools
+import re
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pandas as pd
+
+from surfacevis.errors import SurfacevisError, UserError
+from surfacevis.files import atomic, write_bytes
+from surfacevis.progress import log, track
+from surfacevis.tabular import write_table
+from surfacevis.vision import pictures, plots
+from surfacevis.vision.batch import Outcome, guard_inputs
+from surfacevis.vision.potholes.model import Detection, detect
+from surfacevis.vision.segmentation.model import Segmenter
+from surfacevis.vision.segmentation.pairs import by_stem
+
+VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv", ".m4v", ".webm", ".mpg", ".mpeg", ".mts")
+CAMERA_FRAMES = 1800
+
+
+def predict(
+    model: Path,
+    source: Path | str,
+    output: Path,
+    *,
+    min_score: float = 0.5,
+    frames: int | None = None,
+    device: str = "auto",
+) -> Outcome:
+    """Write potholes.csv, boxes.csv, a mask STEM.png for each photo, and under drawn/ those that show a pothole.
+
+    The source may also be a video file or 'camera:N'. Then the masks are those of the frames that show a pothole,
+    and drawn/ holds the video with boxes. `frames` limits its length.
+    """
+    segmenter, results = Segmenter.load(model, "potholes", device), _Results(output)
+    if camera := re.fullmatch(r"camera(?::(\d{1,3}))?|/dev/video(\d{1,3})", str(source)):
+        capture = cv2.VideoCapture(int(camera[1] or camera[2] or 0))
+        _video(
+            segmenter,
+            capture,
+            source,
+            time.strftime("camera-%Y%m%d-%H%M%S"),
+            results,
+            min_score,
+            frames or CAMERA_FRAMES,
+        )
+    elif not (source := Path(source)).exists():
+        raise UserError(f"{source} does not exist. Give a photo, a folder, a video file, or camera:0.")
+    elif source.is_file() and source.suffix.lower() in VIDEO_SUFFIXES:
+        guard_inputs(source, output / "drawn")
+        _video(segmenter, cv2.VideoCapture(str(source.resolve())), source, source.stem, results, min_score, frames)
+    else:
+        guard_inputs(source, output, output / "drawn")
+        _photos(segmenter, source, results, min_score)
+    return results.finish()
+
+
+def draw_boxes(
+    picture: np.ndarray, boxes: np.ndarray, colour: tuple[int, int, int], scores: np.ndarray | None = None
+) -> np.ndarray:
+    picture, thickness = picture.copy(), max(2, picture.shape[1] // 500)
+    for index, (left, top, right, bottom) in enumerate(boxes.tolist()):
+        cv2.rectangle(picture, (left, top), (right, bottom), colour, thickness)
+        if scores is not None:
+            place = (left, max(top - 2 * thickness, 7 * thickness))
+            cv2.putText(picture, f"{scores[index]:.2f}", place, cv2.FONT_HERSHEY_SIMPLEX, thickness / 4, colour)
+    return picture
+
+
+class _Results:
+    def __init__(self, output: Path) -> None:
+        self.outcome, self.output = Outcome(output), output
+        self.photos: list[dict[str, object]] = []
+        self.boxes: list[tuple[object, ...]] = []
+
+    def add(self, name: str, found: Detection, **more: float) -> None:
+        row = {"pothole": len(found.boxes) > 0, "pothole_score": round(found.score, 6), "potholes": len(found.boxes)}
+        self.photos.append({"image_id": name, **row, **more})
+        self.boxes += [(name, *box, round(score, 6)) for box, score in zip(found.boxes, found.box_scores, strict=True)]
+        self.outcome.done += 1
+
+    def write_mask(self, name: str, found: Detection) -> None:
+        write_bytes(self.output / f"{name}.png", cv2.imencode(".png", found.mask.view(np.uint8) * 255)[1].tobytes())
+
+    def finish(self) -> Outcome:
+        self.outcome.require_any()
+        boxes = pd.DataFrame(self.boxes, columns=["image_id", "x0", "y0", "x1", "y1", "score"])
+        write_table(boxes, self.output / "boxes.csv")
+        write_table(pd.DataFrame(self.photos), self.output / "potholes.csv")
+        return self.outcome
+
+
+def _photos(model: Segmenter, source: Path, results: _Results, min_score: float) -> None:
+    paths = by_stem(pictures.list_pictures(source), results.outcome.skipped)
+    photos = pictures.read_each(paths, pictures.read_rgb, results.outcome.skipped)
+    for path, photo in track(photos, "Predicting", len(paths)):
+        found, drawn = detect(model, photo, min_score), results.output / "drawn" / f"{path.stem}.jpg"
+        results.add(path.stem, found)
+        results.write_mask(path.stem, found)
+        if len(found.boxes):
+            pictures.write_picture(drawn, draw_boxes(photo, found.boxes, plots.RED, found.box_scores))
+        else:
+            drawn.unlink(missing_ok=True)  # from an earlier model
+
+
+def _video(
+    model: Segmenter,
+    capture: cv2.VideoCapture,
+    source: Path | str,
+    name: str,
+    results: _Results,
+    min_score: float,
+    limit: int | None,
+) -> None:
+    stream = _frames(capture, limit)
+    first = next(stream, None)
+    if first is None:
+        raise UserError(f"Cannot get a frame from {source}. Check that it is a whole video, or a camera that is free.")
+    rate, total = capture.get(cv2.CAP_PROP_FPS), int(capture.get(cv2.CAP_PROP_FRAME_COUNT))
+    rate, total = rate if 0 < rate <= 1000 else 30.0, min(total, limit or total)
+    with ExitStack() as stack:
+        partial = stack.enter_context(atomic(results.output / "drawn" / f"{name}.mp4"))
+        video = cv2.VideoWriter(str(partial.resolve()), cv2.VideoWriter.fourcc(*"mp4v"), rate, first.shape[1::-1])
+        stack.callback(video.release)
+        if not video.isOpened():
+            raise SurfacevisError(f"Cannot write a video of {first.shape[1]} × {first.shape[0]} to {partial.parent}.")
+        writer = stack.enter_context(ThreadPoolExecutor(1))
+
+        def write(frame_name: str, frame: np.ndarray, found: Detection) -> None:
+            if len(found.boxes):
+                results.write_mask(frame_name, found)
+                frame = draw_boxes(frame, found.boxes, plots.RED[::-1], found.box_scores)
+            video.write(frame)
+
+        writing: Future[None] = writer.submit(lambda: None)
+        for number, frame in enumerate(track(itertools.chain([first], stream), "Frames", max(total, 0) or limit)):
+            found = detect(model, cv2.cvtColor(frame, cv2.COLOR_BGR2RGB), min_score)
+            results.add(f"{name}_{number:06d}", found, seconds=round(number / rate, 3))
+            writing.result()  # one frame is encoded while the next is in the network
+            writing = writer.submit(write, f"{name}_{number:06d}", frame, found)
+        writing.result()
+    if results.outcome.done < 0.98 * total:
+        log.warning("%s ended after %d of its %d frames. Is it damaged?", source, results.outcome.done, total)
+
+
+def _frames(capture: cv2.VideoCapture, limit: int | None) -> Iterator[np.ndarray]:
+    for _ in itertools.islice(itertools.count(), limit):
+        has_frame, frame = capture.read()
+        if not has_frame:
+            return
+        yield frame

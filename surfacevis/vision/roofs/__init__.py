@@ -1,0 +1,1 @@
+"""Roofs in aerial pictures: a mask, and outlines as polygons."""

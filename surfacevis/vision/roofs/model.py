@@ -1,0 +1,69 @@
+"""The roof model: its recipe and its augmentation."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from surfacevis.progress import log
+from surfacevis.vision import augment
+from surfacevis.vision.roofs import check
+from surfacevis.vision.scores import iou
+from surfacevis.vision.segmentation.model import Kind, Segmenter, Settings, fit, read_split
+from surfacevis.vision.segmentation.pairs import Pair
+
+_MIN_TILES_TO_HOLD_OUT = 60
+
+
+def _sample(pair: Pair, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    centre = augment.random_centre(pair.mask.shape, size, rng)
+    picture, mask = augment.warp(pair.picture, pair.mask, centre, size, rng, degrees=180, zoom=1.25, shear=0.08)
+    picture = augment.relight(picture, rng, 0.35)
+    return augment.shade(picture, rng) if rng.random() < 0.3 else picture, mask
+
+
+def _measure(pairs: Sequence[Pair], logits: Sequence[np.ndarray]) -> dict[str, float]:
+    return {"score": float(np.mean([iou(pair.mask, each > 0) for pair, each in zip(pairs, logits, strict=True)]))}
+
+
+ROOFS = Kind(
+    "roofs",
+    Settings(
+        "timm/convnext_tiny.in12k_ft_in1k",
+        epochs=15,
+        learning_rate=2e-3,
+        backbone_rate=0.1,
+        crop=128,
+        coverage=4,
+        patience=8,
+        val_share=0.1,
+    ),
+    _sample,
+    _measure,
+)
+
+
+def train(
+    images: Path,
+    masks: Path,
+    output: Path,
+    *,
+    val_images: Path | None = None,
+    mask_threshold: int | None = None,
+    keep_suspects: bool = False,
+    **options: Any,
+) -> Segmenter:
+    """Check the data, train without the suspect labels, and save. The options are those of `fit`."""
+    pairs, held = read_split(ROOFS, images, masks, val_images, mask_threshold)
+    table = check.check_pairs(pairs)
+    log.info("%s", check.describe(table))
+    if not keep_suspects and table["problem"].any():
+        log.warning("The suspect labels are left out. --keep-suspects trains on them too.")
+        pairs = [pair for pair, problem in zip(pairs, table["problem"], strict=True) if not problem]
+    if len(pairs) < _MIN_TILES_TO_HOLD_OUT and held is None and not {"val_share", "patience"} & set(options):
+        log.info("A score on so few tiles would stop training by chance, so none is held out. --val-share does.")
+        options["val_share"] = 0
+    model, _ = fit(ROOFS, pairs, held, output=output, **options)
+    model.save(output)
+    return model

@@ -1,0 +1,110 @@
+"""Pictures with their masks, matched by file name."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+import cv2
+import numpy as np
+
+from surfacevis.errors import UserError
+from surfacevis.progress import log, track
+from surfacevis.vision import pictures
+
+T = TypeVar("T")
+
+MAX_GIGABYTES = 16
+_BLOCKS = 40
+
+
+@dataclass(frozen=True)
+class Pair:
+    name: str
+    picture: np.ndarray  # uint8, height × width × channels
+    mask: np.ndarray  # bool, height × width
+
+
+def by_stem(paths: Sequence[Path], skipped: list[str]) -> list[Path]:
+    """One file for each stem, because masks and results are named after it."""
+    first: dict[str, Path] = {}
+    for path in paths:
+        if first.setdefault(path.stem.lower(), path) != path:
+            pictures.skip(f"{path} has the same name as {first[path.stem.lower()]}. Rename one.", skipped)
+    return list(first.values())
+
+
+def read_pairs(
+    images: Path,
+    masks: Path,
+    *,
+    prepare: Callable[[np.ndarray], np.ndarray] = lambda picture: picture,
+    mask_threshold: int | None = None,
+    skipped: list[str] | None = None,
+) -> list[Pair]:
+    """Every picture that has a mask of its size, by name. The others are logged and added to `skipped`.
+
+    `prepare` makes the network's input from RGB; if it scales the picture, the mask is scaled too. A mask pixel is set
+    from `mask_threshold` up. The default is the highest bit in use: 128 for masks of 0–255, 1 for masks of 0 and 1.
+    """
+    skipped = [] if skipped is None else skipped
+    mask_paths = {path.stem.lower(): path for path in by_stem(pictures.list_pictures(masks), skipped)}
+
+    def read(path: Path) -> Pair:
+        if path.stem.lower() not in mask_paths:
+            raise UserError(f"{path} has no mask. Expected {masks / path.stem}.png.")
+        picture, levels = pictures.read_rgb(path), read_levels(mask_paths[path.stem.lower()])
+        if levels.shape != picture.shape[:2]:
+            raise UserError(
+                f"The mask {mask_paths[path.stem.lower()]} is {_size(levels)} pixels, but its picture is "
+                f"{_size(picture)}. Save both at the same size."
+            )
+        picture = prepare(picture)
+        return Pair(path.stem, picture, cv2.resize(levels, picture.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT))
+
+    paths, pairs, size = by_stem(pictures.list_pictures(images), skipped), [], 0
+    for _, pair in track(pictures.read_each(paths, read, skipped), "Reading", len(paths)):
+        pairs.append(pair)
+        size += pair.picture.nbytes + pair.mask.nbytes
+        if size > MAX_GIGABYTES * 1e9:
+            raise UserError(f"The pictures in {images} take more than {MAX_GIGABYTES} GB of memory. Use fewer.")
+    if not pairs:
+        raise UserError(f"No picture in {images} has a usable mask in {masks}. The first problem: {skipped[0]}")
+    threshold = mask_threshold or _highest_bit(max(int(pair.mask.max()) for pair in pairs), masks)
+    for index, pair in enumerate(pairs):
+        pairs[index] = replace(pair, mask=pair.mask >= threshold)
+    return pairs
+
+
+def read_levels(path: Path) -> np.ndarray:
+    """A mask's value at each pixel: the brightest channel if it has colour, and 0 where it is transparent."""
+    mask = pictures.open_picture(path)
+    if mask.mode in ("L", "I", "I;16", "F"):
+        return np.asarray(mask).clip(0, 255).astype(np.uint8)
+    rgba = np.asarray(mask.convert("RGBA"))
+    return np.minimum(rgba[..., :3].max(axis=2), rgba[..., 3])
+
+
+def _highest_bit(highest: int, masks: Path) -> int:
+    threshold = 1 << max(highest.bit_length() - 1, 0)
+    if threshold not in (1, 128):
+        log.warning(
+            "The masks in %s hold values up to %d, so %d and above count as set. --mask-threshold changes that.",
+            *(masks, highest, threshold),
+        )
+    return threshold
+
+
+def _size(pixels: np.ndarray) -> str:
+    return f"{pixels.shape[1]} × {pixels.shape[0]}"
+
+
+def hold_out(items: Sequence[T], share: float) -> tuple[list[T], list[T]]:
+    """Split into training and validation in runs of neighbours, because neighbouring frames show the same thing."""
+    blocks = min(_BLOCKS, len(items))
+    count = min(round(blocks * share), blocks - 1)
+    held = {int((index + 0.5) * blocks / count) for index in range(count)}
+    parts: tuple[list[T], list[T]] = [], []
+    for index, item in enumerate(items):
+        parts[index * blocks // len(items) in held].append(item)
+    return parts

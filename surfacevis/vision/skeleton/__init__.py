@@ -1,0 +1,1 @@
+"""Road centre lines from thick, noisy rasters: one-pixel lines, and their graph."""

@@ -1,0 +1,57 @@
+"""Measures for centre lines."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import maximum_bipartite_matching
+from scipy.spatial import KDTree
+
+from surfacevis.vision import scores
+from surfacevis.vision.skeleton.lines import blocks, valences
+
+MATCH_PIXELS = 3
+NODE_KINDS = {"valence_1": (1,), "valence_2": (2,), "valence_3": (3,), "valence_4": (4,), "junction": (3, 4)}
+
+
+def distances(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """From each pixel of `source` to the nearest of `target`; the tile's diagonal if there is none."""
+    return np.minimum(KDTree(np.argwhere(target)).query(np.argwhere(source))[0], np.hypot(*source.shape))
+
+
+def distance_mse(source: np.ndarray, target: np.ndarray) -> float:
+    """Squared distances, summed and divided by all pixels of the tile. An empty source scores 0: take it both ways."""
+    return float((distances(source, target) ** 2).sum() / source.size)
+
+
+def matched(first: np.ndarray, second: np.ndarray, radius: float = MATCH_PIXELS) -> int:
+    """The most one-to-one pairs that the two masks' pixels can form within the radius."""
+    trees = KDTree(np.argwhere(first)), KDTree(np.argwhere(second))
+    near = trees[0].sparse_distance_matrix(trees[1], radius, output_type="ndarray")
+    links = csr_array((np.ones(len(near)), (near["i"], near["j"])), shape=(trees[0].n, trees[1].n))
+    return int((maximum_bipartite_matching(links) >= 0).sum())
+
+
+def measure(truth: Sequence[np.ndarray], predicted: Sequence[np.ndarray]) -> dict[str, float]:
+    """Overlap and distance are means over tiles. Precision and recall pool the pixels of all tiles."""
+    tiles = list(zip(truth, predicted, strict=True))
+    measures = {
+        "dice": np.mean([scores.dice(true, found) for true, found in tiles]),
+        "iou": np.mean([scores.iou(true, found) for true, found in tiles]),
+        "mse_to_truth": np.mean([distance_mse(found, true) for true, found in tiles]),
+        "mse_from_truth": np.mean([distance_mse(true, found) for true, found in tiles]),
+        "precision_within_2px": _share(np.hstack([distances(found, true) <= 2 for true, found in tiles])),
+        "recall_within_2px": _share(np.hstack([distances(true, found) <= 2 for true, found in tiles])),
+    }
+    counted = [(valences(true), valences(found)) for true, found in tiles]
+    for kind, wanted in NODE_KINDS.items():
+        nodes = [(np.isin(true, wanted), np.isin(found, wanted)) for true, found in counted]
+        pairs = sum(matched(true, found) for true, found in nodes)
+        measures[f"{kind}_precision"] = scores.ratio(pairs, sum(found.sum() for _, found in nodes))
+        measures[f"{kind}_recall"] = scores.ratio(pairs, sum(true.sum() for true, _ in nodes))
+    measures["blocks_2x2"] = sum(len(blocks(found)) for found in predicted)
+    return {name: float(value) for name, value in measures.items()}
+
+
+def _share(hits: np.ndarray) -> float:
+    return scores.ratio(hits.sum(), len(hits))

@@ -1,0 +1,57 @@
+"""The centre-line model: its recipe and its augmentation."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from surfacevis.vision import augment
+from surfacevis.vision.scores import dice
+from surfacevis.vision.segmentation.model import Kind, Segmenter, Settings, fit, read_split
+from surfacevis.vision.segmentation.pairs import Pair
+from surfacevis.vision.skeleton.distortions import distort
+
+
+def grey(picture: np.ndarray) -> np.ndarray:
+    """The brightest channel, so that roads may be drawn in any colour on black."""
+    return picture.max(axis=2, keepdims=True)
+
+
+def _sample(pair: Pair, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    # Only whole-pixel moves: any other would smear a line that is one pixel wide.
+    left, top = (augment.random_centre(pair.mask.shape, size, rng) - size / 2).astype(int).clip(0)
+    window = np.s_[top : top + size, left : left + size]
+    both = np.dstack([pair.picture[window], pair.mask[window]])
+    both = np.pad(both, [(0, size - both.shape[0]), (0, size - both.shape[1]), (0, 0)])
+    both = augment.quarter_turn(both, int(rng.integers(8)))
+    return distort(both[..., :1], rng) if rng.random() < 0.85 else both[..., :1], both[..., 1].astype(np.float32)
+
+
+def _measure(pairs: Sequence[Pair], logits: Sequence[np.ndarray]) -> dict[str, float]:
+    return {"score": float(np.mean([dice(pair.mask, each > 0) for pair, each in zip(pairs, logits, strict=True)]))}
+
+
+SKELETON = Kind(
+    "skeleton",
+    Settings(None, epochs=20, learning_rate=4e-3, crop=64, coverage=3, batch=32, patience=10, channels=1, deepest=8),
+    _sample,
+    _measure,
+    prepare=grey,
+    weight=lambda pair: 0.01 + float(pair.mask.mean()),
+)
+
+
+def train(
+    images: Path,
+    masks: Path,
+    output: Path,
+    *,
+    val_images: Path | None = None,
+    mask_threshold: int | None = None,
+    **options: Any,
+) -> Segmenter:
+    """Train on clean rasters, which are distorted on the way, and save. The options are those of `fit`."""
+    model, _ = fit(SKELETON, *read_split(SKELETON, images, masks, val_images, mask_threshold), output=output, **options)
+    model.save(output)
+    return model

@@ -1,0 +1,91 @@
+"""Roads and buildings, from an OSM extract or a map file, in longitude and latitude."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import geopandas
+import numpy as np
+import pandas as pd
+import pyogrio.errors
+import shapely
+
+from surfacevis.errors import UserError
+from surfacevis.files import read_text
+from surfacevis.progress import log
+from surfacevis.tabular import column_name
+
+MAX_GEOJSON_MB = 1000
+_MAP_SUFFIXES = (".geojson", ".json", ".gpkg", ".shp", ".fgb")
+_ID_COLUMNS = ("way_id", "osm_way_id", "osm_id", "osmid", "road_id", "id")
+_PAVED = {"1": "paved", "2": "unpaved", "0": "unpaved", "true": "paved", "false": "unpaved", "yes": "paved"}
+_PAVED |= {"no": "unpaved"}
+
+
+def read_roads(path: Path, bounds: Sequence[float] | None = None) -> geopandas.GeoDataFrame:
+    """Lines with `way_id`, `highway`, `surface` and `is_tunnel`. Of an extract, only those that meet `bounds`.
+
+    A map file may lack any of the columns, and may have SpaceNet's `paved` (1 paved, 2 unpaved) for `surface`.
+    """
+    columns = ["way_id", "highway", "surface", "is_tunnel"]
+    if path.suffix.lower() not in _MAP_SUFFIXES:
+        roads = _road_table(path, [*columns, "is_area"], bounds)
+        return roads[~roads.pop("is_area")].fillna({"surface": ""})
+    features = _of_type(_read_map(path), "LineString", path)
+
+    def text(name: str) -> pd.Series:
+        cells = features.get(name, pd.Series("", features.index))
+        return cells.astype("string").fillna("").str.strip().str.lower().str.removesuffix(".0")
+
+    named = next((name for name in _ID_COLUMNS if name in features and features[name].notna().all()), None)
+    surface = text("surface").where(text("surface") != "", text("paved").map(_PAVED).fillna(""))
+    tunnel = ~text("tunnel").isin(["", "no", "f", "false", "0"]) | (text("is_tunnel") == "true")
+    table = dict(
+        zip(columns, [features[named] if named else features.index + 1, text("highway"), surface, tunnel], strict=True)
+    )
+    return geopandas.GeoDataFrame(table, geometry=features.geometry).reset_index(drop=True)
+
+
+def _road_table(extract: Path, columns: list[str], bounds: Sequence[float] | None) -> geopandas.GeoDataFrame:
+    from surfacevis.roads import table
+    from surfacevis.roads.extract import read_ways
+    from surfacevis.roads.prepare import write_snapshot
+
+    with TemporaryDirectory() as snapshot, TemporaryDirectory() as scratch:
+        write_snapshot(read_ways(extract, Path(scratch)), Path(snapshot), Path(scratch), str(extract))
+        return table.read_roads(Path(snapshot), columns, bounds)
+
+
+def read_buildings(path: Path, bounds: Sequence[float]) -> geopandas.GeoSeries:
+    """The `building=*` areas of an extract that meet `bounds`, or every polygon of a map file."""
+    if path.suffix.lower() in _MAP_SUFFIXES:
+        return _of_type(_read_map(path), "Polygon", path).geometry
+    where = "building IS NOT NULL AND building <> 'no'"
+    return _read_map(path, layer="multipolygons", where=where, bbox=tuple(bounds), on_invalid="fix").geometry
+
+
+def _read_map(path: Path, **options: Any) -> geopandas.GeoDataFrame:
+    is_text = path.suffix.lower() in (".geojson", ".json")
+    source = read_text(path, max_mb=MAX_GEOJSON_MB).strip().encode() if is_text else path.resolve()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            features = geopandas.read_file(source, **options)
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, shapely.errors.GEOSException, ValueError):
+        raise UserError(f"Cannot read {path}. Give an OSM extract, or a GeoJSON, GeoPackage or Shapefile.") from None
+    if not isinstance(features, geopandas.GeoDataFrame) or features.crs is None:
+        raise UserError(f"{path} has no shapes with a coordinate system. Save it with one, such as EPSG:4326.")
+    features = features.rename(columns=column_name).to_crs(4326)
+    if not np.all(np.abs(features.bounds.dropna()) <= [180, 90, 180, 90]):
+        raise UserError(f"{path} has coordinates outside its coordinate system. Save it with the right one.")
+    return features.loc[:, ~features.columns.duplicated()]
+
+
+def _of_type(features: geopandas.GeoDataFrame, kind: str, path: Path) -> geopandas.GeoDataFrame:
+    wanted = features.geom_type.isin([kind, f"Multi{kind}"]) & ~features.is_empty
+    if not wanted.any():
+        raise UserError(f"{path} holds no {kind} features. Is it the right file?")
+    if not wanted.all():
+        log.warning("%s: left out %d features that are no %s.", path, (~wanted).sum(), kind)
+    return features[wanted].set_geometry(features[wanted].force_2d())
