@@ -129,11 +129,12 @@ def _names_by_ending(facts: dict[str, Facts]) -> dict[str, list[str]]:
 
 
 def _find(typed: str, table_folder: str, names_by_ending: dict[str, list[str]]) -> list[str]:
-    """Beside the table first. A path from another computer is matched by its longest ending."""
+    """Beside the table first. A path from another computer counts if it ends in a photo's whole path."""
     parts = [part for part in _comparable(typed).split("/") if part not in ("", ".", "..")]
     beside = "" if table_folder == "." else f"/{_comparable(table_folder)}"
     endings = ["/".join(parts[start:]) for start in range(len(parts))]
-    guesses = (guess for ending in endings for guess in (f"{beside}/{ending}", ending))
+    whole_paths = [f"{start}/{ending}" for ending in endings for start in (beside, "")]
+    guesses = [*whole_paths[:2], *endings[:1], *whole_paths[2:]]
     names = next((names_by_ending[guess] for guess in guesses if guess in names_by_ending), [])
     return [name for name in names if name == typed] or names
 

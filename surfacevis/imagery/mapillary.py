@@ -1,6 +1,7 @@
 """Mapillary, API v4: vector tiles list the photos, and the Graph gives links to them."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 from requests import PreparedRequest
 
 from surfacevis import geo
-from surfacevis.errors import SurfacevisError, UserError, redact
+from surfacevis.errors import SurfacevisError, TryLaterError, UserError, redact
 from surfacevis.imagery.gate import Gate
 from surfacevis.imagery.mapillary_token import HOW_TO_GET_ONE, read_token
 from surfacevis.imagery.pictures import width_of
@@ -43,8 +44,9 @@ class Source(WebService):
             if reply.status == 404:
                 return TileContent(not_found=True)
             if reply.is_refusal:
-                self._check_token()  # the tile server refuses a bad token and a spent quota alike
-                raise self.tile_gate.block(f"status {reply.status}, though the token is good")
+                with suppress(FaultError, TryLaterError):
+                    self._check_token()  # the tile server refuses a bad token and a spent quota alike
+                raise self.tile_gate.block(f"status {reply.status}, as when its daily quota is spent")
             return TileContent(decode_tile(reply.content(), tile))
 
         path = f"maps/vtp/{self.settings.tile_set}/2/{zoom}/{x}/{y}"
@@ -65,12 +67,15 @@ class Source(WebService):
         fields = [*map(_field, SIZES), "creator"]
         try:
             photo = self._graph(image_id, BATCH_TRIES, fields=",".join(fields))
-        except FaultError:  # some photos fail on a list of fields, and answer for each alone
-            photo = self._graph(image_id, fields=_field(size)) | self._graph(image_id, fields="creator")
+        except FaultError:
+            photo = self._field_by_field(image_id, size)
         link = _link(photo, size)
         if link is None:
             raise GoneError("no picture in any size")
         return link[1]
+
+    def page_url(self, image_id: str) -> str | None:
+        return _page_url(image_id)
 
     def check(self) -> str:
         budget = self.tile_gate.summary()
@@ -82,10 +87,18 @@ class Source(WebService):
         return read_token(self.workspace.root)
 
     def _check_token(self) -> None:
-        try:
+        with suppress(GoneError):
             self._graph("images", image_ids=ANY_PHOTO, fields="id")
-        except GoneError:
-            return
+
+    def _field_by_field(self, image_id: str, size: str) -> dict[str, Any]:
+        """Some photos fail on a list of fields every time, and answer for one alone."""
+        for offered in _best_first(size):
+            photo = self._graph(image_id, fields=_field(offered))
+            if _field(offered) in photo:
+                with suppress(FaultError):  # the photo's page names its creator too
+                    photo |= self._graph(image_id, fields="creator")
+                break
+        return photo
 
     def _graph(self, path: str, tries: int = TRIES, **params: str) -> dict[str, Any]:
         header = f"OAuth {self._token[0]}"
@@ -141,16 +154,25 @@ def _is_id(image_id: str) -> bool:
     return image_id.isascii() and image_id.isdigit() and len(image_id) <= 20
 
 
+def _page_url(image_id: str) -> str | None:
+    return f"https://www.mapillary.com/app/?focus=photo&pKey={image_id}" if _is_id(image_id) else None
+
+
 def _field(size: str) -> str:
     return f"thumb_{size}_url"
 
 
-def _link(photo: Any, size: str) -> tuple[str, Link] | None:
-    """The id and the link of a look-up. For a missing size the next larger stands in, or else the next smaller."""
+def _best_first(size: str) -> list[str]:
+    """For a missing size the next larger stands in, or else the next smaller."""
     place = SIZES.index(size)
-    for offered in [*SIZES[place:], *reversed(SIZES[:place])]:
+    return [*SIZES[place:], *reversed(SIZES[:place])]
+
+
+def _link(photo: Any, size: str) -> tuple[str, Link] | None:
+    """The id and the link of a look-up."""
+    for offered in _best_first(size):
         if url := url_entry(photo, _field(offered)):
-            page_url = f"https://www.mapillary.com/app/?focus=photo&pKey={photo.get('id')}"
+            page_url = _page_url(str(photo.get("id")))
             width = None if offered == size else width_of(size)
             return str(photo.get("id")), Link(url, text_entry(photo, "creator", "username"), LICENCE, page_url, width)
     return None

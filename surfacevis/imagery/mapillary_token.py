@@ -10,6 +10,7 @@ from surfacevis.files import read_text
 
 VARIABLE = "MAPILLARY_TOKEN"
 FILE = "mapillary_token.txt"
+PLACEHOLDER = "MLY|1234567890|your_secret"
 HOW_TO_GET_ONE = "Copy a client token (MLY|...|...) from https://www.mapillary.com/dashboard/developers."
 
 
@@ -24,7 +25,7 @@ def read_token(root: Path) -> tuple[str, str]:
         remedy = f"Rename {misnamed[0]} to {FILE}." if misnamed else f"Save one as {root / FILE}, or set {VARIABLE}."
         raise UserError(f"There is no Mapillary token. {remedy} {HOW_TO_GET_ONE}")
     lines = [line.strip(" \t\ufeff\u200b\xa0\x1a") for line in unquote(text).splitlines()]
-    text = "\n".join(line for line in lines if line and not line.startswith("#"))
+    text = "\n".join(line for line in lines if line and not line.startswith("#") and line != PLACEHOLDER)
     # Quotes, `NAME=` or `OAuth` may stand around it. A proxy's token has some other shape, and must stand alone.
     tokens = re.findall(r"MLY\|[\w-]+\|[\w-]+", text, re.ASCII) or re.findall(r"\A['\"]?([!#-&(-~]+)['\"]?\Z", text)
     if not tokens:
@@ -32,4 +33,8 @@ def read_token(root: Path) -> tuple[str, str]:
     for token in tokens:
         protect(token)
         protect(token.rpartition("|")[2])
+    if len(set(tokens)) > 1:
+        raise UserError(f"{origin} holds {len(set(tokens))} tokens. Keep one, or put # before the others.")
+    if re.search(r"\|[0-9a-f]{1,31}\n[0-9a-f]+$", text):
+        raise UserError(f"The token in {origin} is broken over two lines. Join them.")
     return tokens[0], origin

@@ -1,6 +1,7 @@
 """Panoramax: no token. Four zoom-15 tiles make one of ours, and each photo has its own licence."""
 
 import re
+import threading
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -33,10 +34,12 @@ class Source(WebService):
         settings = workspace.settings.imagery
         super().__init__(workspace, settings.panoramax_url, min(settings.connections, MAX_CONNECTIONS))
         self.tiles_key = f"panoramax-{short_hash(self.address)}"  # an instance has fewer photos than the catalogue
+        self._one_tile = threading.Lock()  # a stop then wastes the quarters of one tile at most
 
     def read_tile(self, tile: str) -> TileContent:
         quarters = mercantile.children(geo.parse_tile(tile))
-        parts = [self.request_tile("map/{2}/{0}/{1}.mvt".format(*at), partial(self._read, at)) for at in quarters]
+        with self._one_tile:
+            parts = [self.request_tile("map/{2}/{0}/{1}.mvt".format(*at), partial(self._read, at)) for at in quarters]
         return TileContent(pa.concat_tables(part.photos for part in parts).combine_chunks())
 
     def locate(self, ids: Sequence[str], size: str) -> Mapping[str, Link]:
@@ -58,6 +61,10 @@ class Source(WebService):
         if link is None:
             raise GoneError("no picture in any size")
         return link
+
+    def page_url(self, image_id: str) -> str | None:
+        site = re.sub(r"(?<=//)[^/]*@|/api$", "", self.address)  # without a proxy's password: this gets published
+        return f"{site}/#focus=pic&pic={image_id}" if _is_id(image_id) else None
 
     def check(self) -> str:
         self._search([ANY_PHOTO], TRIES)
@@ -108,8 +115,7 @@ class Source(WebService):
         producers = (who for who in entry(item, "providers") or [] if "producer" in (entry(who, "roles") or []))
         creator = text_entry(item, "properties", "geovisio:producer") or text_entry(next(producers, None), "name")
         licence = text_entry(item, "properties", "license") or text_entry(item, "properties", "geovisio:license")
-        site = re.sub(r"(?<=//)[^/]*@|/api$", "", self.address)  # without a proxy's password: this gets published
-        return Link(url, creator, licence, f"{site}/#focus=pic&pic={item['id']}", width_of(size))
+        return Link(url, creator, licence, self.page_url(str(item.get("id"))), width_of(size))
 
 
 def decode_tile(content: bytes, tile: mercantile.Tile) -> pa.Table:

@@ -59,4 +59,4 @@ def file_name(image_id: str) -> str:
     """The id itself, unless it could be a path, or clash with another where letter case is ignored."""
     if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,99}", image_id):
         return f"{image_id}.jpg"
-    return f"{re.sub(r'[^A-Za-z0-9-]', '_', image_id)[:60]}.{short_hash(image_id)}.jpg"
+    return f"{re.sub(r'[^A-Za-z0-9-]', '_', image_id)[:60] or '_'}.{short_hash(image_id)}.jpg"

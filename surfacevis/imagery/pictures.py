@@ -1,6 +1,7 @@
 """Proving that a picture is whole, and scaling it down."""
 
 import io
+import warnings
 
 from PIL import Image, ImageOps
 
@@ -12,6 +13,10 @@ FORMATS = ("JPEG", "PNG", "WEBP", "TIFF")
 ORIENTATION = 0x0112
 TOO_LARGE = f"over the limit of {MAX_MEGAPIXELS} megapixels or {MAX_PICTURE_MB} MB"
 DAMAGE = (OSError, ValueError, SyntaxError, EOFError)
+
+# The pixel limit here replaces Pillow's warning, and odd EXIF is no news that a user could act on.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
 
 
 class DamagedError(FaultError):

@@ -10,7 +10,7 @@ from surfacevis.imagery.gate import Gate
 from surfacevis.imagery.pictures import MAX_PICTURE_MB, TOO_LARGE, DamagedError, verified_jpeg
 from surfacevis.imagery.source import FaultError, GoneError, ImageSource, Link, TileContent
 from surfacevis.imagery.vector_tiles import MAX_TILE_MB
-from surfacevis.imagery.web import Client, Reply, TooLargeError
+from surfacevis.imagery.web import Client, HostDownError, Reply, TooLargeError
 from surfacevis.runner.workspace import Workspace
 
 
@@ -47,6 +47,10 @@ class WebService(ImageSource):
             return self.client.retrying(gate, attempt)
         except (DamagedError, DeadLinkError) as fault:
             raise GoneError(str(fault)) from None
+        except HostDownError as error:
+            if error.gate is not gate:
+                raise
+            raise FaultError(f"cannot reach {gate.host}") from None  # other photos may lie on other hosts
         except TooLargeError:
             raise GoneError(TOO_LARGE) from None
 

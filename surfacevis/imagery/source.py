@@ -80,6 +80,10 @@ class ImageSource(Protocol):
     def check(self) -> str:
         """A line for `doctor`, or the error that a run would meet."""
 
+    def page_url(self, image_id: str) -> str | None:
+        """Where people can see the photo. Makes no request."""
+        return None
+
     def listing(self) -> set[str] | None:
         """All tiles with photos, if that is known for free."""
         return None

@@ -24,7 +24,7 @@ from surfacevis.imagery.workers import concurrently
 from surfacevis.runner.workspace import FORMAT, Workspace, check_format
 
 MAX_CONNECTIONS = 5
-MAX_UNPROVEN_404S = 100
+MAX_UNPROVEN_404S = 300
 
 
 @dataclass(frozen=True)

@@ -31,13 +31,14 @@ _MESSAGES = {
         "values": (4, "BYTES"),
         "extent": (5, "UINT32"),
     },
-    "Features": {"tags": (2, "UINT32"), "geometry": (4, "UINT32")},
+    "Features": {"tags": (2, "BYTES"), "geometry": (4, "BYTES")},
     "Values": {
         f"of_{number}": (number, kind)
         for number, kind in enumerate(["BYTES", "FLOAT", "DOUBLE", "INT64", "UINT64", "SINT64", "BOOL"], _TEXT)
     },
 }
 _END = 2**32 - 1  # no real index or coordinate, so it can mark where a feature ends
+_PACKED_END = b"\xff\xff\xff\xff\x0f"
 _NO_KIND = 0
 
 
@@ -86,14 +87,14 @@ class Points:
         self._kinds[places[pc.binary_length(self._texts).to_numpy() == 0]] = _NO_KIND
 
     def _read_features(self, layer: Any, x: int, y: int, zoom: int) -> None:
-        end = _message("Features")(tags=[_END, _END], geometry=[_END]).SerializeToString()
+        end = _message("Features")(tags=[_PACKED_END * 2], geometry=[_PACKED_END]).SerializeToString()
         features = _message("Features").FromString(end.join([*layer.features[:], b""]))
         self._count = len(layer.features)
         self._key_names = layer.keys[:]
-        self._keys, self._values = np.asarray(features.tags, np.uint32).reshape(-1, 2).T.copy()
+        self._keys, self._values = _unpack(features.tags[:]).reshape(-1, 2).T.copy()
         is_end = self._keys == _END
         self._owners = np.cumsum(is_end, dtype=np.int32)
-        geometry = np.append(np.asarray(features.geometry, np.uint32), np.zeros(2, np.uint32))
+        geometry = np.append(_unpack(features.geometry[:]), np.zeros(2, np.uint32))
         ends = np.flatnonzero(geometry == _END)
         is_known = (self._values < len(layer.values)) & (self._keys < len(layer.keys))
         if not len(ends) == np.count_nonzero(is_end) == self._count or not np.all(is_known | is_end):
@@ -124,6 +125,19 @@ class Points:
             pa.array(integers, mask=~is_negative).cast(pa.string()),
             self._texts.take(pa.array(integers, mask=kinds != _TEXT)),
         )
+
+
+def _unpack(packed: list[bytes]) -> np.ndarray:
+    """Varints: seven bits to a byte, lowest first. Before version 7, protobuf would box each as a Python number."""
+    content = np.frombuffer(b"".join(packed), np.uint8)
+    lasts = np.flatnonzero(content < 0x80)
+    numbers = content[lasts].astype(np.uint32)
+    longer = np.flatnonzero(content[lasts - 1] >= 0x80)
+    for back in range(1, 5):
+        places = lasts[longer] - back
+        numbers[longer] = numbers[longer] << 7 | content[places] & 0x7F
+        longer = longer[content[places - 1] >= 0x80]
+    return numbers
 
 
 def _unzigzag(numbers: np.ndarray) -> np.ndarray:

@@ -39,6 +39,15 @@ class UnreachableError(FaultError):
     """No connection came about, so the fault is not one photo's."""
 
 
+class HostDownError(TryLaterError):
+    def __init__(self, gate: Gate, fault: FaultError) -> None:
+        super().__init__(
+            f"Cannot reach {gate.host} ({fault}). Check the network and the addresses under `imagery`, or try again "
+            "later. Finished work is kept."
+        )
+        self.gate = gate
+
+
 class BusyError(FaultError):
     """The host asks all workers to slow down."""
 
@@ -105,31 +114,30 @@ class Client:
             self._session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=connections))
 
     def retrying(self, gate: Gate, attempt: Callable[[], T], tries: int = TRIES) -> T:
-        """Repeat an attempt while it raises `FaultError`. The last fault is passed on."""
-        for number in range(tries - 1):
+        """Repeat an attempt while it raises `FaultError`, and pass the last one on.
+
+        A host that is busy or out of reach gets all `TRIES`, since asking in another way would not help.
+        """
+        number = 0
+        while True:
             delay = self._settings.retry_wait_s * min(2**number, 20)
+            number += 1
             try:
                 return attempt()
             except BusyError as busy:
+                if number >= TRIES and busy.is_rate_limit:
+                    raise gate.block(f"its rate limit: {busy}", RATE_LIMIT_BLOCK_S) from None
+                if number >= TRIES:
+                    raise HostDownError(gate, busy) from None
                 self._slow_down(gate, busy, 5 * delay)
+                continue
+            except UnreachableError as fault:
+                if number >= TRIES:
+                    raise HostDownError(gate, fault) from None
             except FaultError:
-                wait(self._halt, delay)
-        try:
-            return attempt()
-        except BusyError as busy:
-            self._slow_down(gate, busy, 0)
-            if tries < TRIES:
-                raise
-            if busy.is_rate_limit:
-                raise gate.block(f"its rate limit, {busy}", RATE_LIMIT_BLOCK_S) from None
-            raise TryLaterError(f"{gate.host} is unavailable ({busy}). Try again later.") from None
-        except UnreachableError as fault:
-            if tries < TRIES:
-                raise
-            raise TryLaterError(
-                f"Cannot reach {gate.host} ({fault}). Check the network and the addresses under `imagery`, or try "
-                "again later. Finished work is kept."
-            ) from None
+                if number >= tries:
+                    raise
+            wait(self._halt, delay)
 
     def get_tile(self, gate: Gate, url: str, *, max_mb: float, **options: Any) -> Reply:
         """One request from the budget. Raises at the signs of a block.
@@ -138,7 +146,7 @@ class Client:
         """
         gate.spend()
         with self._probe if self._pages_in_a_row else nullcontext():
-            reply = self.get(gate, url, max_mb=max_mb, **options)
+            reply = self.get(gate, url, max_mb=max_mb, is_paid=True, **options)
             is_page = reply.status == 200 and reply.is_page and bool(reply.body)
             self._pages_in_a_row = self._pages_in_a_row + 1 if is_page else 0
             if self._pages_in_a_row >= PAGES_THAT_MEAN_A_BLOCK:
@@ -151,11 +159,21 @@ class Client:
         except TooLargeError:
             raise FaultError(f"an answer of more than {MAX_JSON_MB} MB") from None
 
-    def get(self, gate: Gate, url: str, *, max_mb: float, allow_redirects: bool = False, **options: Any) -> Reply:
+    def get(
+        self,
+        gate: Gate,
+        url: str,
+        *,
+        max_mb: float,
+        allow_redirects: bool = False,
+        is_paid: bool = False,
+        **options: Any,
+    ) -> Reply:
         """One request. The library's errors quote the address, which may hold the token, so none is passed on."""
         with self._connections:
             gate.wait_until_open()
-            wait(self._halt, 0)
+            if not is_paid:  # the last requests of a budget go out, though the next worker has found it spent
+                wait(self._halt, 0)
             try:
                 with self._session.get(
                     url, stream=True, timeout=self._settings.timeout_s, allow_redirects=allow_redirects, **options
