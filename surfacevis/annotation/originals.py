@@ -34,7 +34,7 @@ _TAGS = [
 ]
 _BOOLEANS = dict.fromkeys(["true", "t", "1", "1.0", "yes", "y", "wahr"], True)
 _BOOLEANS |= dict.fromkeys(["false", "f", "0", "0.0", "no", "n", "falsch"], False)
-_ID = re.compile(r"[\w.,+-]{1,200}")
+_ID = re.compile(r"[\w.+-]{1,200}|\d+,(0+|\d+[Ee]\+\d+)")  # a comma only where a spreadsheet made a number of it
 _ID_HEADINGS = {"id", "ids", "image_id", "image id", PUBLISHED_ID}
 _ROUNDED_IF_ALL_OF = 8  # that many long ids end in 0 by chance once in 100 million files
 
@@ -111,7 +111,7 @@ def read_id_list(path: Path) -> list[str] | None:
     lines = lines[(lines != "") & ~lines.str.startswith("#") & ~lines.str.lower().isin(_ID_HEADINGS)]
     if len(lines) > 1 and not re.search(r"\d", lines.iloc[0]) and lines.iloc[1].isdecimal():
         lines = lines[1:]
-    if not all(_ID.fullmatch(line) and line.count(",") < 2 for line in lines):
+    if not all(map(_ID.fullmatch, lines)) or lines.str.contains(r"\d").mean() <= 0.5:
         return None
     return _ids(lines, path).drop_duplicates().tolist()
 

@@ -14,6 +14,7 @@ CITATION = (
     "doi:10.1038/s41597-024-04295-9"
 )
 DATASET_CITATION = "Their dataset: StreetSurfaceVis V1.0, doi:10.5281/zenodo.11449977, CC BY-SA 4.0"
+_IDS_SHOWN = 10
 
 
 def dataset_card(photos: pd.DataFrame, about: dict[str, Any], classes: Classes) -> str:
@@ -96,10 +97,12 @@ def _alpha(value: float | None) -> str:
 
 def _split(photos: pd.DataFrame, about: dict[str, Any]) -> str:
     if about["overlaps"]:
-        table = _table(["Training photos that are", "Photos"], about["overlaps"].items())
-        text = (
-            f"The imported split is kept as it is. It has these overlaps; `release.json` lists the photos.\n\n{table}"
-        )
+        rows = [
+            (how, len(ids), ", ".join(ids[:_IDS_SHOWN]) + (", …" if ids[_IDS_SHOWN:] else ""))
+            for how, ids in about["overlaps"].items()
+        ]
+        table = _table(["Training photos that are", "Photos", "Ids"], rows)
+        text = f"The imported split is kept as it is. It has these overlaps; `release.json` lists every id.\n\n{table}"
     else:
         text = (
             "Checked: no training photo shares an id, a sequence or a tile with a test photo, or lies in a test city."

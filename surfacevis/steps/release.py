@@ -60,7 +60,6 @@ def release(
     credits = stored[sizes[0]] if sizes else store.lookup(photos["image_id"], target.image_size).set_index("image_id")
     photos = _with_credit(photos, credits)
 
-    kept_overlaps = overlaps[photos.index].dropna()
     behind = {source.version.name: source for source in _behind(job)}.values()
     about = {
         "version": target.name,
@@ -68,8 +67,7 @@ def release(
         "surfacevis": installed_version("surfacevis"),
         "sizes": sizes,
         "left_out": left_out.value_counts().to_dict(),
-        "overlaps": kept_overlaps.value_counts().to_dict(),
-        "overlapping_photos": dict(zip(photos["image_id"][kept_overlaps.index], kept_overlaps, strict=True)),
+        "overlaps": {how: ids.tolist() for how, ids in photos["image_id"].groupby(overlaps[photos.index])},
         "scripted": int(photos["who"].str.startswith(SCRIPTED).sum()),
         "open_tasks": sum(chunk["open"] for chunk in job.facts("step7_labels")["chunks"].values()),
         "sources": [_provenance(source) for source in behind],
@@ -129,7 +127,7 @@ def _summary(folder: Path, photos: pd.DataFrame, about: dict[str, Any]) -> list[
     contents = ", ".join(f"s_{size}" for size in about["sizes"]) or "the table alone"
     lines = [f"Released {len(photos):,} labels ({len(photos) - test:,} train, {test:,} test; {contents}) in {folder}"]
     lines += [f"  left out {count:,}, {reason}" for reason, count in about["left_out"].items()]
-    lines += [f"  the imported split has {count:,} training photos {how}" for how, count in about["overlaps"].items()]
+    lines += [f"  the imported split has {len(ids):,} training photos {how}" for how, ids in about["overlaps"].items()]
     if about["open_tasks"]:
         lines.append(f"  {about['open_tasks']:,} tasks are still open")
     if unlicensed := int(photos["licence"].isna().sum()):

@@ -1,0 +1,173 @@
+"""Against a real Label Studio. Every annotation here is scripted."""
+
+import json
+import shutil
+import socket
+import stat
+
+import pytest
+
+from surfacevis.annotation import projects
+from surfacevis.annotation.client import TOKEN_FILE, Client, check
+from surfacevis.annotation.sync import sync
+from surfacevis.errors import TryLaterError, UserError
+from tests.annotation.world import World
+from tests.label_studio import annotate
+
+
+@pytest.fixture(autouse=True)
+def no_token_of_the_developer(monkeypatch):
+    monkeypatch.delenv("LABEL_STUDIO_TOKEN", raising=False)
+
+
+def elsewhere(root, server, name, token=None, **settings):
+    """A workspace whose photos the server cannot read."""
+    world = World(root, {name: {"seed": 1}}, **{"annotators": 1, "label_studio": {"url": server.url}} | settings)
+    (root / TOKEN_FILE).write_text(f"Token {token or server.token}\r\n")
+    return world
+
+
+def assert_photos_display(server, world, tasks):
+    for task in tasks:
+        shown = server.admin.send("GET", task["data"]["image"]).content
+        assert shown == (world.root / "photos" / f"{task['data']['image_id']}.jpg").read_bytes()
+
+
+def test_push_three_annotators_pull_and_step_7(label_studio, cli):
+    world = World(label_studio.root)
+    world.hand_out(["agreed", "outvoted", "tied"], "c0", inter_rater=True)
+    world.hand_out(world.photos(["9007199254740993", "x", "y"], "sett", "bad"), "c1")
+    command = ("-C", world.root, "labelstudio")
+    assert cli(*command, "push", "--version", "pool").stdout.count("Pushed") == 6
+    assert "every open task" in cli(*command, "push", "--version", "pool").stdout
+
+    votes = {
+        "agreed": ["sett/bad"] * 3,
+        "outvoted": ["concrete/good", "asphalt/good", "asphalt/good"],
+        "tied": ["sett/bad", "sett/good", None],
+    }
+    made = label_studio.projects("pool c")
+    for number in range(3):
+        user = label_studio.sign_up(f"scripted{number}@example.org")
+        shared, own = (made[f"pool {batch} annotator{number + 1}"] for batch in ("c0 #1", "c1 #2"))
+        assert user.get(f"/api/projects/{shared}/next")["predictions"] == []
+        (shown,) = user.get(f"/api/projects/{own}/next")["predictions"]
+        assert [result["value"]["choices"] for result in shown["result"]] == [["sett"], ["bad"]]
+        tasks = label_studio.tasks(shared) + label_studio.tasks(own)
+        assert len(tasks) == 4
+        assert all("/local-files/" in task["data"]["image"] for task in tasks)
+        assert_photos_display(label_studio, world, tasks)
+        for task in tasks:
+            annotate(user, task, votes.get(task["data"]["image_id"], ["sett/good"] * 3)[number])
+
+    pulled = cli(*command, "pull", "--version", "pool").stdout
+    assert "Pulled 12 new answers" in pulled
+    assert "scripted0@example.org: 4 answers, 3 s a photo" in pulled
+    assert world.folders() == [
+        "asphalt/good/outvoted.jpg",
+        "revise/tied.jpg",
+        "sett/bad/agreed.jpg",
+        *(f"sett/good/{photo}.jpg" for photo in ("9007199254740993", "x", "y")),
+    ]
+    assert cli(*command, "push", "--version", "pool").stdout.count("Pushed 1 tasks") == 1
+    (revision,) = label_studio.projects("pool c0 #").keys() - made.keys()
+    annotate(user, label_studio.tasks(label_studio.projects(revision)[revision])[0], "sett/intermediate")
+    assert "Waiting" not in cli(*command, "pull", "--version", "pool").stdout
+    assert world.labels()["tied"] == "sett/intermediate"
+
+
+def test_a_server_on_another_disk_gets_the_photos_and_a_cut_push_resumes(label_studio, tmp_path, monkeypatch):
+    world = elsewhere(tmp_path, label_studio, "far")
+    world.hand_out(["1", "2", "3", "Größe 4", "5"], version="far")
+    monkeypatch.setattr(projects, "UPLOADS_A_REQUEST", 2)
+    post = Client.post
+
+    def lose_the_reply(client, path, **options):
+        reply = post(client, path, **options)
+        if path.endswith("/import") and "json" in options:
+            raise TryLaterError("cut off")
+        return reply
+
+    with monkeypatch.context() as patch, pytest.raises(TryLaterError):
+        patch.setattr(Client, "post", lose_the_reply)
+        sync(world.workspace, "far")
+    (project,) = label_studio.projects("far ").values()
+    assert len(label_studio.tasks(project)) == 2
+    sync(world.workspace, "far")
+    shutil.rmtree(world.workspace.data)
+    sync(world.workspace, "far")
+    assert list(label_studio.projects("far ").values()) == [project]
+    tasks = label_studio.tasks(project)
+    assert [task["data"]["image_id"] for task in tasks] == world.batches("far")[0].lists["annotator1"]
+    assert_photos_display(label_studio, world, tasks)
+
+
+def test_an_edit_is_pulled_and_a_deleted_project_loses_nothing(label_studio, tmp_path):
+    world = elsewhere(tmp_path, label_studio, "edits")
+    world.hand_out("abc", version="edits")
+    assert not sync(world.workspace, "edits")
+    (project,) = label_studio.projects("edits ").values()
+    first, second, third = label_studio.tasks(project)
+    one, other = (
+        annotate(label_studio.admin, task, label) for task, label in ((second, "sett/bad"), (first, "sett/good"))
+    )
+    assert sync(world.workspace, "edits")
+    assert not sync(world.workspace, "edits")
+    label_studio.admin.send("PATCH", f"/api/annotations/{one['id']}", json={"result": other["result"]})
+    assert sync(world.workspace, "edits")
+    label_studio.admin.send("DELETE", f"/api/projects/{project}")
+    sync(world.workspace, "edits")
+    (again,) = label_studio.projects("edits ").values()
+    assert [task["data"]["image_id"] for task in label_studio.tasks(again)] == [third["data"]["image_id"]]
+    assert list(world.labels("edits").values()) == ["sett/good", "sett/good"]
+
+
+def test_a_personal_token_is_exchanged_again_when_access_ends(label_studio, tmp_path):
+    token = label_studio.sign_up("personal@example.org").post("/api/token/")["token"]
+    assert "personal@example.org" in check(elsewhere(tmp_path, label_studio, "unused", token).workspace)
+    client = Client(label_studio.url, token)
+    client._authorization = "Bearer expired"
+    assert client.get("/api/current-user/whoami")["email"] == "personal@example.org"
+
+
+@pytest.mark.parametrize("token", ["0" * 40, "eyJhbGciOi.eyJ0b2tlbl90eXBl.c2lnbmF0dXJl"])
+def test_a_refused_token_is_the_users_to_mend_and_is_not_shown(label_studio, tmp_path, token):
+    with pytest.raises(UserError, match="refused the token") as refusal:
+        check(elsewhere(tmp_path, label_studio, "unused", token).workspace)
+    assert token not in str(refusal.value)
+
+
+def test_custom_classes_make_a_form_that_label_studio_accepts(label_studio, tmp_path):
+    classes = {"qualities": ["ok", "poor"], "types": {f"type{number}": ["ok", "poor"] for number in range(12)}}
+    world = World(
+        tmp_path, {"own": {"kind": "test"}}, classes=classes, annotators=1, label_studio={"url": label_studio.url}
+    )
+    (tmp_path / TOKEN_FILE).write_text(label_studio.token)
+    world.hand_out("a", version="own")
+    sync(world.workspace, "own")
+    (project,) = label_studio.projects("own ").values()
+    annotate(label_studio.admin, label_studio.tasks(project)[0], "type11/poor")
+    sync(world.workspace, "own")
+    assert world.labels("own") == {"a": "type11/poor"}
+
+
+def test_start_keeps_its_secrets_private_and_refuses_a_taken_port(label_studio, cli):
+    login = label_studio.root / "label-studio" / "login.json"
+    assert stat.S_IMODE(login.stat().st_mode) == 0o600
+    log = (label_studio.root / "server.log").read_text()
+    assert not any(json.loads(login.read_text())[secret] in log for secret in ("password", "token"))
+    assert "is taken" in cli("-C", label_studio.root, "labelstudio", "start", exit_code=2).output
+
+
+def test_a_missing_server_token_or_program_gets_one_message(tmp_path, cli, monkeypatch):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        world = World(tmp_path, label_studio={"url": f"http://127.0.0.1:{silent.getsockname()[1]}"})
+        push = ("-C", tmp_path, "labelstudio", "push", "--version", "pool")
+        assert "no batches yet" in cli(*push, exit_code=2).output
+        world.hand_out("a")
+        assert TOKEN_FILE in cli(*push, exit_code=2).output
+        (tmp_path / TOKEN_FILE).write_text("0" * 40)
+        assert "Cannot reach Label Studio" in cli(*push, exit_code=75).output
+    monkeypatch.setenv("SURFACEVIS_LABEL_STUDIO", str(tmp_path / "absent"))
+    assert "pip install label-studio" in cli("-C", tmp_path, "labelstudio", "start", exit_code=2).output

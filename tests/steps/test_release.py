@@ -1,0 +1,125 @@
+import hashlib
+import json
+
+import pandas as pd
+import pytest
+import yaml
+
+from tests.annotation.world import World
+from tests.stand_ins.mapillary import TOKEN, Mapillary
+from tests.stand_ins.service import generated_picture
+
+HEADER = "mapillary_image_id,user_id,user_name,captured_at,longitude,latitude,train,surface_type,surface_quality"
+IDS = ["9007199254740993", "900000000000002", "900000000000003"]
+DRESDEN = [{"name": "Dresden", "area": [13.57, 50.97, 13.97, 51.18]}]
+ROWS = [
+    f"{IDS[0]},42,,1656837000000,13.4051,52.5201,True,sett,bad",
+    f"{IDS[1]},42,rider,1656837000000,13.75,51.05,True,asphalt,good",
+    f"{IDS[2]},43,walker,1656837000000,13.85,51.1,False,asphalt,good",
+]
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("MAPILLARY_TOKEN", TOKEN)
+    with Mapillary(tiles={}) as server:
+        yield server
+
+
+@pytest.fixture
+def run(tmp_path, cli, server):
+    """Commands in a workspace that has imported three published photos as V1.0."""
+    world = World(tmp_path / "work", imagery=server.settings(), test_cities=DRESDEN)
+    (tmp_path / "published.csv").write_text("\n".join([HEADER, *ROWS]))
+
+    def run(*arguments, **options):
+        return cli("-C", world.root, *arguments, "--version", "V1.0", **options).output
+
+    run("import", tmp_path / "published.csv")
+    return run
+
+
+def files(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_after_an_import_step_5_downloads_the_photos_and_step_7_files_them(tmp_path, run, server):
+    run("run-step", 5)
+    assert sorted(server.asked("picture")) == sorted(IDS)
+    run("run-step", 7)
+    assert (tmp_path / f"work/data/versions/V1.0/annotated/sett/bad/{IDS[0]}.jpg").exists()
+
+
+def test_a_release_has_the_published_layout_with_checksums_and_credit(tmp_path, run, server):
+    server.deleted = {IDS[1]}
+    assert "left out 1, gone" in run("release", "--size", "all", "-o", tmp_path / "out")
+    written = files(tmp_path / "out")
+    assert written["streetSurfaceVis_v1_0.csv"].decode().splitlines() == [
+        HEADER,
+        ROWS[0].replace(",,", ",someone,"),
+        ROWS[2],
+    ]
+    for size in ("256", "1024", "2048", "original"):
+        names = [json.loads(line)["file_name"] for line in written[f"s_{size}/metadata.jsonl"].splitlines()]
+        assert [written[f"s_{size}/{name}"] for name in names] == [generated_picture(photo, size) for photo in IDS[::2]]
+    listed = dict(line.split("  ")[::-1] for line in written.pop("SHA256SUMS").decode().splitlines())
+    assert listed == {name: hashlib.sha256(content).hexdigest() for name, content in written.items()}
+    credit = pd.read_csv(tmp_path / "out/attribution.csv", dtype=str)
+    assert credit[["creator", "licence"]].to_numpy().tolist() == [
+        ["someone", "CC-BY-SA-4.0"],
+        ["walker", "CC-BY-SA-4.0"],
+    ]
+    card = written["README.md"].decode()
+    assert yaml.safe_load(card.split("---")[1])["license"] == "cc-by-sa-4.0"
+    assert all(
+        part in card for part in ("| sett | bad | 1 | 0 |", "s41597-024-04295-9", "zenodo.11449977", "2022-07-03")
+    )
+
+
+def test_an_imported_split_is_kept_and_its_overlaps_are_listed(tmp_path, run, server, monkeypatch):
+    monkeypatch.delenv("MAPILLARY_TOKEN")
+    run("release", "--table-only", "-o", tmp_path / "out")
+    assert not server.log
+    assert (tmp_path / "out/streetSurfaceVis_v1_0.csv").read_text().splitlines() == [HEADER, *ROWS]
+    assert f"| in a tile of a test city | 1 | {IDS[1]} |" in (tmp_path / "out/README.md").read_text()
+
+
+def test_a_release_replaces_an_earlier_one_and_nothing_else(tmp_path, run):
+    out = tmp_path / "out"
+    run("release", "-o", out)
+    run("release", "--table-only", "-o", out)
+    assert not (out / "s_1024").exists()
+    (out / "notes.txt").write_text("mine")
+    for target in (out, out / "notes.txt", tmp_path / "work"):
+        before = files(tmp_path)
+        assert "-o" in run("release", "-o", target, exit_code=2)
+        assert files(tmp_path) == before
+
+
+def test_our_own_split_loses_the_training_photos_that_would_leak(tmp_path, cli):
+    classes = {"qualities": ["ok", "poor"], "types": {"wood": ["ok", "poor"]}}
+    world = World(tmp_path, annotators=2, test_cities=DRESDEN, classes=classes)
+    places = {
+        "tested": ("test", "A", "1_1_14"),
+        "same_drive": ("train", "A", "2_2_14"),
+        "same_tile": ("train", "B", "1_1_14"),
+        "in_dresden": ("train", "C", "8817_5481_14"),
+        "apart": ("train", "D", "3_3_14"),
+        "blurred": ("train", "E", "4_4_14"),
+    }
+    columns = dict(zip(("split", "sequence_id", "tile"), map(list, zip(*places.values(), strict=True)), strict=True))
+    world.hand_out(world.photos(places, **columns), inter_rater=True)
+    for annotator in (1, 2):
+        given = dict.fromkeys(places, "wood/ok") | {"apart": "wood/poor", "blurred": {"nostreet": "no focus area"}}
+        world.answer(given, annotator)
+    printed = cli("-C", tmp_path, "release", "--version", "pool", "--table-only").output
+    assert printed.count("left out 1, would leak") == 3
+    table = pd.read_csv(tmp_path / "releases/pool/streetSurfaceVis_pool.csv")
+    assert table[["mapillary_image_id", "train"]].to_numpy().tolist() == [["apart", True], ["tested", False]]
+    card = (tmp_path / "releases/pool/README.md").read_text()
+    assert all(part in card for part in ("| wood | poor | 1 | 0 |", "| pool | 5 | undefined | 1.00 |", "Checked: no"))
+
+
+def test_a_version_without_labels_is_not_released(tmp_path, cli):
+    World(tmp_path)
+    assert "no labels yet" in cli("-C", tmp_path, "release", "--version", "pool", exit_code=2).output
