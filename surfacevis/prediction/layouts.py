@@ -75,6 +75,7 @@ def _read_wide(cells: pd.DataFrame, meanings: dict[str, str], path: Path, classe
     readers: dict[str, Callable[[pd.Series], pd.Series]] = {
         "image_id": lambda column: _ids(column, path),
         "predictor": lambda column: column.where(column != ""),
+        table.UNKNOWN_TYPES: lambda column: column.where(column != ""),
         "surface_type": lambda column: _types(column, path, classes),
         "surface_quality": lambda column: _grades(column.str.replace(r".*__", "", regex=True), path, classes),
         "quality_value": lambda column: _values(column, path, classes),

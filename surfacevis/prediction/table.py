@@ -5,6 +5,7 @@ import pandas as pd
 
 from surfacevis.config.classes import Classes
 
+UNKNOWN_TYPES = "unknown_types"
 COLUMNS = {
     "image_id": "str",
     "predictor": "str",
@@ -13,11 +14,21 @@ COLUMNS = {
     "surface_quality": "str",
     "quality_value": "float64",  # on the scale of `Classes.rank`
     "usable_probability": "float64",  # null: the predictor cannot tell
+    UNKNOWN_TYPES: "str",  # the types that the predictor had no labels for, with spaces between
 }
+REJECTIONS = ["no_street", "not_recognizable", "other"]  # the reasons for `unusable` that are a verdict on the photo
 
 
-def probability_column(surface_type: str) -> str:
-    return f"p_{surface_type}"
+def probability_column(type_or_quality: str) -> str:
+    """A quality's probability is the one given the predicted type."""
+    return f"p_{type_or_quality}"
+
+
+def could_predict(predictions: pd.DataFrame, types: pd.Series) -> pd.Series:
+    """Whether each row's predictor knows that row's type. If it does not, its disagreement means nothing."""
+    unknown = predictions[UNKNOWN_TYPES].fillna("")
+    knows = [kind not in names.split() for kind, names in zip(types.astype("str").fillna(""), unknown, strict=True)]
+    return pd.Series(knows, index=predictions.index, dtype=bool)
 
 
 def value_column(surface_type: str) -> str:

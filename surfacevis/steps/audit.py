@@ -7,6 +7,7 @@ import pandas as pd
 
 from surfacevis.annotation.ledger import taken_elsewhere
 from surfacevis.config.version import AUDIT
+from surfacevis.prediction.measures import class_counts
 from surfacevis.runner.stage import Outcome
 from surfacevis.sampling.hashing import random_order
 from surfacevis.steps import learning
@@ -55,7 +56,7 @@ def filter_cost(job: Job, labels: pd.DataFrame) -> dict[str, Any]:
     filtered = {*pool.chunks("discard"), *filter(job.of(pool.version).version.filter_sources, pool.chunks("handout"))}
     handed = pool.rows("handout", columns=["image_id"])
     passed = labels[labels["image_id"].isin(handed.loc[handed["chunk"].isin(filtered), "image_id"])]
-    found, kept = _class_counts(audited), _class_counts(passed)
+    found, kept = class_counts(audited), class_counts(passed)
     classes = {}
     for name in job.settings.classes.names:
         count, passing = found.get(name, 0), kept.get(name, 0)
@@ -69,14 +70,6 @@ def filter_cost(job: Job, labels: pd.DataFrame) -> dict[str, Any]:
                 "share_lost": round(lost / (lost + passing), 3),
             }
     return {"discards": len(discards), "audited": len(audited), "classes": classes}
-
-
-def _class_counts(labels: pd.DataFrame) -> dict[str, int]:
-    usable = labels[learning.is_usable(labels)]
-    return {
-        f"{kind}/{grade}": int(n)
-        for (kind, grade), n in usable.value_counts(["surface_type", "surface_quality"]).items()
-    }
 
 
 def _wilson(hits: int, trials: int, z: float = 1.96) -> tuple[float, float]:

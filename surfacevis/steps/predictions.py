@@ -52,11 +52,12 @@ def filter_chunk(job: Job, photos: pd.DataFrame) -> Filtered:
     user_brings = any("file" in entry.details and entry.chunk in (chunk, WHOLE) for entry in entries)
     if len(lacking) and not user_brings and (has_extra("vision") or not entries):
         require_model(job, f"The filter of {job.version.name}/{chunk}")
-        model, notes = learning.model_from(job, job.version.filter_sources(chunk), chunk)
-        made = learning.predict(job, model, lacking)
+        model = learning.train(job, learning.labels_of(job, job.version.filter_sources(chunk)), "filter")
+        made, notes = learning.predict(job, model, lacking), model.notes()
         keep_predictions(job, made, chunk)
         predictions = table.latest([made, predictions])
-    return apply_filter(photos, predictions, job.settings.classifier.min_usable)._replace(notes=notes)
+    filtered = apply_filter(photos, predictions, job.settings.classifier.min_usable)
+    return filtered._replace(notes=[*notes, *filtered.notes])
 
 
 def keep_predictions(job: Job, predictions: pd.DataFrame, part: str) -> Path:

@@ -1,0 +1,181 @@
+"""classifier train, predict and evaluate."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from surfacevis.cli.options import FILE, FILE_OR_FOLDER, FOLDER, OUTPUT, chunk_option, json_option, workspace
+
+if TYPE_CHECKING:
+    from surfacevis.runner.workspace import Workspace
+    from surfacevis.vision.classifier.embedding import Site
+
+_version = click.option("--version", metavar="V", help="The dataset version, such as V0.5.")
+_model = click.option("--model", "model_option", type=FILE, help="A model file. Default: the version's own.")
+_device = click.option("--device", metavar="NAME", help="auto, cpu, mps, cuda or cuda:N.")
+_crop = click.option(
+    "--crop",
+    type=click.Choice(["focus", "none"], case_sensitive=False),
+    help="focus: the road ahead. none: the whole picture, for close-ups.",
+)
+
+
+def _workspace(**flags: Any) -> "Workspace":
+    """Flags override the `classifier` settings."""
+    from surfacevis.extras import require_extra
+
+    require_extra("vision", "The classifier")
+    opened = workspace()
+    given = {name: value for name, value in flags.items() if value is not None}
+    changed = opened.settings.classifier.model_copy(update=given)
+    opened.settings = opened.settings.model_copy(update={"classifier": changed})
+    return opened
+
+
+def _site(opened: "Workspace") -> "Site":
+    from surfacevis.vision.classifier.embedding import Site
+
+    return Site(opened.settings.classifier.device, opened.settings.dask_scheduler)
+
+
+@click.group()
+def classifier() -> None:
+    """Train, use and score the street-photo model, on a version or on plain folders.
+
+    \b
+    Example:
+      surfacevis classifier train --version V0.4
+    """
+
+
+@classifier.command()
+@_version
+@click.option("--images", type=FOLDER, help="Instead of a version: a folder of type/[quality/]*.jpg.")
+@click.option("-o", "--output", type=OUTPUT, metavar="MODEL", help="The model file. Default: in the version's folder.")
+@click.option(
+    "--labels",
+    type=click.Choice(["people", "osm"], case_sensitive=False),
+    default="people",
+    help="osm: learn the pre-labels, for a first, weak model.",
+)
+@click.option("--backbone", metavar="NAME", help="A name on Hugging Face, or a folder.")
+@click.option("--width", type=click.IntRange(32, 1024), help="The width of what the model sees, in pixels.")
+@click.option(
+    "--fine-tune", "fine_tune_epochs", type=click.IntRange(0, 1000), metavar="EPOCHS", help="Train the backbone too."
+)
+@_crop
+@_device
+def train(version: str | None, images: Path | None, output: Path | None, labels: str, **flags: Any) -> None:
+    """Train a model. After a kill, the same command goes on where it stopped.
+
+    \b
+    Example:
+      surfacevis classifier train --version V0.4
+      surfacevis classifier train --images photos/ -o model.safetensors
+    """
+    if version and not images:
+        from surfacevis.steps import classifier as library
+
+        model = library.train(_workspace(**flags), version, labels=labels, output=output)
+    elif images and output and not version and labels == "people":
+        opened = _workspace(**flags)
+        from surfacevis.vision.classifier import folders
+
+        model = folders.train(images, output, opened.settings.classes, opened.settings.classifier, _site(opened))
+    else:
+        raise click.UsageError("Give either --version V [--labels osm], or --images DIR -o MODEL.")
+    click.echo("\n".join([*model.notes(), f"Model: {model.path}"]))
+
+
+@classifier.command()
+@click.argument("model", type=FILE, required=False)
+@click.argument("images", type=FILE_OR_FOLDER, required=False, metavar="[DIR]")
+@_version
+@chunk_option
+@_model
+@click.option("-o", "--output", type=OUTPUT, metavar="FILE", help="Write the table, as .csv or .parquet.")
+@_crop
+@_device
+def predict(
+    model: Path | None,
+    images: Path | None,
+    version: str | None,
+    chunk: str | None,
+    model_option: Path | None,
+    output: Path | None,
+    crop: str | None,
+    device: str | None,
+) -> None:
+    """Predict type, quality and whether each photo is usable.
+
+    \b
+    Example:
+      surfacevis classifier predict --version V0.5 --chunk c1
+      surfacevis classifier predict model.safetensors photos/ -o predictions.csv
+    """
+    if output and output.suffix.lower() not in (".csv", ".parquet"):
+        raise click.UsageError(f"End the name of {output} in .csv or .parquet.")
+    if version and not (images or crop):
+        from surfacevis.steps import classifier as library
+        from surfacevis.tabular import write_table
+
+        rows = library.predict(_workspace(device=device), version, chunk, model=model or model_option)
+        if output:
+            write_table(rows, output)
+    elif model and images and output and not (version or chunk):
+        site = _site(_workspace(device=device))
+        from surfacevis.vision.classifier import folders
+
+        rows = folders.predict(model, images, output, crop=crop, site=site)
+    else:
+        raise click.UsageError("Give either --version V [--chunk C], or MODEL DIR -o FILE [--crop none].")
+    unreadable = f"; {count:,} could not be read" if (count := rows.attrs["unreadable"]) else ""
+    click.echo(f"Predicted {len(rows):,} photos{unreadable}." + (f" Table: {output}" if output else ""))
+
+
+@classifier.command()
+@click.argument("model", type=FILE, required=False)
+@click.argument("folder", type=FOLDER, required=False, metavar="[DIR]")
+@_version
+@_model
+@click.option("--images", type=FOLDER, help="The same as DIR: a folder of type/[quality/]*.jpg.")
+@click.option(
+    "-o", "--output", type=OUTPUT, metavar="DIR", help="Where figures and pictures go. Default: beside the model."
+)
+@_crop
+@_device
+@json_option
+def evaluate(
+    model: Path | None,
+    folder: Path | None,
+    version: str | None,
+    model_option: Path | None,
+    images: Path | None,
+    output: Path | None,
+    crop: str | None,
+    device: str | None,
+    as_json: bool,
+) -> None:
+    """Score a model beside the no-image baselines, and picture its worst mistakes.
+
+    \b
+    Example:
+      surfacevis classifier evaluate --version V1.0
+      surfacevis classifier evaluate model.safetensors test-photos/
+    """
+    model, images = model or model_option, images or folder
+    if version and not (images or crop):
+        from surfacevis.steps import classifier as library
+
+        result = library.evaluate(_workspace(device=device), version, model=model, output=output)
+    elif model and images and not version:
+        site = _site(_workspace(device=device))
+        from surfacevis.vision.classifier import folders
+
+        output = output or model.with_name(f"{model.stem}-evaluation")
+        result = folders.evaluate(model, images, output, crop=crop, site=site)
+    else:
+        raise click.UsageError("Give either --version V, or MODEL DIR [--crop none].")
+    click.echo(json.dumps(result.as_dict(), indent=2) if as_json else result)

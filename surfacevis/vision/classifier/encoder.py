@@ -1,0 +1,67 @@
+"""From a photo to its features: the crop, and a backbone pooled at two depths."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import nn
+
+from surfacevis.errors import UserError
+from surfacevis.prediction.focus import focus_area
+from surfacevis.vision.backbones import Backbone, Normalise
+from surfacevis.vision.pictures import read_rgb
+
+RECIPE = 1  # raise it when the features change, so that cached ones are left behind
+
+
+def read_crop(path: Path, size: tuple[int, int], crop: str) -> np.ndarray:
+    zoom = 2 if crop == "focus" else 1
+    picture = Image.fromarray(read_rgb(path, at_least=(zoom * size[0], zoom * size[1])))
+    return np.asarray(focus_area(picture, size) if crop == "focus" else picture.resize(size, Image.Resampling.BICUBIC))
+
+
+class Encoder(nn.Module):
+    """The features begin with the backbone's usual embedding, which is `summary_width` long.
+
+    A surface is a texture, so the mean and the spread over the picture's patches say more than that summary alone.
+    """
+
+    def __init__(self, backbone: Backbone, width: int) -> None:
+        super().__init__()
+        self.architecture = backbone.architecture
+        self.backbone: Any = backbone.create(num_classes=0)
+        if not hasattr(self.backbone, "forward_intermediates"):
+            raise UserError(f"The backbone '{self.architecture}' does not show its inner layers. Choose another.")
+        self.normalise = Normalise(self.backbone)
+        self.has_tokens = getattr(self.backbone, "cls_token", None) is not None
+        patch = getattr(getattr(self.backbone, "patch_embed", None), "patch_size", (1, 1))[0]
+        self.size = (max(round(width / patch), 2) * patch, max(round(0.75 * width / patch), 2) * patch)
+        if hasattr(self.backbone, "set_input_size"):
+            self.backbone.set_input_size(img_size=self.size[::-1])
+
+    def forward(self, crops: torch.Tensor) -> torch.Tensor:
+        """Crops are uint8, batch × height × width × RGB."""
+        return torch.cat(self._pooled(crops), dim=1)
+
+    def widths(self) -> tuple[int, int]:
+        """The lengths of the summary and of all the features."""
+        blank = torch.zeros(1, *self.size[::-1], 3, device=self.normalise.mean.device)
+        try:
+            with torch.no_grad():
+                pooled = self.eval()._pooled(blank)
+        except (RuntimeError, AssertionError, TypeError, IndexError) as error:
+            raise UserError(f"The backbone '{self.architecture}' cannot be used at this width: {error}") from None
+        return pooled[0].shape[1], sum(part.shape[1] for part in pooled)
+
+    def _pooled(self, crops: torch.Tensor) -> list[torch.Tensor]:
+        pixels = self.normalise(crops.permute(0, 3, 1, 2) / 255).to(next(self.backbone.parameters()).dtype)
+        options = {"indices": [-3, -1], "return_prefix_tokens": True} if self.has_tokens else {"indices": 2}
+        layers = self.backbone.forward_intermediates(pixels, norm=True, intermediates_only=True, **options)
+        pooled = []
+        for layer in reversed(layers):
+            patches = (layer[0] if self.has_tokens else layer).flatten(2).float()
+            spread = (patches.var(dim=2, correction=0) + 1e-6).sqrt()
+            pooled += [*([layer[1][:, 0].float()] if self.has_tokens else []), patches.mean(dim=2), spread]
+        return pooled

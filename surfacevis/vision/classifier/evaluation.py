@@ -1,0 +1,83 @@
+"""Scoring predictions against labels: the measures, a confusion matrix, and the worst mistakes as pictures."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from surfacevis.config.classes import Classes
+from surfacevis.errors import UserError
+from surfacevis.files import write_json
+from surfacevis.prediction import measures, review
+from surfacevis.vision import plots
+from surfacevis.vision.pictures import read_each, read_rgb
+
+_SHOWN = 12
+_TITLES = {
+    "type": "Type",
+    "quality": "Quality, given the true type",
+    "quality_after_type": "Quality, after the predicted type",
+    "usable": "Usable",
+}
+
+
+@dataclass
+class Evaluation:
+    scored_on: str
+    model: measures.Scores
+    no_image: measures.Scores
+    folder: Path
+
+    def as_dict(self) -> dict[str, object]:
+        return {"scored_on": self.scored_on, "model": self.model, "no_image": self.no_image}
+
+    def __str__(self) -> str:
+        lines = [f"Scored on {self.scored_on}."]
+        for group, scores in self.model.items():
+            title = f"{_TITLES[group]} ({scores['photos']:,.0f} photos)"
+            lines += ["", f"{title:<50}{'model':>7}{'no image':>10}"]
+            for name in (name for name in scores if name != "photos"):
+                blind = self.no_image.get(group, {}).get(name)
+                lines.append(f"  {name:<48}{scores[name]:>7.2f}{'' if blind is None else f'{blind:.2f}':>10}".rstrip())
+        return "\n".join([*lines, "", f"Figures and pictures: {self.folder}"])
+
+
+def evaluate(
+    labels: pd.DataFrame,
+    predictions: pd.DataFrame,
+    training_counts: dict[str, int],
+    classes: Classes,
+    scored_on: str,
+    folder: Path,
+) -> Evaluation:
+    """Writes scores.json, confusion.png, type-mistakes.png and quality-mistakes.png into the folder."""
+    labels = labels[labels["image_id"].isin(predictions["image_id"])]
+    usable = labels.dropna(subset="surface_type")
+    if usable.empty:
+        raise UserError(f"There is nothing to score: no labelled photo has a prediction among {scored_on}.")
+    scores = measures.measure(labels, predictions, classes)
+    result = Evaluation(scored_on, scores, measures.baseline(usable, training_counts, classes), folder)
+    write_json(folder / "scores.json", result.as_dict())
+    counts = measures.confusion(measures.side_by_side(usable, predictions), classes)
+    plots.confusion_matrix(folder / "confusion.png", counts.to_numpy(), list(classes.types), "Surface type")
+    paths = usable.set_index("image_id")["path"]
+    _show(review.type_suspects(usable, predictions, classes), paths, "type", folder)
+    _show(review.quality_suspects(usable, predictions, classes, grades_off=0.5), paths, "quality", folder)
+    return result
+
+
+def _show(mistakes: pd.DataFrame, paths: pd.Series, field: str, folder: Path) -> None:
+    captions = {
+        Path(
+            paths[row["image_id"]]
+        ): f"{row['image_id'][-30:]}\n{row[f'surface_{field}']}, not {row[f'predicted_{field}']}"
+        for _, row in mistakes.head(_SHOWN).iterrows()
+    }
+    pictures = [(captions[path], picture) for path, picture in read_each(captions, _thumbnail, [])]
+    plots.gallery(folder / f"{field}-mistakes.png", pictures, title=f"The worst of {len(mistakes):,} {field} mistakes")
+
+
+def _thumbnail(path: Path) -> np.ndarray:
+    return np.asarray(Image.fromarray(read_rgb(path, at_least=(400, 300))).resize((400, 300)))

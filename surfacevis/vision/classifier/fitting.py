@@ -1,0 +1,124 @@
+"""Fitting the head to features in closed form, and calibrating it on photos that it has not seen."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+
+from surfacevis.config.classes import Classes
+from surfacevis.prediction.splits import Fold
+from surfacevis.vision.classifier.head import Head, Targets
+
+PENALTY = 0.3  # on features scaled to unit length
+MIN_EXAMPLES = 3  # of a type, and of a type's qualities
+_LOGIT = 5.0  # the lead that the right answer is fitted to have, before calibration
+
+
+def fit(
+    features: np.ndarray, targets: Targets, classes: Classes, folds: list[Fold], min_rejections: int
+) -> tuple[Head, torch.Tensor]:
+    """The head, and each photo's outputs from a head that saw neither it nor its place (NaN if there is none)."""
+    head, rows = Head(features.shape[1], classes), torch.from_numpy(features).float()
+    head.mean, spread = rows.mean(dim=0), rows.std(dim=0, correction=0)
+    head.scale = (spread + 0.01 * spread.mean() + 1e-6) * features.shape[1] ** 0.5
+    rows = head.standardised(rows)
+    judges_usable = min(targets.usable.sum(), (1 - targets.usable).sum()).item() >= min_rejections
+
+    unseen = torch.full((len(rows), len(head.learnt)), torch.nan)
+    for train, held_out in folds:
+        weights, biases = _solve(head, rows[train], targets.at(train), judges_usable)
+        unseen[held_out] = rows[held_out] @ weights.T + biases
+    weights, biases = _solve(head, rows, targets, judges_usable)
+    head.learnt = ~biases.isnan()
+    head.linear.load_state_dict({"weight": weights, "bias": biases.nan_to_num()})
+    return head, calibrate(head, unseen, targets)
+
+
+def _solve(head: Head, rows: torch.Tensor, targets: Targets, judges_usable: bool) -> tuple[torch.Tensor, torch.Tensor]:
+    """Ridge regressions for the type, for each type's quality, and for usable. An output not learnt has a NaN bias."""
+    weights, biases = torch.zeros_like(head.linear.weight), torch.full_like(head.linear.bias, torch.nan)
+    counts = torch.bincount(targets.kinds[targets.kinds >= 0], minlength=len(head.types))
+    known = (counts >= MIN_EXAMPLES).nonzero()[:, 0]
+    if len(known):
+        typed = torch.isin(targets.kinds, known)
+        one_hot = _LOGIT * (targets.kinds[typed, None] == known)
+        weights[known], biases[known] = _ridge(rows[typed], one_hot, _balancing(targets.kinds[typed]))
+    for kind in known.tolist():
+        graded = (targets.kinds == kind) & ~targets.ranks.isnan()
+        if graded.sum() >= MIN_EXAMPLES:
+            output = [head.value_part.start + kind]
+            ranks = targets.ranks[graded]
+            weights[output], biases[output] = _ridge(rows[graded], ranks[:, None], torch.ones_like(ranks))
+    if judges_usable and len(targets.usable.unique()) == 2:
+        output = [head.usable_part]
+        logits = _LOGIT * (targets.usable[:, None] - 0.5)
+        weights[output], biases[output] = _ridge(rows, logits, _balancing(targets.usable))
+    return weights, biases
+
+
+def _balancing(labels: torch.Tensor) -> torch.Tensor:
+    """Weights with a mean of 1, under which every label counts the same."""
+    _, positions, counts = labels.unique(return_inverse=True, return_counts=True)
+    return (len(labels) / len(counts) / counts)[positions]
+
+
+def _ridge(rows: torch.Tensor, wanted: torch.Tensor, importance: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Solves whichever system is smaller: photos by photos, or features by features."""
+    share, root = importance / importance.sum(), importance.sqrt()[:, None]
+    centre, average = share @ rows, share @ wanted
+    rows, wanted = (rows - centre).mul_(root), (wanted - average) * root
+    few = rows.shape[0] < rows.shape[1]
+    gram = rows @ rows.T if few else rows.T @ rows
+    gram.diagonal().add_(PENALTY)
+    solution = torch.cholesky_solve(wanted if few else rows.T @ wanted, torch.linalg.cholesky(gram))
+    weights = (rows.T @ solution if few else solution).T
+    return weights, average - weights @ centre
+
+
+def calibrate(head: Head, unseen: torch.Tensor, targets: Targets) -> torch.Tensor:
+    """Scale the head so that its probabilities come true on these outputs. Returns them, scaled likewise."""
+    gain, shift = torch.ones(unseen.shape[1]), torch.zeros(unseen.shape[1])
+    own_logit = unseen[:, head.type_part].gather(1, targets.kinds.clamp(min=0)[:, None])[:, 0]
+    typed = (targets.kinds >= 0) & ~own_logit.isnan()
+    logits, kinds = head.type_logits(unseen[typed]), targets.kinds[typed]
+    temperature = _likeliest(lambda log: (logits * log.exp()).softmax(dim=1), kinds, torch.tensor(0.0))
+    gain[head.type_part] = temperature.exp()
+
+    values = head.value_of(unseen, targets.kinds)
+    graded = typed & ~values.isnan() & ~targets.ranks.isnan()
+    by_grade = partial(head.grade_probabilities, values[graded], targets.kinds[graded])
+    head.curves = _likeliest(by_grade, targets.ranks[graded].long() - 1, head.curves)
+
+    judged = ~unseen[:, head.usable_part].isnan()
+    scores, usable = unseen[judged, head.usable_part], targets.usable[judged].long()
+
+    def no_and_yes(line: torch.Tensor) -> torch.Tensor:
+        return torch.stack([torch.zeros_like(scores), scores * line[0].exp() + line[1]], dim=1).softmax(dim=1)
+
+    line = _likeliest(no_and_yes, usable, torch.zeros(2))
+    gain[head.usable_part], shift[head.usable_part] = line[0].exp(), line[1]
+    head.learnt[head.usable_part] &= len(usable.unique()) == 2  # an untested veto could throw good photos away
+
+    with torch.no_grad():
+        head.linear.weight *= gain[:, None]
+        head.linear.bias.mul_(gain).add_(shift)
+    return unseen * gain + shift
+
+
+def _likeliest(
+    probabilities: Callable[[torch.Tensor], torch.Tensor], truths: torch.Tensor, start: torch.Tensor
+) -> torch.Tensor:
+    """The parameters that make the truths likeliest. They are held near `start`: a few photos prove no certainty."""
+    parameters = start.double().clone().requires_grad_()
+    optimiser = torch.optim.LBFGS([parameters], max_iter=50, line_search_fn="strong_wolfe")
+
+    def loss() -> torch.Tensor:
+        optimiser.zero_grad()
+        surprise = -(probabilities(parameters).gather(1, truths[:, None]) + 1e-9).log().sum()
+        total = (surprise + (parameters - start).square().sum()) / (len(truths) + 1)
+        total.backward()
+        return total
+
+    optimiser.step(loss)
+    return parameters.detach().float()
