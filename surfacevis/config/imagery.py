@@ -51,4 +51,4 @@ class Imagery(Schema):
     def identity(self) -> dict[str, object]:
         """The settings that decide which photos there are. Pace, budget and proxies make no step stale."""
         deciding = {"mapillary": ["tile_set"], "panoramax": ["panoramax_url"], "folder": ["path", "creator", "licence"]}
-        return {name: getattr(self, name) for name in ["source", *deciding[self.source]]}
+        return {name: getattr(self, name) for name in ["source", *deciding.get(self.source, [])]}

@@ -23,6 +23,7 @@ from surfacevis.imagery.sources import open_source, outage
 from surfacevis.imagery.workers import concurrently
 from surfacevis.runner.workspace import FORMAT, Workspace, check_format
 
+SNAPSHOT = re.compile(r"\d{8}T\d{6}\.\d{6}Z\.parquet")
 MAX_CONNECTIONS = 5
 MAX_UNPROVEN_404S = 300
 
@@ -61,16 +62,15 @@ class TileStore:
         """The newest snapshot. Makes no request."""
         folder = self._tile_folder(tile)
         try:
-            name = max(name for name in os.listdir(folder) if not name.startswith("."))  # noqa: PTH208 - faster
+            name = max(name for name in os.listdir(folder) if SNAPSHOT.fullmatch(name))  # noqa: PTH208 - faster
             facts = json.loads(pq.read_metadata(folder / name).metadata[b"surfacevis"])
         except (FileNotFoundError, ValueError):  # no snapshot, or a damaged one
             return None
         check_format(facts, folder)
         if facts["stamp"] != self._source.tile_stamp(tile):
             return None
-        if newer_than and _moment(facts["fetched_at"]) <= _moment(newer_than):
-            return None
-        return self._stored(tile, name, facts)
+        stored = self._stored(tile, name, facts)
+        return None if newer_than and _moment(stored.fetched_at) <= _moment(newer_than) else stored
 
     def get(self, tiles: Iterable[str], *, newer_than: datetime | str | None = None) -> Iterator[StoredTile]:
         """Each tile once: first those in the store, then the others as they arrive."""
@@ -123,16 +123,15 @@ class TileStore:
         for partial in folder.glob(f"{PARTIAL_PREFIX}*"):
             partial.unlink()
         photos, dropped = _usable(content.photos)
-        now = datetime.now(UTC)
         facts = {
             "format": FORMAT,
             "images": len(photos),
             "dropped": dropped,
-            "fetched_at": now.isoformat(timespec="microseconds"),
             "not_found": content.not_found,
             "stamp": self._source.tile_stamp(tile),
         }
-        name = f"{now:%Y%m%dT%H%M%S.%fZ}.parquet"
+        # The date is in the name alone, so that equal photos give equal bytes.
+        name = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}.parquet"
         photos = photos.append_column("tile", pa.DictionaryArray.from_arrays(np.zeros(len(photos), np.int32), [tile]))
         with atomic(folder / name) as partial:
             _write_parquet(photos, facts, partial)
@@ -140,7 +139,8 @@ class TileStore:
 
     def _stored(self, tile: str, name: str, facts: dict) -> StoredTile:
         path = f"{self._relative_folder}/{tile}/{name}"
-        return StoredTile(tile, path, facts["images"], facts["dropped"], facts["fetched_at"], facts["not_found"])
+        fetched_at = _moment(name.removesuffix(".parquet")).isoformat(timespec="microseconds")
+        return StoredTile(tile, path, facts["images"], facts["dropped"], fetched_at, facts["not_found"])
 
     def _tile_folder(self, tile: str) -> Path:
         if not re.fullmatch(rf"[0-9]{{1,5}}_[0-9]{{1,5}}_{geo.ZOOM}", tile):
@@ -173,7 +173,6 @@ def _write_parquet(photos: pa.Table, facts: dict, path: Path) -> None:
     }
     with pq.ParquetWriter(path, photos.schema, **options) as writer:
         writer.write_table(photos)
-        # Beside the schema, not in it: equal photos stay equal tables, whenever they were fetched.
         writer.add_key_value_metadata({"surfacevis": json.dumps(facts)})
 
 

@@ -31,14 +31,14 @@ _MESSAGES = {
         "values": (4, "BYTES"),
         "extent": (5, "UINT32"),
     },
-    "Features": {"tags": (2, "BYTES"), "geometry": (4, "BYTES")},
+    "Features": {"tags": (2, "UINT32"), "geometry": (4, "UINT32")},
     "Values": {
         f"of_{number}": (number, kind)
         for number, kind in enumerate(["BYTES", "FLOAT", "DOUBLE", "INT64", "UINT64", "SINT64", "BOOL"], _TEXT)
     },
 }
-_END = 2**32 - 1  # no real index or coordinate, so it can mark where a feature ends
-_PACKED_END = b"\xff\xff\xff\xff\x0f"
+_BLOCK = 65_536  # bytes at a time, which keeps the arithmetic in the processor's cache
+_END = 2**28 - 1  # no real index or coordinate, so it can mark where a feature ends
 _NO_KIND = 0
 
 
@@ -68,10 +68,9 @@ class Points:
 
     def _read_values(self, values: list[bytes]) -> None:
         """Each array has one more entry, at index -1, that stands for a missing value."""
-        joined = b"".join(values)
+        joined, offsets = _joined(pa.array(values, pa.binary()))
         parsed = _message("Values").FromString(joined)
-        lengths = np.fromiter(map(len, values), np.int64, len(values))
-        first_bytes = np.frombuffer(joined + b"\0", np.uint8)[np.cumsum(lengths) - lengths]
+        lengths, first_bytes = np.diff(offsets), np.frombuffer(joined + b"\0", np.uint8)[offsets[:-1]]
         self._kinds = np.append(np.where(lengths > 0, first_bytes >> 3, _NO_KIND), _NO_KIND)
         self._numbers = np.full(len(self._kinds), np.nan)
         self._integers = np.zeros(len(self._kinds), np.int64)  # for text, its place in `_texts`
@@ -87,14 +86,13 @@ class Points:
         self._kinds[places[pc.binary_length(self._texts).to_numpy() == 0]] = _NO_KIND
 
     def _read_features(self, layer: Any, x: int, y: int, zoom: int) -> None:
-        end = _message("Features")(tags=[_PACKED_END * 2], geometry=[_PACKED_END]).SerializeToString()
-        features = _message("Features").FromString(end.join([*layer.features[:], b""]))
+        tags, geometry = _tags_and_geometry(layer.features[:])
         self._count = len(layer.features)
         self._key_names = layer.keys[:]
-        self._keys, self._values = _unpack(features.tags[:]).reshape(-1, 2).T.copy()
+        self._keys, self._values = tags.reshape(-1, 2).T.copy()
         is_end = self._keys == _END
         self._owners = np.cumsum(is_end, dtype=np.int32)
-        geometry = np.append(_unpack(features.geometry[:]), np.zeros(2, np.uint32))
+        geometry = np.append(geometry, np.zeros(2, np.uint32))
         ends = np.flatnonzero(geometry == _END)
         is_known = (self._values < len(layer.values)) & (self._keys < len(layer.keys))
         if not len(ends) == np.count_nonzero(is_end) == self._count or not np.all(is_known | is_end):
@@ -127,17 +125,36 @@ class Points:
         )
 
 
-def _unpack(packed: list[bytes]) -> np.ndarray:
-    """Varints: seven bits to a byte, lowest first. Before version 7, protobuf would box each as a Python number."""
-    content = np.frombuffer(b"".join(packed), np.uint8)
-    lasts = np.flatnonzero(content < 0x80)
-    numbers = content[lasts].astype(np.uint32)
-    longer = np.flatnonzero(content[lasts - 1] >= 0x80)
-    for back in range(1, 5):
-        places = lasts[longer] - back
-        numbers[longer] = numbers[longer] << 7 | content[places] & 0x7F
-        longer = longer[content[places - 1] >= 0x80]
-    return numbers
+def _joined(pieces: pa.BinaryArray) -> tuple[bytes, np.ndarray]:
+    """End to end, and where each piece starts. Several times as fast as `bytes.join`."""
+    offsets = np.frombuffer(pieces.buffers()[1], np.int32, len(pieces) + 1)
+    return pieces.buffers()[2][: offsets[-1]].to_pybytes(), offsets
+
+
+def _tags_and_geometry(features: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
+    """Those of all features in a row, with `_END` after each feature's."""
+    end = _message("Features")(tags=[_END, _END], geometry=[_END]).SerializeToString()
+    ended = pc.binary_join_element_wise(pa.array(features, pa.binary()), end, b"")
+    merged = _message("Features").FromString(_joined(ended)[0])
+    merged.DiscardUnknownFields()
+    # Through bytes, because before version 7 protobuf hands over each number as a Python object.
+    numbers = _varints(merged.SerializeToString())  # each of the two fields: its key, its length, its numbers
+    return numbers[2 : 2 + len(merged.tags)], numbers[4 + len(merged.tags) :]
+
+
+def _varints(packed: bytes) -> np.ndarray:
+    """Numbers of up to 28 bits: seven to a byte, lowest first, and the top bit clear in the last byte."""
+    content = np.frombuffer(b"\0" + packed + b"\0\0\0", np.uint8)
+    four_bytes_after = np.ndarray(len(packed), "<u4", content, offset=1, strides=(1,))
+    pieces = [np.empty(0, np.uint32)]
+    for start in range(0, len(packed), _BLOCK):
+        block = slice(start, min(start + _BLOCK, len(packed)))
+        words = four_bytes_after[block].copy().take(np.flatnonzero(content[block] < 0x80))
+        last_bytes = ~words & 0x80808080
+        words &= last_bytes ^ (last_bytes - 1)  # keeps all up to the first of them
+        pairs = words & 0x007F007F | words >> 1 & 0x3F803F80
+        pieces.append(pairs & 0x3FFF | pairs >> 16 << 14)
+    return np.concatenate(pieces)
 
 
 def _unzigzag(numbers: np.ndarray) -> np.ndarray:
@@ -169,7 +186,9 @@ def _message(name: str) -> Any:
 
 @cache
 def _message_classes() -> dict[str, Any]:
-    file = descriptor_pb2.FileDescriptorProto(name="surfacevis_vector_tile.proto", package="surfacevis")
+    file = descriptor_pb2.FileDescriptorProto(
+        name="surfacevis_vector_tile.proto", package="surfacevis", syntax="proto3"
+    )
     for name, fields in _MESSAGES.items():
         message = file.message_type.add(name=name)
         for field, (number, kind) in fields.items():

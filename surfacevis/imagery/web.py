@@ -7,7 +7,9 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import requests
 from urllib3.exceptions import HTTPError, InvalidHeader, MaxRetryError
@@ -110,6 +112,10 @@ class Client:
         self._session = requests.Session()
         self._session.headers["User-Agent"] = "surfacevis (road surface datasets)"
         self._session.max_redirects = 5
+        # Proxies and certificates, once for each host: reading them costs more than the rest of a request.
+        self._environment = cache(
+            lambda scheme, host: self._session.merge_environment_settings(f"{scheme}://{host}", {}, True, None, None)
+        )
         for scheme in ("http://", "https://"):
             self._session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=connections))
 
@@ -175,9 +181,9 @@ class Client:
             if not is_paid:  # the last requests of a budget go out, though the next worker has found it spent
                 wait(self._halt, 0)
             try:
-                with self._session.get(
-                    url, stream=True, timeout=self._settings.timeout_s, allow_redirects=allow_redirects, **options
-                ) as response:
+                prepared = self._session.prepare_request(requests.Request("GET", url, **options))
+                sending = self._environment(*urlsplit(url)[:2]) | {"timeout": self._settings.timeout_s}
+                with self._session.send(prepared, allow_redirects=allow_redirects, **sending) as response:
                     if 300 <= response.status_code < 400 and not allow_redirects:
                         raise gate.block("it redirects requests, as to a login page")
                     reply = Reply(response.status_code, response.headers, self._body(response, max_mb))
@@ -190,15 +196,16 @@ class Client:
 
     def _body(self, response: requests.Response, max_mb: float) -> bytes:
         deadline = time.monotonic() + self._settings.timeout_s * TIMEOUTS_FOR_A_WHOLE_BODY
-        body = bytearray()
+        pieces, length = [], 0
         while piece := response.raw.read1(MEGABYTE, decode_content=True):
-            body += piece
-            if len(body) > max_mb * MEGABYTE:
+            pieces.append(piece)
+            length += len(piece)
+            if length > max_mb * MEGABYTE:
                 raise TooLargeError
             if time.monotonic() > deadline:
                 raise FaultError("a time-out")
         response.content  # noqa: B018 - marks the body as read, so that the connection is kept
-        return bytes(body)
+        return b"".join(pieces)
 
     def _slow_down(self, gate: Gate, busy: BusyError, default_s: float) -> None:
         if busy.seconds > LONGEST_PAUSE_S:

@@ -76,7 +76,7 @@ def test_a_refresh_makes_a_new_snapshot_and_leaves_the_old_one(source):
     (new,) = store.get(tile_row(1), newer_than=datetime.now(UTC))
     assert new.fetched_at > old.fetched_at
     assert store.cached(old.tile) == new
-    assert source.workspace.path(old.path).read_bytes() == old_bytes
+    assert source.workspace.path(old.path).read_bytes() == old_bytes == source.workspace.path(new.path).read_bytes()
 
 
 @pytest.mark.parametrize("size", ["256", "1024", "2048", "original"])
