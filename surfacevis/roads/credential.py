@@ -11,7 +11,7 @@ from surfacevis.files import read_text
 CREDENTIAL_FILE = "database_credential.py"
 _KEYS = ["database", "user", "host", "port", "password"]
 _ALIASES = {"dbname": "database", "db": "database", "username": "user", "hostname": "host", "passwd": "password"}
-_CURLY_QUOTES = str.maketrans("“”„‘’‚", "\"\"\"'''")
+_PLAIN_MARKS = str.maketrans("“”„‘’‚\N{NO-BREAK SPACE}", "\"\"\"''' ")
 _FORM = 'Write one setting a line, with its value in quotes, such as: user = "me"'
 
 
@@ -79,7 +79,7 @@ def _key(name: str, where: str) -> str:
 def _parse(path: Path) -> list[ast.stmt]:
     text = "\n".join(line.strip() for line in read_text(path, max_mb=0.1).splitlines())
     line = None
-    for attempt in (text, text.translate(_CURLY_QUOTES)):  # word processors curl quotes
+    for attempt in (text, text.translate(_PLAIN_MARKS)):  # as pasted from a mail or a word processor
         try:
             return ast.parse(attempt).body
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:

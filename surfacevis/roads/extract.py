@@ -6,8 +6,10 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, Any
 
 import numpy as np
 import osmium
@@ -16,6 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from surfacevis.errors import SurfacevisError, UserError
+from surfacevis.progress import bar
 from surfacevis.roads import opl_writer
 from surfacevis.roads.lines import Lines
 from surfacevis.roads.tags import KEYS, column_name
@@ -61,7 +64,7 @@ def check(path: Path) -> None:
         raise UserError(f"The extract {path} is cut off or damaged. {_MEND}")
 
 
-def _end_of_blocks(file: BinaryIO) -> int | None:
+def _end_of_blocks(file: IO[bytes]) -> int | None:
     """Where a PBF file should end. Each block's header gives the block's size, as its last field."""
     while length := file.read(4):
         header = file.read(min(int.from_bytes(length), _MAX_BLOCK_HEADER))
@@ -80,10 +83,14 @@ def data_date(path: Path) -> str | None:
 
 def read_ways(path: Path, scratch: Path) -> Iterator[pa.Table]:
     """Batches of `way_id`, raw tags and `geometry`. A node that the extract lacks has NaN for its position."""
+    check(path)
+    kind = file_format(path)
     # The node file is named from the working folder, since osmium would split a whole path at its commas.
-    command = [sys.executable, "-P", opl_writer.__file__, str(path.absolute()), file_format(path), "nodes"]
-    with subprocess.Popen(command, cwd=scratch, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as writer:
-        assert writer.stdout and writer.stderr
+    command = [sys.executable, "-P", opl_writer.__file__, "-" if kind == "pbf" else str(path.absolute()), kind, "nodes"]
+    pipes: dict[str, Any] = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(command, cwd=scratch, **pipes) as writer, ThreadPoolExecutor(1) as thread:
+        assert writer.stdin and writer.stdout and writer.stderr
+        feeding = thread.submit(_feed, path, writer.stdin) if kind == "pbf" else None
         try:
             while (text := writer.stdout.read(_BATCH_BYTES) + writer.stdout.readline()).endswith(b"\n"):
                 yield _parse(text)
@@ -91,12 +98,21 @@ def read_ways(path: Path, scratch: Path) -> Iterator[pa.Table]:
             status = writer.wait()
         finally:
             writer.kill()
+    if feeding:
+        feeding.result()
     if os.strerror(errno.ENOSPC) in problem:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(scratch))
     if status == opl_writer.BAD_EXTRACT:
         raise UserError(f"The extract {path} is cut off or damaged ({problem}). {_MEND}")
     if status:
         raise SurfacevisError(f"Reading {path} broke off ({problem or status}). Check free disk space and memory.")
+
+
+def _feed(path: Path, pipe: IO[bytes]) -> None:
+    """Passing the file through gives a time estimate, and ends the writer when this process is killed."""
+    with suppress(BrokenPipeError), pipe, path.open("rb") as file, bar("Reading roads", path.stat().st_size) as advance:
+        while block := file.read(1 << 20):
+            advance(pipe.write(block))
 
 
 def _parse(text: bytes) -> pa.Table:

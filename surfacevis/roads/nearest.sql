@@ -58,7 +58,7 @@ WITH way AS (
     FROM photo JOIN cell USING (cell)
     WHERE abs((photo.x - cell.x) * north - (photo.y - cell.y) * east) < {reach}
     OFFSET 0
-), ranked AS (
+), ranked AS NOT MATERIALIZED (
     SELECT id, road,
         (least(distance >> {rest_bits}, {max_mm}) << {mm_shift}) | (road << {road_shift})
             | ((distance & {rest_mask}) << 1) | in_end::integer AS rank
@@ -73,11 +73,6 @@ WITH way AS (
 ), without_ends AS (
     SELECT id, min(rank) AS rank FROM ranked GROUP BY id, road HAVING min(rank) & 1 = 0
 ), nearest AS (
-    SELECT id, min(rank) AS rank FROM {candidates} WHERE rank < {limit} GROUP BY id ORDER BY id
-), kept AS (
-    INSERT INTO {schema}.photo_ways
-    SELECT id, ({way_ids}::bigint[])[road + 1], (rank >> {mm_shift})::real / 1000
-    FROM (SELECT *, (rank >> {road_shift}) & {road_mask} AS road FROM nearest) AS found
-    WHERE rank & 1 = 0 AND ({gives_match}::boolean[])[road + 1]
+    SELECT id, min(rank) AS rank FROM {candidates} WHERE rank < {limit} GROUP BY id
 )
-SELECT string_agg(int8send(id - {first_id}), ''), string_agg(int8send(rank), '') FROM nearest
+SELECT string_agg(int8send(id - {first_id}) || int8send(rank), '') FROM nearest

@@ -8,6 +8,7 @@ import shapely
 import sqlalchemy as sa
 
 from surfacevis.errors import UserError
+from surfacevis.progress import bar
 from surfacevis.roads.credential import Credential
 from surfacevis.roads.database import connect, require_postgis
 from surfacevis.roads.lines import Lines
@@ -42,8 +43,10 @@ def read_ways(credential: Credential) -> Iterator[pa.Table]:
         )
         connection.exec_driver_sql("SET TRANSACTION READ ONLY; SET LOCAL jit = off")
         rows = connection.exec_driver_sql(query, execution_options={"stream_results": True})
-        for batch in rows.partitions(_BATCH_WAYS):
-            yield _table(*zip(*batch, strict=True))
+        with bar("Reading roads", None) as advance:
+            for batch in rows.partitions(_BATCH_WAYS):
+                yield _table(*zip(*batch, strict=True))
+                advance(len(batch))
 
 
 def _table(ids: Sequence[int], wkb: Sequence[memoryview | None], *values: Sequence[str | None]) -> pa.Table:

@@ -1,6 +1,5 @@
 """The nearest-road query in PostGIS. A part is one transaction, so it is stored whole or not at all."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -19,7 +18,7 @@ from surfacevis.roads.schema import Schema, lock, photo_ids
 # The planner cannot guess how many rows the query's steps give, so it is told how to join them.
 _PLANNING = (
     "SET LOCAL jit = off; SET LOCAL work_mem = '128MB'; SET LOCAL enable_mergejoin = off; "
-    "SET LOCAL enable_nestloop = off; SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off"
+    "SET LOCAL enable_nestloop = off; SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off;"
 )
 
 
@@ -44,7 +43,6 @@ _CONSTANTS = {
     "rest_bits": matcher.REST_BITS,
     "rest_mask": matcher.REST_MASK,
     "road_shift": matcher.ROAD_SHIFT,
-    "road_mask": matcher.ROAD_MASK,
     "mm_shift": matcher.MM_SHIFT,
     "max_mm": matcher.MAX_MM,
 }
@@ -79,27 +77,33 @@ class PostgisMatcher:
             first_id, last_id = photo_ids(connection.execute(added).scalar_one())
             columns = [first_id + np.arange(len(photos)), photos["image_id"], bulk.points(lon, lat)]
             bulk.copy_rows(connection, schema.photo_points.fullname, columns)
-            if not (len(photos) and len(roads)):
-                return Nearest.from_ranks(np.zeros(0, int), np.zeros(0, int))
-            grid = search.grid(*lines.project(lon, lat))
-            numbers = grid._asdict() | {"trim": search.trim, "near_lon": lon[0]}
-            query = _QUERY.format_map(
-                _CONSTANTS
-                | {name: _float(value) for name, value in numbers.items()}
-                | {"size": grid.size, "first_id": first_id, "last_id": last_id, "limit": search.limit}
-                | {"schema": self.schema, "roads": schema.roads_of(self.snapshot)}
-                | {"way_ids": _array(roads["way_id"].to_pylist()), "gives_match": _array(gives_match.tolist())}
-                | {"candidates": "without_ends" if search.skip_ends else "ranked"}
-            )
-            found = connection.exec_driver_sql(f"{_PLANNING}; {query}").one()
-        return Nearest.from_ranks(*(np.frombuffer(column or b"", ">i8").astype(np.int64) for column in found))
+            way_ids, answer = roads["way_id"].to_numpy(), None
+            if len(photos) and len(roads):
+                answer = connection.exec_driver_sql(self._query(first_id, last_id, lon, lat, way_ids, search)).scalar()
+            pairs = np.frombuffer(answer or b"", ">i8").astype(np.int64).reshape(-1, 2)
+            nearest = Nearest.from_ranks(*pairs[np.argsort(pairs[:, 0])].T)
+            kept = gives_match[nearest.road] & ~nearest.in_trimmed_end
+            matches = [first_id + nearest.photo, way_ids[nearest.road], nearest.distance_m]
+            bulk.copy_rows(connection, schema.photo_ways.fullname, [column[kept] for column in matches])
+        return nearest
+
+    def _query(
+        self, first_id: int, last_id: int, lon: np.ndarray, lat: np.ndarray, way_ids: np.ndarray, search: Search
+    ) -> str:
+        """Only numbers and names of our own are written into it."""
+        grid = search.grid(*lines.project(lon, lat))
+        numbers = grid._asdict() | {"trim": search.trim, "near_lon": lon[0]}
+        return _PLANNING + _QUERY.format_map(
+            _CONSTANTS
+            | {name: _float(value) for name, value in numbers.items()}
+            | {"size": grid.size, "first_id": first_id, "last_id": last_id, "limit": search.limit}
+            | {"schema": self.schema, "roads": _tables(self.schema).roads_of(self.snapshot)}
+            | {"way_ids": "'{" + ",".join(map(str, way_ids.tolist())) + "}'"}
+            | {"candidates": "without_ends" if search.skip_ends else "ranked"}
+        )
 
     def _credential(self) -> Credential:
         credential = read_credential(self.root)
         if credential is None:
             raise UserError(f"{self.root / CREDENTIAL_FILE} is gone. Dask workers must see the whole workspace.")
         return credential
-
-
-def _array(values: Iterable[int]) -> str:
-    return "'{" + ",".join(map(str, values)) + "}'"

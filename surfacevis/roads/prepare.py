@@ -13,7 +13,6 @@ import pyarrow.parquet as pq
 
 from surfacevis.errors import UserError
 from surfacevis.geo import MAX_LATITUDE, TILES_ACROSS, ZOOM, tile_position
-from surfacevis.progress import bar
 from surfacevis.roads import tags
 from surfacevis.roads.lines import RADIUS_M, Lines, crossed_cells
 from surfacevis.roads.table import BOUNDS, COUNTS_FILE, GROUPS_FILE, ROADS_FILE, TILES_FILE
@@ -35,13 +34,11 @@ def write_snapshot(batches: Iterable[pa.Table], folder: Path, scratch: Path, sou
     """Write a snapshot's tables from batches of raw ways. Returns the roads kept, and the ways dropped by reason."""
     dropped: Counter[str] = Counter()
     tiles, runs = [], []
-    with bar("Reading roads", None) as advance:
-        for number, ways in enumerate(batches):
-            if len(roads := _usable(ways, dropped)):
-                lines = Lines.from_arrow(roads["geometry"]).unwrapped()
-                tiles.append(_tiles_near(lines))
-                runs.append(_spill(_sorted_roads(roads, lines), scratch / f"{number}.arrow"))
-            advance(len(ways))
+    for number, ways in enumerate(batches):
+        if len(roads := _usable(ways, dropped)):
+            lines = Lines.from_arrow(roads["geometry"]).unwrapped()
+            tiles.append(_tiles_near(lines))
+            runs.append(_spill(_sorted_roads(roads, lines), scratch / f"{number}.arrow"))
     if not runs:
         found = "".join(f" It has {count:,} {reason}." for reason, count in dropped.items() if count)
         raise UserError(f"{source} holds no roads (whole ways with a highway tag).{found} Give one that has some.")

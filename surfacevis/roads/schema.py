@@ -71,7 +71,10 @@ class Schema:
             sa.Column("geom", Geometry("POINT", 4326, spatial_index=False)),
         )
         self.photo_ways = self._table(
-            "photo_ways", key("id", sa.BigInteger), sa.Column("way_id", sa.BigInteger), sa.Column("distance_m", sa.REAL)
+            "photo_ways",
+            key("id", sa.BigInteger),
+            sa.Column("way_id", sa.BigInteger),
+            sa.Column("distance_m", sa.Double),
         )
         self._table(
             "roads",
@@ -93,8 +96,9 @@ class Schema:
     def prepare(self, connection: sa.Connection, version: str, snapshot: Path) -> None:
         """Make what is missing, load the version's roads, and drop roads that no version uses."""
         lock(connection, self.name)
-        present = set(sa.inspect(connection).get_table_names(self.name))
-        if not present >= {table.name for table in self._metadata.tables.values()}:
+        inspector = sa.inspect(connection)
+        present = {*inspector.get_table_names(self.name), *inspector.get_view_names(self.name)}
+        if not present >= {"photos", "matches", *(table.name for table in self._metadata.tables.values())}:
             self._create(connection)
             present = set()
         connection.execute(self.versions.delete().where(self.versions.c.version == version))

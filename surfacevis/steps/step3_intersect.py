@@ -20,7 +20,7 @@ from surfacevis.roads.credential import read_credential
 from surfacevis.roads.embedded import EmbeddedMatcher
 from surfacevis.roads.intersect import TAG_COLUMNS, intersect
 from surfacevis.roads.matcher import Matcher
-from surfacevis.runner.executor import compute
+from surfacevis.runner.executor import CORES, compute
 from surfacevis.runner.fingerprints import digest
 from surfacevis.runner.stage import Outcome
 from surfacevis.steps import tables
@@ -28,6 +28,7 @@ from surfacevis.steps.job import Job
 
 UNIT_TILES_ACROSS = 8
 UNIT_PHOTOS = 200_000  # a larger unit is quartered, down to one tile
+WORKERS = min(CORES, 8)  # more would add memory and database connections, and little speed
 _ACCOUNT = b"surfacevis"
 _IMAGES = pa.schema(
     {"image_id": pa.string(), "sequence_id": pa.string(), "captured_at": pa.int64(), "compass_angle": pa.float64()}
@@ -43,9 +44,9 @@ def run(job: Job) -> Outcome:
     image_files = sorted((row for row in tables.image_files(job) if row["images"]), key=lambda row: row["tile"])
     recipe = digest([snapshot.name, matching, classes])
     blocks = dict(_blocks(image_files, UNIT_TILES_ACROSS)) or {"empty": []}
-    units = {f"{place}-{digest([recipe, rows])}": rows for place, rows in blocks.items()}
+    units = {f"{place}-{digest([recipe, _contents(rows)])}": rows for place, rows in blocks.items()}
 
-    matcher = _matcher(job, snapshot)
+    matcher = choose_matcher(job, snapshot)
     known = matcher.start(set() if job.force else set(units))
     accounts = {part: account for part in known if (account := _read_account(folder / f"{part}.parquet"))}
     remove(tables.table_path(job, "matches"))
@@ -57,7 +58,7 @@ def run(job: Job) -> Outcome:
     photos = {part: sum(row["images"] for row in rows) for part, rows in units.items() if part not in accounts}
     waiting = [(part, units[part]) for part in sorted(photos, key=lambda part: -photos[part])]
     with bar("Matching photos", sum(photos.values())) as advance:
-        for part, account in compute(work, waiting, job.settings.dask_scheduler) if waiting else ():
+        for part, account in compute(work, waiting, job.settings.dask_scheduler, WORKERS) if waiting else ():
             accounts[part] = account
             advance(photos[part])
     return _outcome([accounts[part] for part in sorted(units)], folder)
@@ -76,7 +77,12 @@ def _blocks(image_files: list[dict], across: int) -> Iterator[tuple[str, list[di
             yield place, rows
 
 
-def _matcher(job: Job, snapshot: Path) -> Matcher:
+def _contents(image_files: list[dict]) -> list[object]:
+    """Without the paths: a tile that was fetched again, and has not changed, is not matched again."""
+    return [(row["tile"], row["content"], row["repeats"]) for row in image_files]
+
+
+def choose_matcher(job: Job, snapshot: Path) -> Matcher:
     credential = read_credential(job.workspace.root)
     if credential is None:
         return EmbeddedMatcher()
@@ -102,14 +108,15 @@ class _Work:
         tiles = [tables.read_tile(self.root, row) for row in image_files] or [_IMAGES.empty_table()]
         result = intersect(self.matcher, self.snapshot, part, tiles, self.matching, self.classes)
         account = {"kept": len(result.matches), "dropped": result.dropped, "unmapped": result.unmapped}
-        with atomic(self.folder / f"{part}.parquet") as partial:
-            pq.write_table(
-                result.matches.replace_schema_metadata({_ACCOUNT: json.dumps(account)}),
-                partial,
-                use_dictionary=["sequence_id", "creator_id", "tile", *TAG_COLUMNS],
-                write_statistics=False,
-            )
+        matches = result.matches.replace_schema_metadata({_ACCOUNT: json.dumps(account)})
+        write_part(matches, self.folder / f"{part}.parquet")
         return part, account
+
+
+def write_part(matches: pa.Table, path: Path) -> None:
+    repeating = ["sequence_id", "creator_id", "tile", *TAG_COLUMNS]
+    with atomic(path) as partial:
+        pq.write_table(matches, partial, use_dictionary=repeating, write_statistics=False)
 
 
 def _read_account(path: Path) -> dict[str, Any] | None:

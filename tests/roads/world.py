@@ -1,7 +1,6 @@
 """Small worlds of roads and photos, and a slow, independent answer to which road a photo is on."""
 
 from itertools import pairwise
-from pathlib import Path
 from xml.sax.saxutils import quoteattr
 
 import numpy as np
@@ -19,6 +18,7 @@ from surfacevis.steps import roads, step3_intersect, tables
 from surfacevis.steps.job import Job
 
 GEOD = pyproj.Geod(ellps="WGS84")
+MERCATOR = pyproj.Proj(proj="merc", ellps="WGS84")
 HOME = (8.69, 49.41)
 GOOD_ASPHALT = {"highway": "residential", "surface": "asphalt", "smoothness": "good"}
 
@@ -79,12 +79,12 @@ def give_photos(job, positions):
     lon, lat = np.array(positions, float).reshape(-1, 2).T
     photos = pd.DataFrame({"image_id": map(str, range(len(lon))), "sequence_id": "s", "lon": lon, "lat": lat})
     photos["tile"] = tiles_of(np.nan_to_num(lon), np.nan_to_num(lat))
-    files = []
+    files = {}
     for tile, rows in photos.groupby("tile"):
-        path = Path("data", f"{tile}-{pd.util.hash_pandas_object(rows).sum()}.parquet")
-        rows.to_parquet(job.workspace.root / path, index=False)
-        files.append({"tile": tile, "path": path.as_posix(), "images": len(rows), "repeats": []})
-    tables.write(job, "images", pd.DataFrame(files, columns=["tile", "path", "images", "repeats"]))
+        path = job.workspace.data / f"{job.version.name}-{tile}.parquet"
+        rows.to_parquet(path, index=False)
+        files[tile] = (path, len(rows), [])
+    tables.write_image_files(job, files)
 
 
 def match(job, positions):
@@ -94,25 +94,43 @@ def match(job, positions):
 
 
 def brute_force(ways, positions, max_distance_m=2, trim=0.1, rule="nearest"):
-    """Photo id → way id and distance, by GEOS, in an equidistant projection around each photo."""
+    """Photo id → way id and distance. PROJ and GEOS find each way's nearest point, and a geodesic measures to it."""
     ways = {way_id: way for way_id, way in ways.items() if way[1]["highway"] not in ("proposed", "construction")}
-    ids, points = np.array(list(ways)), [np.array(points) for points, _ in ways.values()]
-    south, north = np.array([(line[:, 1].min(), line[:, 1].max()) for line in points]).T
-    first, span = np.array([(line[0, 0], np.ptp(line[:, 0])) for line in points]).T
+    ids, points = list(ways), [np.array(points) for points, _ in ways.values()]
+    west, south, east, north = np.array([(*line.min(0), *line.max(0)) for line in points]).T
     found = {}
     for photo, (lon, lat) in enumerate(positions):
-        slack = 3 * max_distance_m / 111_000
-        across = np.abs((first - lon + 180) % 360 - 180) <= span + slack / np.cos(np.radians(lat))
-        candidates = []
+        slack = 2 * max_distance_m / 111_000
+        across = np.abs(((west + east) / 2 - lon + 180) % 360 - 180) - (east - west) / 2 <= slack / np.cos(
+            np.radians(lat)
+        )
+        across |= east - west > 180  # the way crosses the antimeridian
+        here, candidates = shapely.Point(MERCATOR(0, lat)), []
         for row in np.flatnonzero(across & (south - slack <= lat) & (lat <= north + slack)):
-            heading, _, metres = GEOD.inv(*np.broadcast_arrays(lon, lat, *points[row].T))
-            line = shapely.linestrings(metres * np.sin(np.radians(heading)), metres * np.cos(np.radians(heading)))
-            here, tags = shapely.Point(0, 0), ways[ids[row]][1]
-            usable = tags.get("tunnel", "no") == "no" and tags.get("area") != "yes"
-            usable = usable and trim <= line.project(here, normalized=True) <= 1 - trim
+            line = shapely.linestrings(*MERCATOR(points[row][:, 0] - lon, points[row][:, 1]))
+            along, tags = line.project(here, normalized=True), ways[ids[row]][1]
+            foot = MERCATOR(*line.interpolate(along, normalized=True).coords[0], inverse=True)
+            usable = tags.get("tunnel", "no") == "no" and tags.get("area") != "yes" and trim <= along <= 1 - trim
             if rule == "nearest" or (usable and "surface" in tags and "smoothness" in tags):
-                candidates.append((round(line.distance(here), 3), ids[row], usable))
+                candidates.append((round(GEOD.inv(0, lat, *foot)[2], 3), ids[row], usable))
         distance, way_id, usable = min(candidates, default=(np.inf, 0, False))
         if usable and distance < max_distance_m:
             found[str(photo)] = (way_id, distance)
     return found
+
+
+def assert_same(matches, expected):
+    assert dict(zip(matches["image_id"], matches["way_id"], strict=True)) == {k: v[0] for k, v in expected.items()}
+    distances = [expected[photo][1] for photo in matches["image_id"]]
+    np.testing.assert_allclose(matches["distance_m"], distances, atol=0.0011, rtol=1e-4)
+
+
+def far_apart_villages(root, count=6):
+    """An extract, and photos along it, that make so many units of step 3."""
+    ways = {n: ([at(30_000 * n, 0), at(30_000 * n, 200)], GOOD_ASPHALT) for n in range(1, count + 1)}
+    return write_osm(root / "villages.osm", ways), photos_along(ways, 50 * count)
+
+
+def parts_of(job):
+    """Each part's name and content."""
+    return {path.name: path.read_bytes() for path in (job.folder / "matches").iterdir()}

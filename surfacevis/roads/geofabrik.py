@@ -1,0 +1,160 @@
+"""Downloading an OSM extract: from Geofabrik by its region's name, or from any URL."""
+
+import glob
+import hashlib
+import os
+import re
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import filelock
+import requests
+
+from surfacevis.errors import TryLaterError, UserError, protect
+from surfacevis.files import PARTIAL_PREFIX
+from surfacevis.progress import bar, log
+from surfacevis.roads import extract
+
+BASE_URL = "https://download.geofabrik.de"
+BASE_URL_VARIABLE = "SURFACEVIS_GEOFABRIK_URL"
+_CONTINENTS = ["europe", "north-america", "south-america", "central-america", "asia", "africa", "australia-oceania"]
+_PARENTS = ["europe/germany/", "", *(f"{continent}/" for continent in _CONTINENTS), "north-america/us/"]
+_SPELLING = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ß": "ss", " ": "-", "_": "-", "\\": "/"})
+_FILE_NAME = re.compile(r"\w[\w.-]{0,150}\.(pbf|osm|osm\.gz|osm\.bz2)")
+_ATTEMPTS = 3
+_TIMEOUT_S = 30
+
+
+def fetch_extract(region_or_url: str, folder: Path, *, base_url: str | None = None) -> Path:
+    """Download into the folder, unless the same file is there already. A broken download is resumed."""
+    typed = region_or_url.strip()
+    is_url = bool(re.match("https?://", typed, re.IGNORECASE))
+    urls = [typed] if is_url else _region_urls(typed, base_url or os.environ.get(BASE_URL_VARIABLE) or BASE_URL)
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        protect(urlsplit(urls[0]).password or "")
+        with requests.Session() as session:
+            session.headers.update({"User-Agent": "surfacevis", "Accept-Encoding": "identity"})
+            for url in urls:
+                if found := _look_at(session, url):
+                    return _fetch(session, url, found, folder)
+    except (ValueError, requests.TooManyRedirects):
+        raise UserError(f"{_shown(urls[0])} is not a URL that leads to a file. Check it in a browser.") from None
+    except requests.RequestException as error:
+        problem = f"{_shown(urls[0])} could not be downloaded ({type(error).__name__})"
+        raise TryLaterError(f"{problem}. Run the same command again, and it goes on where it stopped.") from None
+    if is_url:
+        raise UserError(f"{_shown(typed)} leads to a web page or to nothing, not to an extract. Link to a .osm.pbf.")
+    raise UserError(
+        f"Geofabrik has no region '{typed}'. Give its whole path, such as europe/france/bretagne, or a URL."
+    )
+
+
+def _region_urls(region: str, base_url: str) -> list[str]:
+    path = re.sub(r"(-latest)?(\.osm)?(\.pbf|\.html)?$", "", region.lower().translate(_SPELLING).strip("/"), count=1)
+    if not re.fullmatch(r"[a-z0-9-]+(/[a-z0-9-]+){0,4}", path):
+        raise UserError(f"'{region}' is neither a URL nor a Geofabrik region, such as bremen or europe/germany.")
+    parents = [""] if path.partition("/")[0] in _CONTINENTS else _PARENTS
+    return [f"{base_url.rstrip('/')}/{parent}{path}-latest.osm.pbf" for parent in parents]
+
+
+def _shown(url: str) -> str:
+    """Without the login and the query, which may be secret."""
+    return re.sub(r"(?<=//)[^/]*@|\?.*", "", url)
+
+
+def _get(session: requests.Session, url: str, **headers: str) -> requests.Response:
+    response = session.get(url, headers=headers, stream=True, timeout=_TIMEOUT_S)
+    if response.status_code == 429 or response.status_code >= 500:
+        response.close()
+        raise TryLaterError(f"{_shown(url)} answered {response.status_code}. Run the same command again later.")
+    return response
+
+
+def _look_at(session: requests.Session, url: str) -> requests.Response | None:
+    """The answer after redirects, without its body. None if there is no file."""
+    with _get(session, url) as response:
+        if response.status_code in (401, 403):
+            raise UserError(f"{_shown(url)} refuses access ({response.status_code}). Download the extract by hand.")
+        return response if response.ok and "html" not in response.headers.get("Content-Type", "") else None
+
+
+def _published_md5(session: requests.Session, *urls: str) -> str | None:
+    for url in dict.fromkeys(urls):
+        parts = urlsplit(url)
+        with _get(session, parts._replace(path=f"{parts.path}.md5").geturl()) as response:
+            if response.ok and (digits := re.match(rb"\s*([0-9a-fA-F]{32})\b", next(response.iter_content(1024), b""))):
+                return digits[1].decode().lower()
+    return None
+
+
+def _fetch(session: requests.Session, url: str, found: requests.Response, folder: Path) -> Path:
+    # `-latest` may move on to the next day's file at any moment, so all else is asked of the dated file.
+    md5 = _published_md5(session, found.url, url)
+    names = [urlsplit(address).path.rpartition("/")[2] for address in (found.url, url)]
+    target = folder / next(filter(_FILE_NAME.fullmatch, names), "extract.osm.pbf")
+    if md5 and target.exists() and _md5(target) == md5:
+        return target
+    if not md5:
+        log.warning(f"{_shown(url)} has no .md5 beside it, so only the file's structure is checked.")
+
+    # A partial file is named after the content it will have, so that two days' files are never joined.
+    edition = md5 or found.headers.get("ETag") or found.headers.get("Last-Modified") or os.urandom(8).hex()
+    prefix = PARTIAL_PREFIX + re.sub(r"-(latest|\d{6})\.", ".", target.name)
+    partial = folder / f"{prefix}.{hashlib.sha256(edition.encode()).hexdigest()[:12]}"
+    lock = folder / f"{prefix}-lock"
+    with filelock.FileLock(lock):
+        for outdated in set(folder.glob(f"{glob.escape(prefix)}.*")) - {partial}:
+            outdated.unlink()
+        _download(session, found.url, partial, int(found.headers.get("Content-Length", 0)))
+        try:
+            _verify(partial, md5, url)
+            return partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+            lock.unlink(missing_ok=True)
+
+
+def _download(session: requests.Session, url: str, partial: Path, size: int) -> None:
+    """Gives up after a few attempts in a row that get no further."""
+    partial.touch()
+    failures = furthest = 0
+    while True:
+        try:
+            return _continue(session, url, partial, size)
+        except requests.RequestException:
+            failures = 1 if partial.stat().st_size > furthest else failures + 1
+            furthest = max(furthest, partial.stat().st_size)
+            if failures == _ATTEMPTS:
+                raise
+
+
+def _continue(session: requests.Session, url: str, partial: Path, size: int) -> None:
+    have = partial.stat().st_size
+    with _get(session, url, **({"Range": f"bytes={have}-"} if have else {})) as response:
+        if response.status_code == 416:  # there is nothing more
+            return
+        response.raise_for_status()
+        with (
+            partial.open("ab" if response.status_code == 206 else "wb") as file,
+            bar("Downloading", size or None) as advance,
+        ):
+            advance(file.tell())
+            for block in response.iter_content(1 << 16):
+                advance(file.write(block))
+
+
+def _verify(path: Path, md5: str | None, url: str) -> None:
+    try:
+        extract.file_format(path)
+        if not md5:
+            extract.check(path)
+    except UserError:
+        raise UserError(f"{_shown(url)} gave a web page or a damaged file, not an extract. Check the link.") from None
+    if md5 and _md5(path) != md5:
+        raise TryLaterError(f"The download of {_shown(url)} does not match its md5 and was discarded. Try again.")
+
+
+def _md5(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
