@@ -1,0 +1,39 @@
+"""How often OSM's tags, the model, and the two in agreement gave the type that people gave."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+
+@dataclass
+class Score:
+    who: str
+    photos: int
+    usable: float
+    """Of the answered photos. The other shares are of the usable ones."""
+    type_right: float
+    class_right: float
+    by_type: dict[str, float]
+
+
+def scores(photos: pd.DataFrame) -> list[Score]:
+    """A score for each predictor that has a labelled photo to be judged on."""
+    answered = photos[photos["is_answered"]]
+    unbiased, agreed = answered[~answered["was_filtered"]], answered[answered["surface"] == answered["predicted_type"]]
+    judged = [
+        ("OSM", unbiased, "surface", "smoothness"),
+        ("The model", unbiased, "predicted_type", "predicted_quality"),
+        ("Both agree", agreed, "surface", "smoothness"),
+    ]
+    return [score for arguments in judged if (score := _score(*arguments))]
+
+
+def _score(who: str, photos: pd.DataFrame, said_type: str, said_quality: str) -> Score | None:
+    photos = photos[photos[said_type].notna()]
+    usable = photos[photos["label"].notna()]
+    if usable.empty:
+        return None
+    right = usable[said_type] == usable["surface_type"]
+    graded = (right & (usable[said_quality] == usable["surface_quality"]))[usable[said_quality].notna()]
+    by_type = {str(name): share for name, share in right.groupby(usable[said_type]).mean().items()}
+    return Score(who, len(usable), len(usable) / len(photos), right.mean(), graded.mean(), by_type)

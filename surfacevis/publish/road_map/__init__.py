@@ -1,0 +1,1 @@
+"""Surface and quality for each OSM way, from a few of its photos."""

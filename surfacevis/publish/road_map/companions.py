@@ -1,0 +1,112 @@
+"""Evidence from the two other models' tables: potholes in photos, and paved or unpaved from above."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from surfacevis.config.classes import Classes
+from surfacevis.errors import UserError
+from surfacevis.imagery.photo_index import file_name
+from surfacevis.publish.road_map.ways import ANSWER, MIN_CONFIDENCE, PAVED, UNCLEAR, UNPAVED
+from surfacevis.tabular import numbers, read_csv
+
+MAX_HIDDEN = 0.8
+_YES_NO = dict.fromkeys(["true", "yes", "y", "1", "1.0", "wahr", "ja"], True)
+_YES_NO |= dict.fromkeys(["false", "no", "n", "0", "0.0", "falsch", "nein"], False)
+
+
+def read_potholes(path: Path) -> pd.Series:
+    """Whether each photo shows a pothole, by the name that the table gives it."""
+    table = _read(path, ["image_id", "pothole"], "potholes predict")
+    if len(rounded := table["image_id"][table["image_id"].str.fullmatch(r"\d[.,]\d+[eE]\+?\d+")]):
+        raise UserError(
+            f"{path}, row {rounded.index[0]}: a spreadsheet has rounded the id {rounded.iloc[0]}. "
+            "Use the file as `surfacevis potholes predict` wrote it."
+        )
+    return _yes_or_no(table["pothole"], path).groupby(table["image_id"]).any()
+
+
+def by_photo_id(potholes: pd.Series, image_ids: pd.Series) -> pd.Series:
+    """`potholes predict` names a photo after its file, which is the store's copy or the one in the user's folder."""
+    names = pd.Series(potholes.index, dtype="str").str.replace(r"(?i)\.(jpe?g|png)$", "", regex=True)
+    unusual = image_ids[~image_ids.str.fullmatch(r"[a-z0-9][a-z0-9_-]{0,99}")]
+    stored = dict(zip((file_name(photo).removesuffix(".jpg") for photo in unusual), unusual, strict=True))
+    own = image_ids[image_ids.str.contains(r"-[0-9a-f]{8}$")]
+    stems = pd.Series(own.to_numpy(), own.str[:-9]).loc[lambda stems: ~stems.index.duplicated(keep=False)].to_dict()
+    ids = [stored.get(name) or stems.get(re.sub(r"[^a-z0-9_]+", "-", name.lower()).strip("-_"), name) for name in names]
+    return potholes.groupby(pd.Index(ids, dtype="str")).any()
+
+
+def count_potholes(ways: pd.DataFrame, photos: pd.DataFrame, potholes: pd.Series) -> pd.DataFrame:
+    """Adds how many of each way's photos were checked, how many show a pothole, and which."""
+    checked = photos[["image_id", "way_id"]].join(potholes.rename("found"), on="image_id", how="inner")
+    found = checked[checked["found"].astype(bool)].sort_values("image_id")
+    return ways.assign(
+        pothole_checked=ways["way_id"].map(checked["way_id"].value_counts()).fillna(0).astype(int),
+        pothole_photos=ways["way_id"].map(found["way_id"].value_counts()).fillna(0).astype(int),
+        pothole_ids=ways["way_id"].map(found.groupby("way_id")["image_id"].agg(" ".join).to_dict()).astype("str"),
+    )
+
+
+def read_overhead(path: Path, classes: Classes) -> pd.DataFrame:
+    """The `ANSWER` columns by way. A way that is mostly hidden from above, or a toss-up, has no type."""
+    optional = ["paved_probability", "material", "hidden_share"]
+    table = _read(path, ["way_id", "paved"], "overhead predict", optional)
+    way_ids, paved = numbers(table["way_id"], path), _yes_or_no(table["paved"], path)
+    chance, hidden = (_shares(table[name], path) for name in ("paved_probability", "hidden_share"))
+    _refuse(table["way_id"][way_ids % 1 != 0], path, "the id of an OSM way")
+    _refuse(table["way_id"][way_ids.duplicated() & ~table.duplicated()], path, "given once, as a way must be")
+    material = table["material"].map({tag: classes.clean_surface(tag) for tag in table["material"].unique()})
+    fits = material.isin(classes.types) & ((material != UNPAVED) == paved)
+    confidence = chance.where(paved, 1 - chance).round(3)
+    kind = material.astype("str").where(fits, paved.map({True: PAVED, False: UNPAVED}))
+    answers = pd.DataFrame({"surface_type": kind.mask((confidence < MIN_CONFIDENCE) | (hidden > MAX_HIDDEN))})
+    answers = answers.assign(surface_quality=None, confidence=confidence, source="overhead")
+    return answers.set_axis(way_ids.astype(int))[lambda rows: ~rows.index.duplicated()]
+
+
+def fill_from_above(ways: pd.DataFrame, overhead: pd.DataFrame) -> pd.DataFrame:
+    """Answers the ways that photos do not cover. Where photos cover a way and disagree, it stays open."""
+    above = overhead.reindex(ways["way_id"]).set_axis(ways.index)
+    filled = ways["why_not"].notna() & (ways["why_not"] != UNCLEAR) & above["surface_type"].notna()
+    return ways.assign(
+        why_not=ways["why_not"].mask(filled), **{name: ways[name].mask(filled, above[name]) for name in ANSWER}
+    ).astype({"surface_quality": "str"})
+
+
+def _read(path: Path, needed: list[str], command: str, optional: list[str] | None = None) -> pd.DataFrame:
+    """Every cell as text."""
+    import pyogrio
+
+    columns = [*needed, *(optional or [])]
+    try:
+        if path.suffix.lower() == ".parquet":
+            table = pd.read_parquet(path)
+        elif path.suffix.lower() in (".gpkg", ".geojson"):
+            table = pyogrio.read_dataframe(path, read_geometry=False)
+        else:
+            table = read_csv(path, columns)
+    except (pa.ArrowException, pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError):
+        raise UserError(f"{path} cannot be read as a table. Make it again with: surfacevis {command}") from None
+    if lacking := [name for name in needed if name not in table]:
+        raise UserError(f"{path} has no column '{lacking[0]}'. Give the table that `surfacevis {command}` writes.")
+    return table.reindex(columns=columns).astype("str").fillna("")
+
+
+def _yes_or_no(cells: pd.Series, path: Path) -> pd.Series:
+    values = cells.str.lower().map(_YES_NO)
+    _refuse(cells[values.isna()], path, "True or False")
+    return values.astype(bool)
+
+
+def _shares(cells: pd.Series, path: Path) -> pd.Series:
+    values = numbers(cells.str.removesuffix("%").str.strip(), path) / cells.str.endswith("%").map({True: 100, False: 1})
+    _refuse(cells[(values < 0) | (values > 1)], path, "between 0 and 1")
+    return values.astype(float)
+
+
+def _refuse(wrong: pd.Series, path: Path, expected: str) -> None:
+    if len(wrong):
+        raise UserError(f"{path}, row {wrong.index[0]}: {wrong.name} is {wrong.iloc[0]!r}, which is not {expected}.")

@@ -1,0 +1,1 @@
+"""The stages of `map-roads` that the pipeline does not already have."""
