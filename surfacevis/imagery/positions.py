@@ -11,6 +11,7 @@ from dateutil import parser
 
 from surfacevis.errors import UserError
 from surfacevis.imagery.exif import is_position
+from surfacevis.imagery.stamp import PICTURE_SUFFIXES
 from surfacevis.tabular import numbers, read_csv
 
 # Each column's names, the preferred first. They cover exiftool's output and our own exports.
@@ -48,7 +49,7 @@ def read_positions(path: Path) -> dict[int, dict[str, Any]]:
         raise NotPositionsError(f"{path} has no column '{lacking[0]}'; a table of positions has {EXPECTED}.")
     if found["time"] == "date" and "time" in table:
         columns["time"] = (table["date"] + " " + table["time"]).str.strip()
-    if found["file"] != "image_id" and "image_id" in table:
+    if "image_id" in table and not table["image_id"].str.lower().str.endswith(PICTURE_SUFFIXES).any():
         columns["image_id"] = _ids(table["image_id"], path)
     readers = {"lon": _degrees, "lat": _degrees, "compass_angle": _degrees, "time": _times, "is_pano": _flags}
     values = pd.DataFrame(

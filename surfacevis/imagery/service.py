@@ -1,5 +1,6 @@
 """What the sources that are web services have in common."""
 
+import re
 import threading
 from abc import abstractmethod
 from collections.abc import Callable
@@ -83,4 +84,4 @@ def text_entry(answer: Any, *keys: str) -> str | None:
 
 def url_entry(answer: Any, *keys: str) -> str | None:
     url = text_entry(answer, *keys)
-    return url if url and url.startswith(("https://", "http://")) else None
+    return url if url and re.match(r"https?://[\w.:-]{1,200}/", url, re.ASCII) else None

@@ -10,6 +10,7 @@ from surfacevis.runner.workspace import Workspace
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff")
 UNREAD_SUFFIXES = (".heic", ".heif", ".avif", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".mp4", ".mov")
 TABLE_SUFFIXES = (".csv", ".tsv")
+SYSTEM_NAMES = (".", "@eaDir", "$RECYCLE.BIN", "lost+found", "System Volume Information")
 
 
 def source_stamp(workspace: Workspace) -> str | None:
@@ -36,7 +37,7 @@ def folder_files(workspace: Workspace) -> list[tuple[str, int, int]]:
 def _walk(folder: Path, prefix: str, visited: set[Path]) -> Iterator[tuple[str, int, int]]:
     visited.add(folder.resolve())
     with os.scandir(folder) as scan:
-        entries = sorted((entry for entry in scan if not entry.name.startswith((".", "@", "$"))), key=lambda e: e.name)
+        entries = sorted((entry for entry in scan if not entry.name.startswith(SYSTEM_NAMES)), key=lambda e: e.name)
     for entry in entries:
         if entry.is_dir():
             if Path(entry).resolve() not in visited:

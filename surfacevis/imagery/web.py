@@ -113,7 +113,7 @@ class Client:
         self._session.headers["User-Agent"] = "surfacevis (road surface datasets)"
         self._session.max_redirects = 5
         # Proxies and certificates, once for each host: reading them costs more than the rest of a request.
-        self._environment = cache(
+        self._environment: Callable[[str, str], Any] = cache(
             lambda scheme, host: self._session.merge_environment_settings(f"{scheme}://{host}", {}, True, None, None)
         )
         for scheme in ("http://", "https://"):

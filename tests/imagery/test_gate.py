@@ -134,7 +134,7 @@ def test_retry_after_pauses_every_worker(server, site, ids, kind, status):
     def intercept(request):
         if request is next((first for first in server.log if first.kind == kind), None):
             return Response(status, headers={"Retry-After": "1"})
-        time.sleep(0.1)
+        time.sleep(0.3)
         return None
 
     server.intercept = intercept

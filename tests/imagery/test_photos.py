@@ -149,6 +149,7 @@ def with_claimed_size(content, width, height):
     ],
     ids=["truncated", "empty", "large", "huge"],
 )
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_a_picture_that_is_not_whole_is_never_stored(server, site, ids, tmp_path, content, reason):
     server.picture = lambda image_id, size: content if image_id == ids[0] else generated_picture(image_id)
     assert reasons(download(site(), ids[:3]))[ids[0]].startswith(reason)

@@ -98,3 +98,9 @@ def test_an_empty_position_leaves_exifs_and_no_row_reaches_outside_the_folder(wi
     workspace = with_table("file,lon,lat\nStraße.jpg,,\n../outside.jpg,13.4,52.5\n")
     assert read_images(workspace)["lon"].tolist() == [1.0]
     assert TileStore(workspace).dropped == {"in a table but not in the folder": 1}
+
+
+def test_an_image_id_that_names_the_file_stays_the_id(with_table):
+    assert read_images(with_table("image_id,lon,lat\nStraße,13.4,52.5\n"))["image_id"].tolist() == ["Straße"]
+    with pytest.raises(UserError, match="a spreadsheet has rounded"):
+        read_images(with_table("file,image_id,lon,lat\nStraße.jpg,1.00007E+15,13.4,52.5\n"))
