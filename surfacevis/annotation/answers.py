@@ -1,6 +1,7 @@
 """What one annotator said about one photo, and what that means."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from surfacevis.config.classes import Classes
@@ -18,6 +19,7 @@ _REASONS = {
 }
 
 
+@lru_cache(maxsize=1024)
 def tidy(value: str) -> str:
     """'Very bad' and 'very_bad' are one value."""
     return "_".join(value.lower().split())

@@ -176,12 +176,16 @@ def serve_photos(workspace: Workspace, batches: Iterable[Batch]) -> None:
                 link(workspace.path(path), target)
 
 
+def task_folder(workspace: Workspace, version: str, chunk: str) -> Path:
+    return workspace.version_dir(version) / "batches" / chunk
+
+
 def write_task_files(workspace: Workspace, version: Version, chunk: str) -> Path:
     """The folder with `config.xml` and a task file for each batch and annotator, made from the ledger alone."""
     batches = read_batches(Ledger(workspace, version.name), chunk)
     classes = workspace.settings.classes
     serve_photos(workspace, batches)
-    folder = workspace.version_dir(version.name) / "batches" / chunk
+    folder = task_folder(workspace, version.name, chunk)
     with atomic(folder) as partial:
         partial.mkdir()
         form: Form = "test" if version.kind == "test" else "training"

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +15,7 @@ from surfacevis.annotation.forms import FOCUS_SUFFIXES
 from surfacevis.annotation.ids import ROUNDED_ADVICE, exact_id, id_in_url, may_be_rounded
 from surfacevis.errors import UserError
 from surfacevis.files import read_text
-from surfacevis.tabular import column_name, read_csv
+from surfacevis.tabular import MAX_ROWS_ABOVE_HEADER, column_name, read_csv
 
 MAX_EXPORT_MB = 1000  # an answer takes about 2 kB as JSON
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -39,14 +40,19 @@ def read_export(path: Path) -> Export | None:
         return _read_json(path)
     if path.suffix.lower() not in TABLE_SUFFIXES:
         return None
-    start = column_name(read_text(path, max_mb=MAX_EXPORT_MB)[:100_000])
-    if not any(name in start for name in ("annotation_id", "image_id", "surface_type")):
+    lines = read_text(path, max_mb=MAX_EXPORT_MB)[:100_000].splitlines()[:MAX_ROWS_ABOVE_HEADER]
+    if not any(holds_answers(column_name(cell.strip(' "')) for cell in re.split("[,;\t|]", line)) for line in lines):
         return None
     return read_table(read_csv(path, COLUMNS, max_mb=MAX_EXPORT_MB), path)
 
 
 def holds_answers(columns: Iterable[str]) -> bool:
-    return bool({"annotation_id", "annotator", "surface_type", "surface_quality"} & set(columns))
+    """A model's predictions and OSM's tags have columns like those of labels, and must never pass for them."""
+    names = set(columns) - {""}
+    if "predictor" in names:
+        return False
+    marks = {"annotation_id", "annotator", "input_version", "surface_type", "surface_quality"}
+    return bool(names & marks) or names == {"image_id", "surface", "smoothness"}
 
 
 def is_published(columns: Iterable[str]) -> bool:
@@ -55,7 +61,7 @@ def is_published(columns: Iterable[str]) -> bool:
 
 def read_table(table: pd.DataFrame, path: Path) -> Export | None:
     """As `read_export`, for a table from `read_csv`."""
-    if not holds_answers(table.columns) and "surface" not in table:
+    if not holds_answers(table.columns):
         return None
     if table.empty:
         return Export()

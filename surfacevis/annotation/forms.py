@@ -29,14 +29,23 @@ _ROAD_TYPES = [
     "path (unspecified)",
 ]
 
-_MODIFIERS = ["", "shift+", "alt+"]
-_KEYS = [modifier + key for modifier in _MODIFIERS for key in digits + ascii_lowercase]
+_KEYS = [modifier + key for modifier in ("", "shift+", "alt+") for key in digits + ascii_lowercase]
 _TYPE_KEYS, _QUALITY_KEYS = "123456789", "qwertyuiop"
+# Rows of the keyboard for the test form's three pairs. Alt comes last, because browsers use it.
+_PAIR_KEYS = [
+    ("", _TYPE_KEYS, _QUALITY_KEYS),
+    ("shift+", _TYPE_KEYS, _QUALITY_KEYS),
+    ("shift+", "asdfghjkl", "zxcvbnm"),
+]
 
-# The frame is the middle half of the width in the lower half of the height.
+# The frame is the middle half of the width in the lower half of the height. It is painted on the editor's hidden
+# <img>, the one element that has the photo's size and follows its zoom.
 _STYLE = """
-.photo .konvajs-content::after { content: ""; position: absolute; left: 25%; top: 50%; width: 50%; height: 50%;
-  box-sizing: border-box; border: 3px solid #ffd400; outline: 1px solid #000; pointer-events: none }
+.photo canvas + img { --bar: linear-gradient(#ffd400, #ffd400); position: absolute; left: 0; top: 0; z-index: 1;
+  clip: auto !important; object-position: -99999px 0; pointer-events: none;
+  background: var(--bar) 25% 100% / 3px 50% no-repeat, var(--bar) 75% 100% / 3px 50% no-repeat,
+    var(--bar) 50% 50% / 50% 3px no-repeat, var(--bar) 50% 100% / 50% 3px no-repeat }
+.beside { position: sticky; top: 0 }
 .fields h5 { margin: 8px 0 0 !important }
 """
 
@@ -56,8 +65,9 @@ def labelling_config(classes: Classes, form: Form) -> str:
     ElementTree.SubElement(page, "Style").text = _STYLE
     left, right = (ElementTree.SubElement(page, "View", style=f"flex: {share}; min-width: 0") for share in (3, 2))
     photo = ElementTree.SubElement(left, "View", className="photo")
-    ElementTree.SubElement(photo, "Image", name="image", value="$image", zoom="false", maxWidth="100%")
+    ElementTree.SubElement(photo, "Image", name="image", value="$image", zoom="true", maxWidth="100%")
     _add_guide(left, classes)
+    left.set("className", "beside")
     right.set("className", "fields")
     fields = _test_fields(classes) if form == "test" else _training_fields(classes)
     hotkeys = _hotkeys(fields)
@@ -83,10 +93,10 @@ def _training_fields(classes: Classes) -> list[Field]:
 
 
 def _test_fields(classes: Classes) -> list[Field]:
-    fields = [Field("focus", "What is in the frame? Fill in that pair", [*FOCUS_SUFFIXES, NO_FOCUS], list("asdf"))]
-    for (focus, suffix), modifier in zip(FOCUS_SUFFIXES.items(), _MODIFIERS, strict=True):
+    fields = [Field("focus", "What is in the frame? Then fill in its pair", [*FOCUS_SUFFIXES, NO_FOCUS], list("asdf"))]
+    for (focus, suffix), (modifier, *rows) in zip(FOCUS_SUFFIXES.items(), _PAIR_KEYS, strict=True):
         way = focus.removesuffix(" in focus").capitalize()
-        type_keys, quality_keys = ([modifier + key for key in keys] for keys in (_TYPE_KEYS, _QUALITY_KEYS))
+        type_keys, quality_keys = ([modifier + key for key in keys] for keys in rows)
         fields.append(Field(f"surface{suffix}", f"{way}: type", [*classes.types, *NO_SURFACE], type_keys))
         fields.append(
             Field(f"smoothness{suffix}", f"{way}: quality", [*classes.qualities, NOT_RECOGNIZABLE], quality_keys)
@@ -109,7 +119,7 @@ def _hotkeys(fields: list[Field]) -> dict[tuple[str, str], str]:
 
 def _add_guide(parent: ElementTree.Element, classes: Classes) -> None:
     def line(inside: ElementTree.Element, text: str) -> None:
-        ElementTree.SubElement(inside, "Header", value=text, size="5", style="font-weight: normal; margin: 2px 0")
+        ElementTree.SubElement(inside, "Header", value=text, size="5", style="font-size: 15px; font-weight: normal")
 
     panels = ElementTree.SubElement(parent, "Collapse", accordion="true")
     rules = ElementTree.SubElement(ElementTree.SubElement(panels, "Panel", value="How to label"), "View")

@@ -121,6 +121,8 @@ class Rounds:
         rounds = [one for one in self.of_photo[record.answer.image_id] if one.chunk]
         if (named := self._by_batch.get(record.answer.batch)) in rounds:
             return named
+        if record.answer.batch.count("/") == 2:  # a batch of another version: only an import adopts its answers
+            rounds = [one for one in rounds if not one.batch]
         begun = [one for one in rounds if one.entry.number < record.entry.number]
         return max(begun, key=_start) if begun else min(rounds, key=_start, default=None)
 
@@ -131,7 +133,7 @@ class Rounds:
             if votes := one.votes(photo):
                 label = Label(vote([self.read(answer) for answer in votes], self.read.pairs), one, votes)
                 waiting = []  # a later round overrides whatever the earlier tasks would say
-            settled_meanwhile = one.name == "revision" and label and label.verdict.unusable != REVISE
+            settled_meanwhile = one.name != "first" and label and label.verdict.unusable != REVISE
             if one.batch and not settled_meanwhile:
                 waiting += [Task(one.batch, name, photo) for name in one.unanswered(photo)]
         if label:

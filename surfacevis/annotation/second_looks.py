@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import pandas as pd
 
-from surfacevis.annotation.batches import Purpose, add_batches, annotator_names, write_task_files
+from surfacevis.annotation.batches import Purpose, add_batches, annotator_names, task_folder, write_task_files
 from surfacevis.annotation.history import History
 from surfacevis.annotation.ledger import Ledger
 from surfacevis.annotation.rounds import Rounds
@@ -24,6 +24,11 @@ def send_revisions(workspace: Workspace, version: Version, rounds: Rounds) -> in
     everyone = annotator_names(version.annotators or workspace.settings.annotators)
     for chunk, had_it in by_chunk.items():
         _send(workspace, version, chunk, had_it, everyone, "revision")
+    # After a kill, or the loss of data/, a second look is in the ledger but has no task files.
+    for batch, annotator in {(task.batch, task.annotator) for task in rounds.open_tasks}:
+        file = task_folder(workspace, version.name, batch.entry.chunk) / f"{batch.file_stem(annotator)}.json"
+        if batch.purpose != "first" and not file.exists():
+            write_task_files(workspace, version, batch.entry.chunk)
     return sum(map(len, by_chunk.values()))
 
 

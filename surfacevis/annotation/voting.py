@@ -34,13 +34,19 @@ def vote(readings: Collection[Reading], pairs: Collection[tuple[str, str]]) -> V
     return Verdict(surfaces[0], grades[0])
 
 
+def favourite(values: Iterable[str]) -> str | None:
+    """The winner in an optional field, where a tie needs no revision."""
+    leaders = _leaders(filter(None, values))
+    return leaders[0] if len(leaders) == 1 else None
+
+
 def _undecided(why: str) -> Verdict:
     return Verdict(unusable=REVISE, why=why)
 
 
 def _leaders(values: Iterable[str]) -> list[str]:
     given = list(values)
-    if len(given) == 1:
+    if len(given) <= 1:
         return given
     counts = Counter(given)
     return [value for value, count in counts.items() if count == max(counts.values())]

@@ -5,4 +5,4 @@ from surfacevis.config.schema import Schema, Url
 
 class LabelStudio(Schema):
     url: Url
-    """The server's address. With it, `run` pushes and pulls by itself."""
+    """The server's address. With it, `run` pushes and pulls by itself. Its token goes in label_studio_token.txt."""

@@ -12,9 +12,11 @@ from surfacevis.annotation.ledger import Ledger, all_ledgers
 from surfacevis.annotation.originals import read_id_list
 from surfacevis.annotation.rounds import Rounds
 from surfacevis.annotation.second_looks import close_chunk
+from surfacevis.annotation.server import read_login
 from surfacevis.annotation.sync import Exchange
 from surfacevis.errors import UserError, nearest
 from surfacevis.runner.workspace import Workspace
+from surfacevis.steps.job import Job
 from surfacevis.steps.pipeline import open_version, run_step
 
 
@@ -22,7 +24,11 @@ def refresh_labels(workspace: Workspace, version: str) -> list[str]:
     """Run step 7 if it is stale, and return what it reports. The caller must not hold the version's lock."""
     lines: list[str] = []
     result = run_step(workspace, 7, version, report=lines.append)
-    return [*lines, str(result)] if result.waiting else lines
+    job = Job(workspace, workspace.versions[version])
+    if job.version.labels and result.waiting:
+        return [*lines, str(result)]
+    chunks = job.facts("step7_labels").get("chunks", {}).items()
+    return lines + [f"Waiting for {of['open']:,} answers to {version}/{name}" for name, of in chunks if of["open"]]
 
 
 def push(workspace: Workspace, version: str, chunk: str | None = None) -> list[str]:
@@ -46,7 +52,7 @@ def close(workspace: Workspace, version: str, chunk: str | None = None, give_to:
     names = [f"annotator{name}" if name.isdecimal() else name.lower() for name in give_to]
     lines = []
     with workspace.lock(ledger.version):
-        if workspace.settings.label_studio:
+        if names and (workspace.settings.label_studio or read_login(workspace)):
             Exchange(workspace, ledger.version, chunk).pull()  # or finished work would count as left over
         History(ledger).read_folder()
         for name in [chunk] if chunk else ledger.chunks("handout"):

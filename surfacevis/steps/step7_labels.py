@@ -5,6 +5,7 @@ back once, and a later round overrides an earlier one. A labelled set starts fro
 """
 
 from collections import Counter
+from os.path import isfile
 from pathlib import Path
 from typing import Any
 
@@ -81,7 +82,8 @@ def source_labels(source: Job) -> pd.DataFrame:
 def _stored_paths(job: Job, labels: pd.DataFrame) -> pd.Series:
     """The photo that people saw, or else the store's."""
     root = job.workspace.root
-    paths = labels["path"].where([isinstance(path, str) and (root / path).is_file() for path in labels["path"]])
+    on_disk = [bool(path) and isfile(f"{root}/{path}") for path in labels["path"].fillna("").tolist()]  # noqa: PTH113
+    paths = labels["path"].where(on_disk)
     if not paths.isna().any():
         return paths
     stored = PhotoStore(job.workspace).lookup(labels.loc[paths.isna(), "image_id"].tolist(), job.version.image_size)
@@ -92,9 +94,9 @@ def _stored_paths(job: Job, labels: pd.DataFrame) -> pd.Series:
 def _fill_folders(job: Job, labels: pd.DataFrame) -> Path:
     """Returns a marker, whose loss makes the step stale. Hashing every photo for that would take minutes."""
     shown = labels[labels["path"].notna()]
-    places = zip(class_names(shown).fillna(shown["unusable"]), shown["image_id"], shown["path"], strict=True)
+    names = class_names(shown).fillna(shown["unusable"]) + "/" + shown["image_id"].map(photo_name).astype("str")
     folder = job.folder / "annotated"
-    mirror(folder, {f"{place}/{photo_name(photo)}": job.workspace.root / path for place, photo, path in places})
+    mirror(folder, dict(zip(names.tolist(), (f"{job.workspace.root}/" + shown["path"]).tolist(), strict=True)))
     (folder / ".complete").touch()
     return folder / ".complete"
 

@@ -161,7 +161,7 @@ def test_an_export_of_our_own_batch_leaves_the_recipe_alone(tmp_path, cli, chunk
     world = World(tmp_path, annotators=1)
     world.hand_out("ab", "all")
     export = world.answer({"a": "sett/bad"}).rename(tmp_path / "export.json")
-    assert "1 new answers" in cli("-C", tmp_path, "import", export, "--version", "pool", *chunk).output
+    assert "Waiting for 1 answers" in cli("-C", tmp_path, "import", export, "--version", "pool", *chunk).output
     assert not world.job().ledger.entries("import")
     assert world.folders() == ["sett/bad/a.jpg"]
 

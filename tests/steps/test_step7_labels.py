@@ -264,3 +264,39 @@ def test_scripted_answers_finish_a_chunk_and_say_what_they_are(tmp_path):
     assert answer_open_tasks(world.workspace, "pool", {}.get) == 0
     assert world.labels() == {"a": "sett/bad", "b": "no_street"}
     assert world.table().loc["a", "who"].count("scripted") == 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "image_id,predictor,surface_type,surface_quality\na,model,sett,bad",
+        "image_id,highway,surface,smoothness\na,path,sett,bad",
+        "Corrections need the columns image_id and surface_type.",
+    ],
+)
+def test_predictions_tags_and_notes_never_pass_for_labels(alone, text):
+    alone.drop("table.csv", text)
+    assert alone.labels() == {}
+
+
+def test_an_export_in_the_wrong_versions_folder_does_not_answer_its_review(alone):
+    export = alone.answer({"a": "sett/bad"})
+    alone.step7()
+    alone.hand_out("a", "type-review", "set")
+    alone.drop("misplaced.json", export.read_text(), "set")
+    assert alone.open_tasks("type-review", "set") == 1
+
+
+def test_lost_task_files_of_a_revision_are_written_again(alone):
+    alone.answer(dict.fromkeys("abc", "sett"))
+    alone.step7()
+    shutil.rmtree(alone.workspace.data)
+    alone.step7()
+    assert len(list((alone.job().folder / "batches/c0").glob("*.json"))) == 2
+
+
+def test_the_kind_of_way_is_voted_on_too(tmp_path):
+    votes = [{"surface": "sett", "smoothness": "bad", "roadtype": way} for way in ("road(car)", "sidewalk", "sidewalk")]
+    world = shared(tmp_path, {"a": votes})
+    world.step7()
+    assert world.table().loc["a", "roadtype"] == "sidewalk"
