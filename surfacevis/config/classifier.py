@@ -24,6 +24,12 @@ class Vlm(Schema):
     """The limit on an answer's length. `null` leaves it out, for models that think before they answer."""
     detail: Literal["low", "high", "auto"] | None = "low"
     """How closely the server looks at pictures. `null` leaves it out, for servers that refuse it."""
+    json_schema: bool = True
+    """Whether the server is asked to enforce the answer's form. Answers are validated here either way."""
+    timeout_s: Number = Field(300, gt=0, le=3600)
+    """How long to wait for one answer."""
+    retry_wait_s: Number = Field(2, ge=0, le=60)
+    """The pause before a failed request is repeated. It doubles each time."""
     price_per_million_tokens: Number | None = Field(None, ge=0)
     """The price of input tokens, to put a sum on the estimate."""
 

@@ -17,6 +17,13 @@ COLUMNS = {
     UNKNOWN_TYPES: "str",  # the types that the predictor had no labels for, with spaces between
 }
 REJECTIONS = ["no_street", "not_recognizable", "other"]  # the reasons for `unusable` that are a verdict on the photo
+MIN_LABELS = 10
+MIN_EXAMPLES = 3  # of a type, and of a type's qualities
+
+
+def enough_to_train(labels: pd.DataFrame) -> bool:
+    counts = labels["surface_type"].value_counts()
+    return counts[counts >= MIN_EXAMPLES].sum() >= MIN_LABELS
 
 
 def probability_column(type_or_quality: str) -> str:

@@ -71,11 +71,11 @@ def site(job: Job) -> "Site":
     return Site(job.settings.classifier.device, job.settings.dask_scheduler, job.workspace.data / "embeddings")
 
 
-def model_settings(job: Job) -> Classifier:
+def model_settings(job: Job, backbone: str | None = None) -> Classifier:
     """A backbone's folder is relative to the workspace."""
-    settings = job.settings.classifier
-    folder = job.workspace.path(settings.backbone)
-    return settings.model_copy(update={"backbone": str(folder)}) if folder.is_dir() else settings
+    backbone = backbone or job.settings.classifier.backbone
+    folder = job.workspace.path(backbone)
+    return job.settings.classifier.model_copy(update={"backbone": str(folder) if folder.is_dir() else backbone})
 
 
 def train(job: Job, labels: pd.DataFrame, name: str | Path = "classifier", *, weak: bool = False) -> "Model":

@@ -8,10 +8,10 @@ import torch
 
 from surfacevis.config.classes import Classes
 from surfacevis.prediction.splits import Fold
+from surfacevis.prediction.table import MIN_EXAMPLES
 from surfacevis.vision.classifier.head import Head, Targets
 
 PENALTY = 0.3  # on features scaled to unit length
-MIN_EXAMPLES = 3  # of a type, and of a type's qualities
 _LOGIT = 5.0  # the lead that the right answer is fitted to have, before calibration
 
 

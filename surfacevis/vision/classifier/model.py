@@ -16,11 +16,9 @@ from surfacevis.prediction.splits import Fold, grouped_folds
 from surfacevis.vision import modelfile
 from surfacevis.vision.classifier.embedding import TASK, Embedder, Site, Source, part_of
 from surfacevis.vision.classifier.fine_tuning import Network, fine_tune
-from surfacevis.vision.classifier.fitting import MIN_EXAMPLES, fit
+from surfacevis.vision.classifier.fitting import fit
 from surfacevis.vision.classifier.head import Head, Targets
 from surfacevis.vision.trainer import checkpoint_for, fingerprint
-
-MIN_LABELS = 10
 
 
 @dataclass
@@ -56,11 +54,11 @@ def fit_head(labels: pd.DataFrame, classes: Classes, settings: Classifier, site:
 
 
 def require_labels(labels: pd.DataFrame) -> None:
-    counts = labels["surface_type"].value_counts()
-    if counts[counts >= MIN_EXAMPLES].sum() < MIN_LABELS:
+    if not table.enough_to_train(labels):
         raise UserError(
-            f"There are too few labels to train on: {counts.sum()} usable photos, and it takes {MIN_LABELS}, with "
-            f"{MIN_EXAMPLES} or more of a type. Label more, or learn OSM's tags: classifier train --labels osm"
+            f"There are too few labels to train on: {labels['surface_type'].count()} usable photos. It takes "
+            f"{table.MIN_LABELS}, with {table.MIN_EXAMPLES} or more of each type. Label more photos, or start from "
+            "OSM's tags with: surfacevis classifier train --version V --labels osm"
         )
 
 

@@ -1,0 +1,246 @@
+"""Measure the classifier, the error review and the search on real photos, with the default settings.
+
+    SURFACEVIS_TEST_DATA=DIR python -m scripts.evaluate_classifier [accuracy] [review] [search] [speed] [--cache DIR]
+
+`review` needs cleanlab. Embedding the 2,317 photos takes about two minutes of one core, once for each cache.
+"""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import timm
+import torch
+from PIL import Image
+from scipy.stats import spearmanr
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import average_precision_score, f1_score
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from scripts.benchmarks.harness import real_data, stopwatch, timed
+from surfacevis.config.classes import Classes
+from surfacevis.config.classifier import Classifier
+from surfacevis.prediction import measures, review, similarity, table
+from surfacevis.prediction.focus import focus_area
+from surfacevis.prediction.splits import grouped_folds
+from surfacevis.vision.classifier import folders, model
+from surfacevis.vision.classifier.embedding import Embedder, Site
+from surfacevis.vision.classifier.fitting import fit
+from surfacevis.vision.classifier.head import Targets
+
+PAVED = "paving_stones_or_sett"  # RTK does not tell the two apart
+AS_RTK = {"paving_stones": PAVED, "sett": PAVED}
+CLASSES = Classes()
+WITH_RTK = Classes(types=CLASSES.types | {PAVED: ["good"]})
+SEEDS = range(3)
+
+
+class Photos:
+    """The labelled photos with their features. Street views are cropped; patches and close-ups are all surface."""
+
+    def __init__(self, cache: Path) -> None:
+        folder = real_data() / "street/photos"
+        rows = pd.read_csv(folder / "labels.csv").rename(columns={"file": "image_id", "surface": "surface_type"})
+        is_class = (rows["surface_type"] + "/" + rows["quality"]).isin(CLASSES.names)
+        groups = rows["group"].mask(rows["source"] == "deep_pavements", rows["image_id"])
+        self.rows = rows.assign(surface_quality=rows["quality"].where(is_class), sequence_id=groups)
+        parts = {}
+        for is_street, part in rows.groupby(rows["view"] == "street"):
+            embedder = Embedder.of(Classifier(crop="focus" if is_street else "none"), Site(cache=cache))
+            parts |= zip(part.index, embedder.embed([folder / name for name in part["image_id"]], [])[1], strict=True)
+        self.features = np.stack([parts[position] for position in rows.index])
+        self.summaries = self.features[:, : embedder.summary_width()].astype(np.float32)
+
+    def of(self, *sources: str) -> pd.DataFrame:
+        return self.rows[self.rows["source"].isin(sources)]
+
+    def fit(self, rows: pd.DataFrame):
+        return fit(self.features[rows.index], Targets.of(rows, WITH_RTK), WITH_RTK, grouped_folds(rows), 30)
+
+    def predict(self, train: pd.DataFrame, test: pd.DataFrame) -> pd.DataFrame:
+        head, _ = self.fit(train)
+        return head.describe(head(torch.from_numpy(self.features[test.index]))).set_axis(test.index)
+
+    def probe(self, train: pd.DataFrame, test: pd.DataFrame) -> pd.Series:
+        """The peer: logistic regression on the backbone's usual embedding."""
+        fitted = plain_probe().fit(self.summaries[train.index], train["surface_type"])
+        return pd.Series(fitted.predict(self.summaries[test.index]), test.index)
+
+
+def plain_probe():
+    return make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000, class_weight="balanced"))
+
+
+def outer_folds(rows: pd.DataFrame, by: str, seed: int) -> list[tuple[pd.DataFrame, pd.DataFrame]]:
+    folds = StratifiedGroupKFold(5, shuffle=True, random_state=seed).split(rows, rows[by], rows["sequence_id"])
+    return [(rows.iloc[train], rows.iloc[test]) for train, test in folds]
+
+
+def macro_f1(rows: pd.DataFrame, predicted: pd.Series) -> float:
+    truth = rows["surface_type"]
+    return f1_score(truth, predicted[rows.index], labels=truth.unique(), average="macro")
+
+
+def spread(values) -> str:
+    return f"{np.mean(values):.3f} ({min(values):.3f}–{max(values):.3f})"
+
+
+def accuracy(photos: Photos) -> None:
+    for source in ("rtk", "deep_pavements"):
+        rows, ours, probe, errors = photos.of(source), [], [], []
+        for seed in SEEDS:
+            folds = outer_folds(rows, "surface_type", seed)
+            said = pd.concat([photos.predict(*fold) for fold in folds]).sort_index()
+            ours.append(macro_f1(rows, said["surface_type"]))
+            probe.append(macro_f1(rows, pd.concat([photos.probe(*fold) for fold in folds])))
+            right = said["surface_type"] == rows["surface_type"]
+            errors.append(measures.calibration_error(said["type_probability"], right))
+        print(f"{source}, 5 folds: macro-F1 {spread(ours)}; probe {spread(probe)}; calibration error {spread(errors)}")
+
+    rows, ours = photos.of("berlin_asphalt"), []
+    for seed in SEEDS:
+        said = pd.concat([photos.predict(*fold) for fold in outer_folds(rows, "quality", seed)]).sort_index()
+        ours.append(spearmanr(said["quality_value"], table.ranks(rows["quality"], CLASSES))[0])
+    print(f"berlin_asphalt, 5 folds: Spearman {spread(ours)}")
+
+    examples, others = photos.of("ssv_examples"), photos.of("deep_pavements", "berlin_asphalt", "streetcomplete", "rtk")
+    others = others[others["surface_type"] != PAVED]
+    right = [
+        (said == examples["surface_type"]).sum()
+        for said in (photos.predict(others, examples)["surface_type"], photos.probe(others, examples))
+    ]
+    print(f"ssv_examples, trained without them: {right[0]} of {len(examples)} types right; probe {right[1]}")
+
+    rtk, others = photos.of("rtk"), photos.rows[photos.rows["source"] != "rtk"]
+    both = photos.predict(others, rtk)["surface_type"], photos.probe(others, rtk)
+    for concrete, merged in (("wrong", AS_RTK), ("asphalt", AS_RTK | {"concrete": "asphalt"})):
+        ours, probe = (macro_f1(rtk, said.replace(merged)) for said in both)
+        print(f"rtk, trained without it, concrete counted as {concrete}: macro-F1 {ours:.3f}; probe {probe:.3f}")
+
+
+def error_review(photos: Photos) -> None:
+    """Make 5% of the types wrong, and count those among the first tenth of the photos that each list gives."""
+    from cleanlab.filter import find_label_issues
+
+    for source in ("deep_pavements", "rtk"):
+        rows, caught = photos.of(source), {}
+        names = np.array(sorted(rows["surface_type"].unique()))
+        for seed in range(5):
+            rng = np.random.default_rng(seed)
+            kinds = names.searchsorted(rows["surface_type"].to_numpy(str))
+            wrong = rng.choice(len(rows), round(0.05 * len(rows)), replace=False)
+            kinds[wrong] = (kinds[wrong] + rng.integers(1, len(names), len(wrong))) % len(names)
+            noisy = rows.assign(surface_type=names[kinds], surface_quality=None)
+            head, unseen = photos.fit(noisy)
+            said = table.complete(head.describe(unseen).assign(image_id=list(rows["image_id"])))
+            suspects = review.type_suspects(noisy, said, WITH_RTK)["image_id"]
+            lists = {"ours": pd.Index(rows["image_id"]).get_indexer(suspects)}
+            folds = StratifiedKFold(5, shuffle=True, random_state=seed)
+            for name, probabilities in {
+                "cleanlab on a probe": cross_val_predict(
+                    plain_probe(), photos.summaries[rows.index], kinds, cv=folds, method="predict_proba"
+                ),
+                "cleanlab on our probabilities": said[list(map(table.probability_column, names))].to_numpy(),
+            }.items():
+                lists[name] = find_label_issues(
+                    kinds, probabilities, return_indices_ranked_by="self_confidence", n_jobs=1
+                )
+            for name, order in lists.items():
+                caught.setdefault(name, []).append(np.isin(wrong, order[: len(rows) // 10]).mean())
+        print(f"review, {source}: " + "; ".join(f"{name} {spread(shares)}" for name, shares in caught.items()))
+
+
+def search(photos: Photos) -> None:
+    """10 examples, 100 rejected photos, and the class at 2% of the rest."""
+    patches, berlin = photos.of("deep_pavements"), photos.of("berlin_asphalt")
+    for title, rows, column, names in (
+        ("each type of deep_pavements", patches, "surface_type", sorted(patches["surface_type"].unique())),
+        ("intermediate in berlin_asphalt", berlin, "quality", ["intermediate"]),
+    ):
+        precisions, proposals = {}, {}
+        for name, seed in ((name, seed) for name in names for seed in range(10)):
+            rng = np.random.default_rng(seed)
+            right, other = (rng.permutation(rows.index[(rows[column] == name) == side]) for side in (True, False))
+            pool = rng.permutation([*right[10 : 10 + round((len(other) - 100) * 2 / 98)], *other[100:]])
+            is_right = np.isin(pool, right)
+            for method, rank, features in (
+                ("default", similarity.learnt, photos.features),
+                ("highest cosine", similarity.highest_cosine, photos.summaries),
+            ):
+                scores, threshold = rank(features[right[:10]], features[other[:100]], features[pool])
+                precisions.setdefault(method, []).append(average_precision_score(is_right, scores))
+                proposed = scores > threshold
+                proposals.setdefault(method, []).append([proposed.sum(), is_right[proposed].sum(), is_right.sum()])
+        ours, theirs = map(np.mean, precisions.values())
+        print(f"search, {title}: average precision {ours:.3f}; highest cosine {theirs:.3f}; {ours / theirs:.2f} times")
+        for method, counts in proposals.items():
+            proposed, confirmed, there = np.sum(counts, axis=0)
+            print(
+                f"  {method}, all above its threshold: precision {confirmed / proposed:.2f}, recall {confirmed / there:.2f}"
+            )
+
+
+def our_prediction(model_path: Path, folder: Path, warm_up: Path) -> int:
+    folders.predict(model_path, warm_up, site=Site("cpu"))
+    with stopwatch():
+        return len(folders.predict(model_path, folder, site=Site("cpu")))
+
+
+def published_prediction(paths: list[Path]) -> int:
+    """A type network, then a quality network: EfficientNetV2-S at 384 px in float32. Weights do not affect the time."""
+    networks = [timm.create_model("tf_efficientnetv2_s", num_classes=count).eval() for count in (5, 1)]
+
+    def predict(batch: list[Path]) -> None:
+        crops = np.stack([np.asarray(focus_area(Image.open(path), (384, 384))) for path in batch])
+        for network in networks:
+            network(torch.from_numpy(crops).permute(0, 3, 1, 2) / 255)
+
+    with torch.inference_mode():
+        predict(paths[:4])
+        with stopwatch():
+            for start in range(0, len(paths), 4):
+                predict(paths[start : start + 4])
+    return len(paths)
+
+
+def speed(photos: Photos, cache: Path) -> None:
+    """Photos a second from JPEG files 1,024 px wide, decoding included and loading the networks not."""
+    rows = photos.of("berlin_asphalt")
+    labels = rows.assign(path=[real_data() / "street/photos" / name for name in rows["image_id"]])
+    with tempfile.TemporaryDirectory() as scratch:
+        paths = [Path(scratch, "photos", f"{number}.jpg") for number in range(384)]
+        paths[0].parent.mkdir()
+        for source, path in zip(labels["path"], paths, strict=False):
+            Image.open(source).resize((1024, 768), Image.Resampling.LANCZOS).save(path, quality=90)
+        trained = model.train(labels, Path(scratch, "model"), CLASSES, Classifier(), Site(cache=cache))
+        ours, theirs = (
+            timed(our_prediction, trained.path, paths[0].parent, paths[0]),
+            timed(published_prediction, paths[:32]),
+        )
+    for unit, field in (("a second", "seconds"), ("a CPU second", "cpu_seconds")):
+        fast, slow = (timing.result / getattr(timing, field) for timing in (ours, theirs))
+        print(f"prediction, photos {unit}: {fast:.1f}; published design {slow:.2f}; {fast / slow:.1f} times")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", help="Default: all.")
+    parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir(), "surfacevis-embeddings"))
+    arguments = parser.parse_args()
+    parts = {"accuracy": accuracy, "review": error_review, "search": search}
+    parts["speed"] = lambda photos: speed(photos, arguments.cache)
+    if unknown := set(arguments.parts) - set(parts):
+        parser.error(f"{unknown.pop()} is none of {', '.join(parts)}")
+    started, photos = time.monotonic(), Photos(arguments.cache)
+    print(f"Features of {len(photos.rows):,} photos: {time.monotonic() - started:.0f} s")
+    for name in arguments.parts or parts:
+        parts[name](photos)
+
+
+if __name__ == "__main__":
+    main()
