@@ -11,11 +11,11 @@ from surfacevis.annotation.exports import PUBLISHED_ID
 from surfacevis.annotation.ids import ROUNDED_ADVICE, SPREADSHEET_DIGITS, exact_id
 from surfacevis.config.classes import Classes
 from surfacevis.errors import UserError
-from surfacevis.files import read_text
+from surfacevis.files import MEGABYTE, read_text
 from surfacevis.imagery.mapillary import LICENCE
 from surfacevis.tabular import numbers
 
-MAX_ID_LIST_MB = 200
+MAX_ID_LIST_MB = 20  # over a million ids
 PAGE = "https://www.mapillary.com/app/?focus=photo&pKey="
 _SPELLINGS = {
     "id": "image_id",
@@ -74,7 +74,7 @@ def read_photos(table: pd.DataFrame, path: Path, classes: Classes) -> pd.DataFra
         return table[name] if name in table else pd.Series("", table.index, "str", name)
 
     photos = pd.DataFrame({"image_id": _ids(table["image_id"], path), "sequence_id": _text(cells("sequence_id"))})
-    photos["captured_at"] = _whole(cells("captured_at"), path)
+    photos["captured_at"] = _milliseconds(cells("captured_at"), path)
     photos["compass_angle"] = numbers(cells("compass_angle"), path)
     photos["is_pano"] = _booleans(cells("is_pano"), path).fillna(False).astype(bool)
     photos["creator_id"] = _text(_map_values(cells("creator_id"), exact_id))
@@ -105,6 +105,8 @@ def read_published(table: pd.DataFrame, path: Path, classes: Classes) -> pd.Data
 
 def read_id_list(path: Path) -> list[str] | None:
     """One id a line, perhaps under a heading. None if the file is something else."""
+    if path.stat().st_size > MAX_ID_LIST_MB * MEGABYTE:
+        return None
     lines = pd.Series(read_text(path, max_mb=MAX_ID_LIST_MB).splitlines(), dtype="str", name="the id")
     lines.index += 1
     lines = lines.str.strip(" \t\xa0\ufeff\x1a\"',;").str.replace(r"(?i)\.jpg$", "", regex=True)
@@ -143,7 +145,14 @@ def _map_values(cells: pd.Series, function: Callable[[str], object]) -> pd.Serie
 def _whole(cells: pd.Series, path: Path) -> pd.Series:
     values = numbers(cells, path)
     _refuse(cells, values.abs() >= 2**53, path, "is too large")
-    return values.round().astype("Int64")
+    _refuse(cells, values % 1 > 0, path, "should be a whole number")
+    return values.astype("Int64")
+
+
+def _milliseconds(cells: pd.Series, path: Path) -> pd.Series:
+    """Read as milliseconds, times in seconds would all lie in one month of 1970."""
+    times = _whole(cells, path)
+    return times * 1000 if times.notna().any() and 1e9 < times.median() < 4e9 else times
 
 
 def _degrees(cells: pd.Series, path: Path, limit: int) -> pd.Series:

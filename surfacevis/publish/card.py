@@ -70,7 +70,12 @@ def _files(about: dict[str, Any]) -> str:
     rows += [(f"`s_{size}/`", f"the photos at width {size}, with `metadata.jsonl`") for size in about["sizes"]]
     rows += [("`attribution.csv`", "each photo's creator, licence and page")]
     rows += [(f"`{CHECKSUMS}`", f"check with `sha256sum -c {CHECKSUMS}`")]
-    return _table(["File", "Holds"], rows)
+    loading = (
+        "Hugging Face `datasets` loads the test photos too, in one split. Divide them by the column `train`:"
+        '\n\n```python\nphotos = datasets.load_dataset("PATH", split="train")\n'
+        'training = photos.filter(lambda train: train, input_columns="train")\n```'
+    )
+    return f"{_table(['File', 'Holds'], rows)}\n\n{loading}"
 
 
 def _class_counts(photos: pd.DataFrame, classes: Classes) -> str:

@@ -12,6 +12,7 @@ from surfacevis.annotation.client import TOKEN_FILE, Client, check
 from surfacevis.annotation.sync import sync
 from surfacevis.errors import TryLaterError, UserError
 from tests.annotation.world import World
+from tests.imagery.world import save_photo
 from tests.label_studio import annotate
 
 
@@ -120,6 +121,24 @@ def test_an_edit_is_pulled_and_a_deleted_project_loses_nothing(label_studio, tmp
     (again,) = label_studio.projects("edits ").values()
     assert [task["data"]["image_id"] for task in label_studio.tasks(again)] == [third["data"]["image_id"]]
     assert list(world.labels("edits").values()) == ["sett/good", "sett/good"]
+
+
+def test_run_pushes_and_pulls_by_itself(label_studio, tmp_path, cli):
+    for number in range(2):
+        save_photo(tmp_path / f"camera/{number}.jpg", 8.7, 49.4 + number / 1000, seed=number)
+    settings = {
+        "annotators": 1,
+        "imagery": {"source": "folder", "path": "camera"},
+        "label_studio": {"url": label_studio.url},
+    }
+    world = World(tmp_path, {"cron": {"matching": None}}, **settings)
+    (tmp_path / TOKEN_FILE).write_text(label_studio.token)
+    assert "Waiting for 2 answers" in cli("-C", tmp_path, "run", "--version", "cron").stdout
+    (project,) = label_studio.projects("cron ").values()
+    for task in label_studio.tasks(project):
+        annotate(label_studio.admin, task, "sett/bad")
+    assert "up to date" in cli("-C", tmp_path, "run", "--version", "cron").stdout
+    assert [name.rpartition("/")[0] for name in world.folders("cron")] == ["sett/bad"] * 2
 
 
 def test_a_personal_token_is_exchanged_again_when_access_ends(label_studio, tmp_path):

@@ -133,8 +133,9 @@ def test_tiles_metadata_matches_and_selection_become_tables(tmp_path, run, file)
     assert stored["selection"][["surface", "smoothness", "tile"]].tolist() == ["sett", "bad", "8802_5373_14"]
 
 
-def test_labels_take_their_place_and_tags_from_imported_tables(run, file, table):
-    metadata = file("m.csv", METADATA, "8802_5373_14,7,Q,1656837000000,87.5,False,42,13.4051,52.5201")
+@pytest.mark.parametrize("time", [1656837000000, 1656837000])
+def test_labels_take_their_place_and_time_from_imported_tables(run, file, table, time):
+    metadata = file("m.csv", METADATA, f"8802_5373_14,7,Q,{time},87.5,False,42,13.4051,52.5201")
     run("import", metadata, file("a.csv", EXPORT, answer(7, "sett/bad")), "--version", "mine")
     assert table("labels", "mine").loc[0, ["sequence_id", "lon", "captured_at"]].tolist() == [
         "Q",
@@ -184,6 +185,7 @@ def test_corrections_to_a_labelled_set_leave_its_sources_in_place(run, file, tab
         ([PUBLISHED, "1,1,a,1,13.4,52.5,maybe,sett,bad"], "row 2: train 'maybe' should be True or False"),
         ([METADATA, "1_2_3,7,Q,1,0,t,42,13.4,52.5"], "row 2: tile '1_2_3' is no tile of zoom 14"),
         ([METADATA, ",7,Q,1,0,t,42,13.4,525"], "row 2: lat '525' should be in degrees"),
+        (["x,y,z,image_count", "8802,5373,14,1.250"], "'1.250' should be a whole number"),
         ([METADATA], "no rows"),
         (["id,colour,size", "1,red,2"], "none of the files that `import` reads"),
         (["name,colour", "a,red"], "no header row"),

@@ -225,7 +225,7 @@ def test_a_labelled_set_unites_chunks_then_its_own_rounds_then_filters_types(tmp
     world.hand_out(world.photos("bc", "concrete"), "type-review", "set")
     world.answer({"b": "sett/good", "c": SKIP}, version="set")
     assert world.labels("set") == {"a": "sett/bad", "b": "sett/good", "c": "asphalt/good"}
-    assert world.table("set")["split"].tolist() == ["test", "train", "train"]
+    assert world.table("set")["split"].to_dict() == {"a": "test", "b": "train", "c": "train"}
     assert world.table("set").loc["b", ["version", "chunk", "osm_surface"]].tolist() == [
         "set",
         "type-review",
