@@ -46,7 +46,7 @@ def report(workspace: Workspace | str | Path, version: str, output: str | Path |
         figures={
             "photos": len(photos),
             "labelled": photos["label"].count(),
-            "still to do": photos["is_open"].sum(),
+            "not yet labelled": photos["is_open"].sum(),
             "classes with labels": photos["label"].nunique(),
         },
         colours=colours.distinct(classes.types),

@@ -6,16 +6,15 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from surfacevis.publish.web.page import words
-
 ROADS, IN_TILES, MATCHED, ELIGIBLE, SELECTED = "Tagged roads", "In the tiles", "Matched photos", "Eligible", "Selected"
 DOWNLOADED, PASSED, USABLE, CONFIRMED, OPEN = (
     "Less deleted",
     "Less vetoed",
     "Less unusable",
     "Less other class",
-    "To do",
+    "Not yet labelled",
 )
+ENOUGH = 0.8  # of the quota: some photos are always unusable
 _MORE_GROUND = "choose a larger area, or search untagged photos with “surfacevis find similar”"
 
 # Column: why a class is short there, and what helps.
@@ -30,7 +29,7 @@ _CAUSES = {
     USABLE: ("step 7: people found them unusable", "raise the quota"),
     CONFIRMED: ("step 7: people chose other classes", "raise the quota, or search with “surfacevis find similar”"),
 }
-_UNTRACED = ("it has few labels", "search for more with “surfacevis find similar”")
+_UNTRACED = ("under half of an even share", "search for more with “surfacevis find similar”")
 
 
 @dataclass
@@ -69,7 +68,7 @@ def trace(
     for name in [name for name in names if name in quotas or labelled[name]] if quotas else names:
         row = Row(name, labelled[name], {column: counts.get(name, 0) for column, counts in columns.items()})
         target = quotas.get(name, 0) if quotas else fair
-        if labelled[name] + still_open[name] < target:
+        if name in caps or labelled[name] + still_open[name] < target * (ENOUGH if quotas else 1):
             row.lost_at = _greatest_loss(row.counts, target)
             why, remedy = _CAUSES.get(row.lost_at, _UNTRACED)
             row.why = why.format(cap=caps.get(name, "the quota"))
@@ -116,11 +115,15 @@ def _greatest_loss(counts: dict[str, int], target: float) -> str:
 
 
 def _explanation(quotas: Mapping[str, int], fair: float, traced: bool) -> str:
-    target = f"its quota of {max(quotas.values()):,}" if quotas else f"half of an even share, {fair:,.0f} photos"
+    target = (
+        f"{ENOUGH:.0%} of its quota of {max(quotas.values()):,}, or step 4 could not fill that"
+        if quotas
+        else f"half of an even share, {fair:,.0f} photos"
+    )
     steps = " The other columns follow the photos that OSM gives the class; the marked one cost it the most."
-    return f"A class is short if its labels and its photos still to do come to less than {target}.{steps * traced}"
+    return f"A class is short if its labels and its unlabelled photos come to less than {target}.{steps * traced}"
 
 
 def _advice(remedy: str, classes: list[str]) -> str:
-    named = "; ".join(map(words, classes[:3])) + (f" and {len(classes) - 3} more" if classes[3:] else "")
+    named = ", ".join(classes[:3]) + (f" and {len(classes) - 3} more" if classes[3:] else "")
     return f"For more of {named}: {remedy}."

@@ -40,11 +40,13 @@ def draw(
     by_type = photos["surface_type"].where(photos["is_answered"], photos["surface"])
     by_quality = photos["surface_quality"].where(photos["is_answered"], photos["smoothness"])
     progress = np.select(
-        [photos["label"].notna(), photos["is_open"], photos["is_answered"]], ["labelled", "to do", "unusable"], "lost"
+        [photos["label"].notna(), photos["is_open"], photos["is_answered"]],
+        ["labelled", "not yet labelled", "unusable"],
+        "lost",
     )
     _add_view(drawing, photos, "Type", by_type, colours.distinct(classes.types))
     _add_view(drawing, photos, "Quality", by_quality, colours.graded(classes.qualities))
-    states = colours.distinct(["labelled", "to do", "unusable", "lost"])
+    states = colours.distinct(["labelled", "not yet labelled", "unusable", "lost"])
     _add_view(drawing, photos, "Progress", pd.Series(progress, photos.index), states)
     for name, area in near.items():
         drawing.add_label(area.centroid.x, area.bounds[3], name)

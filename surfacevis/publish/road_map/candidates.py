@@ -8,11 +8,12 @@ from surfacevis.roads.lines import project
 from surfacevis.sampling.hashing import random_keys
 
 STRETCH_M = 100
-MAX_LOOKS = 7  # in one stretch
+MAX_LOOKS = 10  # in one stretch
 MAX_LOOKS_IN_A_SEQUENCE = 4
 MAX_GAP_M = 50  # the road between two photos this close counts as covered
 END_REACH_M = 10  # and so does this much beside any other photo
-PASSING_M = 15
+PASSING = 0.5  # a sequence with less presence on a way waits until the others have had their turns
+_SLACK_M = 3
 _SLOTS = 3
 
 
@@ -45,29 +46,30 @@ def shortlist(placed: pd.DataFrame, seed: int, is_labelled: np.ndarray) -> pd.Da
     count on its way, and `covered_m`, the length that all the photos of its stretch cover.
     """
     sequences = placed["sequence_id"].astype("str").fillna(placed["image_id"])
-    photos = placed.assign(sequence=random_keys(sequences, seed, "sequence"), is_labelled=is_labelled)
-    photos = photos.assign(key=random_keys(photos["image_id"], seed)).reset_index(drop=True)
+    photos = placed.assign(
+        sequence=(random_keys(sequences, seed, "sequence") >> 12).astype(int), is_labelled=is_labelled
+    )
+    photos = photos.assign(key=random_keys(photos["image_id"], seed)).sort_values("image_id", ignore_index=True)
     photos["covered_m"] = _covered(photos).groupby([photos["way_id"], photos["stretch"]]).transform("sum")
     photos["photos"] = photos.groupby("way_id")["key"].transform("size")
 
-    # With no trimming, a sequence on a crossing street leaves a photo or two on this one.
+    photos["presence"] = _presence(photos)
+    photos["is_passing"] = photos["presence"] < PASSING
     run = photos.groupby(["way_id", "sequence"])
-    extent = run["along_m"].transform("max") - run["along_m"].transform("min")
-    photos["is_passing"] = extent < np.minimum(PASSING_M, extent.groupby(photos["way_id"]).transform("max") / 2)
     photos["age"] = -(run["captured_at"].transform("max").fillna(0) // (365.25 * 86_400_000))
 
     stretch, visit = ["way_id", "stretch"], ["way_id", "stretch", "sequence"]
     slot, within = np.divmod(photos["within"] * _SLOTS, 1)
     photos["slot"], photos["offside"] = slot, np.abs(within - 0.5) + photos["distance_m"] / 10
     # Each stretch starts with another sequence, and each sequence in another slot.
-    photos["shuffled"] = photos["sequence"] * (2 * photos["stretch"].astype("uint64") + 1)
+    photos["shuffled"] = photos["sequence"] * (2 * photos["stretch"] + 1) % 1_000_003
     photos["slot_turn"] = (slot + photos["shuffled"] % _SLOTS) % _SLOTS
     photos["in_slot"] = _rank(photos, [*visit, "slot"], ["offside", "key"])
     photos = photos[(photos["in_slot"] < MAX_LOOKS_IN_A_SEQUENCE) | photos["is_labelled"]].reset_index(drop=True)
     photos["in_sequence"] = _rank(photos, visit, ["in_slot", "slot_turn"])
     photos = photos[(photos["in_sequence"] < MAX_LOOKS_IN_A_SEQUENCE) | photos["is_labelled"]].reset_index(drop=True)
     photos["turn"] = _rank(photos, stretch, ["is_passing", "in_sequence", "age", "shuffled"])
-    kept = ["image_id", "way_id", "stretch", "turn", "sequence", "captured_at", "is_passing", "photos", "covered_m"]
+    kept = ["image_id", "way_id", "stretch", "turn", "sequence", "captured_at", "presence", "photos", "covered_m"]
     photos = photos.loc[(photos["turn"] < MAX_LOOKS) | photos["is_labelled"], [*kept, "length_m"]]
     return photos.sort_values([*stretch, "turn"], ignore_index=True)
 
@@ -78,6 +80,18 @@ def _rank(photos: pd.DataFrame, groups: list[str], order: list[str]) -> np.ndarr
     ranks = np.empty(len(photos), int)
     ranks[ordered] = np.arange(len(photos)) - np.searchsorted(group[ordered], group[ordered])
     return ranks
+
+
+def _presence(photos: pd.DataFrame) -> pd.Series:
+    """How far each photo's sequence travels on its way, from 0 to 1 for as far as any other, or a whole stretch.
+
+    With no trimming and loose positions, sequences on crossing and parallel ways leave stray photos on this one.
+    """
+    ordered = photos.iloc[np.lexsort([photos[name].to_numpy() for name in ("captured_at", "sequence")])]
+    stays = (ordered["way_id"].diff() == 0) & (ordered["sequence"].diff() == 0)
+    step = ordered["along_m"].diff().abs().where(stays, 0).sort_index()
+    travelled = step.groupby([photos["way_id"], photos["sequence"]]).transform("sum").clip(upper=STRETCH_M) + _SLACK_M
+    return travelled / travelled.groupby(photos["way_id"]).transform("max")
 
 
 def _covered(photos: pd.DataFrame) -> pd.Series:

@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 
 from surfacevis.config.classes import Classes
-from surfacevis.publish.road_map.candidates import MAX_LOOKS
+from surfacevis.publish.road_map.candidates import MAX_LOOKS, PASSING
 from surfacevis.publish.road_map.votes import tally
 
+MIN_AVAILABLE = 3  # fewer photos on a way are often strays from its neighbours
 MIN_PHOTOS = 2
-SURE = 0.95
-SURE_WHEN_DENSE = 0.99
-PHOTOS_A_LOOK = 8  # a way counts as dense while it has this many photos for each one looked at
+SURE = 0.98
+SURE_WHEN_DENSE = 0.999
+PHOTOS_A_LOOK = 7  # a way counts as dense while it has this many photos for each one looked at
 VERDICT = ["surface_type", "surface_quality", "quality_value", "type_probability"]
 
 Predict = Callable[[list[str]], pd.DataFrame]
@@ -27,10 +28,10 @@ def survey(shortlist: pd.DataFrame, labels: pd.DataFrame, predict: Predict, clas
     labelled = shortlist.merge(labels.reindex(columns=["image_id", *VERDICT]), on="image_id")
     seen = labelled.assign(by_people=True)
     queue = shortlist[~shortlist["image_id"].astype(object).isin(labelled["image_id"].astype(object))]
+    queue = queue[queue["photos"] >= MIN_AVAILABLE]
     queue = queue.assign(turn=queue.groupby(["way_id", "stretch"]).cumcount())
     lone = queue.groupby("way_id")["stretch"].transform("nunique") == 1
-    # A way with one photo could get no answer, so that photo is not fetched.
-    wanted = (queue["turn"] < np.where(lone, MIN_PHOTOS, 1)) & (queue["photos"] >= MIN_PHOTOS)
+    wanted = queue["turn"] < np.where(lone, MIN_PHOTOS, 1)
     for _ in range(MAX_LOOKS):
         if not wanted.any():
             break
@@ -48,11 +49,11 @@ def _next_looks(queue: pd.DataFrame, seen: pd.DataFrame, verdicts: pd.DataFrame)
     confidence = way.map(verdicts["confidence"]).fillna(0)
     is_dense = queue["photos"] >= PHOTOS_A_LOOK * (way.map(seen["way_id"].value_counts()).fillna(0) + 1)
     in_doubt = confidence < np.where(is_dense, SURE_WHEN_DENSE, SURE)
-    is_news = ~_among(queue, usable, ["way_id", "sequence"]) & ~queue["is_passing"]
+    is_news = ~_among(queue, usable, ["way_id", "sequence"]) & (queue["presence"] >= PASSING)
     helps = is_news | is_dense | ~way.isin(verdicts.index[verdicts["unanimous"]])
     too_few = way.map(usable["way_id"].value_counts()).fillna(0) < MIN_PHOTOS
     needed = (in_doubt & helps) | too_few | ~_among(queue, usable, ["way_id", "stretch"])
-    needed &= ~way.isin(verdicts.index[verdicts["source"] == "people"]) & (queue["photos"] >= MIN_PHOTOS)
+    needed &= ~way.isin(verdicts.index[verdicts["source"] == "people"])
     return needed & (needed.groupby([way, queue["stretch"]]).cumsum() == 1)
 
 

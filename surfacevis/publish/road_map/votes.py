@@ -13,9 +13,9 @@ from surfacevis.prediction.table import nearest_grades, ranks
 TRUST = 0.8  # the chance that a sequence is right, until its record says otherwise
 TRUST_WEIGHT = 2  # how many ways of record that assumption is worth
 TRUST_RANGE = (0.35, 0.92)
-SHARED = 0.7  # the correlation of errors within a sequence
+SHARED = 0.5  # the correlation of errors within a sequence
 RIVALS = 2  # errors are not spread over all types: each is mistaken for about this many
-PASSING_WEIGHT = 0.3
+FULL_PRESENCE = 0.7
 PEOPLE_CONFIDENCE = 0.99
 
 
@@ -57,7 +57,7 @@ def _weigh(
     sequence, sequences = pd.factorize(photos["sequence"])
     visit = photos.groupby(["way_id", "sequence"], sort=False).ngroup().to_numpy()
     count = np.bincount(visit)[visit]
-    share = np.where(photos["is_passing"], PASSING_WEIGHT, 1) * ~photos["by_people"].to_numpy(bool)
+    share = (photos["presence"].to_numpy() / FULL_PRESENCE).clip(0.1, 1) * ~photos["by_people"].to_numpy(bool)
     sureness = (photos["type_probability"].fillna(1).to_numpy() / TRUST).clip(0.1, 1)
     voice = share * sureness / (1 + (count - 1) * SHARED)
     # A sequence has a record only where another one, or a person, could have contradicted it.

@@ -13,7 +13,7 @@ from surfacevis.publish.road_map.survey import MIN_PHOTOS
 from surfacevis.publish.road_map.votes import tally
 
 MIN_CONFIDENCE = 0.7
-MIN_COVERAGE = 1 / 3
+MIN_COVERAGE = 0.25
 GRADES_APART = 2  # people themselves often differ by one
 PAVED, UNPAVED = "paved", "unpaved"
 NO_PHOTOS, TOO_FEW, TOO_SHORT, UNCLEAR = "no photos", "too few usable photos", "too little covered", "unclear photos"

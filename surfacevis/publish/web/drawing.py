@@ -95,8 +95,8 @@ class Drawing:
         if len(roads):
             lines = self.add_lines(Lines.from_arrow(roads["geometry"]).to_shapely())
             major = roads["highway"].to_pandas().isin(_MAJOR).to_numpy()
-            self.layers.append(Layer("lines", "#d9dbdf", lines[~major].tolist(), width=0.8))
-            self.layers.append(Layer("lines", "#bfc3ca", lines[major].tolist(), width=1.4))
+            self.layers.append(Layer("lines", "#c9ccd2", lines[~major].tolist(), width=0.8))
+            self.layers.append(Layer("lines", "#adb2bb", lines[major].tolist(), width=1.4))
             self.has_roads = True
 
     @property

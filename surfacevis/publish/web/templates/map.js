@@ -1,5 +1,6 @@
 // Draws what drawing.py packed: pan, zoom, a legend that switches layers, and details on a click.
 const MARKERS = [[12, 0, 1], [4, 0.125, 1.2], [3, -0.25, 1.35], [4, 0, 1.25], [3, 0.25, 1.35]]; // corners, turn, size
+const TURNS = 64;
 
 async function unpack(text) {
   const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
@@ -132,17 +133,19 @@ class MapView {
     pen.reset();
     const layers = this.shownLayers();
     if (this.picked) layers.unshift({ kind: "lines", colour: "#ff9be0", width: 7, members: [this.picked] });
-    for (const layer of layers) {
+    const ofKind = (...kinds) => layers.filter((layer) => kinds.includes(layer.kind));
+    for (const layer of ofKind("lines", "areas")) {
       pen.save();
       Object.assign(pen, { fillStyle: layer.colour, strokeStyle: layer.colour, lineCap: "round", lineJoin: "round" });
       this[layer.kind](pen, layer);
       pen.restore();
     }
+    this.dots(pen, ofKind("dots"));
+    for (const layer of ofKind("labels")) this.labels(pen, layer);
     this.pen.reset();
     this.pen.drawImage(this.still, 0, 0);
     this.drawnAt = this.at;
     this.drawScale();
-    this.root.dataset.drawn = layers.reduce((sum, layer) => sum + (layer.kind === "dots") * layer.members.length / 2, 0);
   }
 
   get boldness() {
@@ -163,14 +166,22 @@ class MapView {
     pen.fill(layer.path, "evenodd");
   }
 
-  dots(pen, layer) {
-    const total = this.map.layers.reduce((sum, other) => sum + (other.view === layer.view) * other.count, 0);
-    const stamp = stampOf(layer, (total > 3000 ? 2.2 : 3.6) * this.boldness);
-    for (let i = 0; i < layer.members.length; i += 2) {
-      const x = Math.round(layer.members[i] * this.at.scale + this.at.x - stamp.width / 2);
-      const y = Math.round(layer.members[i + 1] * this.at.scale + this.at.y - stamp.width / 2);
-      if (x > -stamp.width && y > -stamp.width && x < pen.canvas.width && y < pen.canvas.height) pen.drawImage(stamp, x, y);
+  dots(pen, layers) {
+    const total = layers.reduce((sum, layer) => sum + layer.count, 0);
+    const stamps = layers.map((layer) => stampOf(layer, (total > 3000 ? 2.2 : 3.6) * this.boldness));
+    const { width, height } = pen.canvas;
+    // The layers take turns, or the last one would seem to own every crowded place.
+    for (let turn = 0; turn < TURNS; turn++) {
+      layers.forEach(({ members }, number) => {
+        const side = stamps[number].width;
+        for (let i = 2 * turn; i < members.length; i += 2 * TURNS) {
+          const x = Math.round(members[i] * this.at.scale + this.at.x - side / 2);
+          const y = Math.round(members[i + 1] * this.at.scale + this.at.y - side / 2);
+          if (x > -side && y > -side && x < width && y < height) pen.drawImage(stamps[number], x, y);
+        }
+      });
     }
+    this.root.dataset.dots = total;
   }
 
   labels(pen, { members: [x, y, text] }) {
