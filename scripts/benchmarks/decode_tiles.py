@@ -4,7 +4,6 @@ The peers are timed on decoding alone. Our time also covers fetching from the st
 """
 
 import os
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -62,7 +61,6 @@ def _bodies(url: str) -> Iterator[tuple[bytes, int, int, int]]:
 
 
 def ours(root: Path) -> list[Path]:
-    shutil.rmtree(root / "data", ignore_errors=True)
     store = TileStore(Workspace(root))
     list(store.get(["0_0_14"]))  # an empty tile, for the imports that wait until they are needed
     with stopwatch():
@@ -94,14 +92,17 @@ def gdal(url: str) -> int:
 def rows(folder: Path, scale: int) -> Iterator[Row]:
     count = PHOTOS_A_TILE * scale
     with Mapillary(tiles={tile: encode_tile(generated_photos(count, tile)) for tile in TILES}) as server:
-        root = make_workspace(folder / "call", server.settings(connections=1))
-        timing = best_of(3, lambda: timed(ours, root))
-        peers = {"vt2geojson": timed(vt2geojson, server.url), "GDAL": best_of(3, lambda: timed(gdal, server.url))}
+        roots = [make_workspace(folder / f"call-{number}", server.settings(connections=1)) for number in range(3)]
+        timing = best_of(len(roots), lambda: timed(ours, roots.pop()))
+        peers = {"vt2geojson": timed(vt2geojson, server.url)}
+        if scale == 1:  # GDAL does not open the 12 MB tiles
+            peers["GDAL"] = best_of(3, lambda: timed(gdal, server.url))
+            assert peers["GDAL"].result == count * TILE_COUNT
         root = make_workspace(folder / "command", server.settings())
         command = timed_command(*SURFACEVIS, "-C", root, "run", "--version", VERSION, "--until", 2)
     photos = pd.concat(map(pd.read_parquet, timing.result))
     ids, *positions = zip(*peers["vt2geojson"].result, strict=True)
-    assert photos["image_id"].tolist() == list(ids) and peers["GDAL"].result == len(ids) == count * TILE_COUNT
+    assert photos["image_id"].tolist() == list(ids) and len(ids) == count * TILE_COUNT
     np.testing.assert_allclose(photos[["lon", "lat"]].T, positions, rtol=0, atol=1e-9)
     stored = sum(path.stat().st_size for path in timing.result) / len(photos)
     note = f"the peers only decode; we also fetch, and store {stored:.0f} bytes a photo"

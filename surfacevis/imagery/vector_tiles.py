@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from google.protobuf import __version__ as protobuf_version
 from google.protobuf import descriptor_pb2, message_factory
 from google.protobuf.message import DecodeError
 
@@ -20,6 +21,8 @@ from surfacevis.imagery.source import FaultError
 from surfacevis.imagery.web import TooLargeError
 
 MAX_TILE_MB = 64  # the densest known tile has 12
+# Version 6, which other tile libraries pin, makes a Python object of each number. Its bytes are twice as quick to read.
+GIVES_ARRAYS = int(protobuf_version.partition(".")[0]) >= 7
 
 _TEXT, _FLOAT, _DOUBLE, _INT, _UINT, _SINT, _BOOL = range(1, 8)
 _MESSAGES = {
@@ -136,8 +139,9 @@ def _tags_and_geometry(features: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
     end = _message("Features")(tags=[_END, _END], geometry=[_END]).SerializeToString()
     ended = pc.binary_join_element_wise(pa.array(features, pa.binary()), end, b"")
     merged = _message("Features").FromString(_joined(ended)[0])
+    if GIVES_ARRAYS:
+        return np.asarray(merged.tags, np.uint32), np.asarray(merged.geometry, np.uint32)
     merged.DiscardUnknownFields()
-    # Through bytes, because before version 7 protobuf hands over each number as a Python object.
     numbers = _varints(merged.SerializeToString())  # each of the two fields: its key, its length, its numbers
     return numbers[2 : 2 + len(merged.tags)], numbers[4 + len(merged.tags) :]
 

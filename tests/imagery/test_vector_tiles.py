@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from surfacevis import geo
+from surfacevis.imagery import vector_tiles
 from surfacevis.imagery.mapillary import decode_tile
 from surfacevis.imagery.source import FaultError
 from surfacevis.imagery.vector_tiles import Points
@@ -18,6 +19,11 @@ from tests.stand_ins.vector_tiles import encode_layer, field, varint
 
 (TILE,) = tile_row(1)
 BODY = encode_tile(some_photos(20, tiles=1))
+
+
+@pytest.fixture(autouse=True, params=[True, False], ids=["arrays", "bytes"])
+def either_way_out_of_protobuf(request, monkeypatch):
+    monkeypatch.setattr(vector_tiles, "GIVES_ARRAYS", request.param)
 
 
 def assert_same_as_gdal(path, tile):
@@ -36,7 +42,7 @@ def test_a_real_tile_reads_as_in_gdal(real_data):
 
 
 def test_the_stand_ins_tiles_read_as_in_gdal(tmp_path):
-    (tmp_path / "tile.mvt").write_bytes(encode_tile(some_photos(500, tiles=1)))
+    (tmp_path / "tile.mvt").write_bytes(encode_tile(some_photos(5000, tiles=1)))
     assert_same_as_gdal(tmp_path / "tile.mvt", TILE)
 
 
