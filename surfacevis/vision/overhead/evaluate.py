@@ -82,7 +82,7 @@ def _draw_hidden(path: Path, hidden: pd.Series, right: pd.Series) -> None:
 def _draw_cases(path: Path, model: Classifier, chips: Sequence[Chip], answers: pd.DataFrame) -> None:
     wrong = answers["paved"].to_numpy() != [chip.paved for chip in chips]
     shown = [*np.flatnonzero(~wrong)[:_SHOWN], *np.flatnonzero(wrong)[:_SHOWN]]
-    roads = model.logits([chips[index] for index in shown]).road.float().sigmoid().numpy()
+    roads = model.logits([chips[index] for index in shown]).road.sigmoid().numpy()
     panels = []
     for index, road in zip(shown, roads, strict=True):
         chip, verdict = (

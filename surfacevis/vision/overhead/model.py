@@ -50,13 +50,10 @@ class Classifier:
     history: modelfile.History
 
     def logits(self, chips: Sequence[Chip]) -> Logits:
-        parts = []
+        """Of one batch."""
         with devices.inference(self.network) as device:
-            for start in range(0, len(chips), 32):
-                views = [self.channels(chip)[_MIDDLE] for chip in chips[start : start + 32]]
-                logits = self.network(augment.as_batch(views).to(device))
-                parts.append(logits._replace(road=logits.road.half()))
-        return Logits(*(torch.cat(part).cpu() for part in zip(*parts, strict=True)))
+            logits = self.network(augment.as_batch([self.channels(chip)[_MIDDLE] for chip in chips]).to(device))
+        return Logits(*(part.cpu() for part in logits))
 
     def channels(self, chip: Chip) -> np.ndarray:
         nir = chip.nir if self.has_nir and chip.nir is not None else np.zeros_like(chip.truth)
@@ -64,9 +61,11 @@ class Classifier:
 
     def chances(self, chips: Sequence[Chip]) -> pd.DataFrame:
         """A row a chip: the probability of each material, and `hidden_share`. Rows may be averaged."""
-        logits = self.logits(chips)
-        table = pd.DataFrame(logits.materials.softmax(dim=1).numpy().astype(float), columns=MATERIALS)
-        return table.assign(hidden_share=logits.hidden.sigmoid().numpy().astype(float))
+        rows = []
+        for start in range(0, len(chips), 32):
+            logits = self.logits(chips[start : start + 32])
+            rows += torch.column_stack([logits.materials.softmax(dim=1), logits.hidden.sigmoid()]).tolist()
+        return pd.DataFrame(rows, columns=[*MATERIALS, "hidden_share"])
 
     def answers(self, chances: pd.DataFrame) -> pd.DataFrame:
         """`paved`, `paved_probability`, `material` and `hidden_share`. The material agrees with `paved`, or is ''."""

@@ -13,7 +13,9 @@ def pseudo_truth(rgb: np.ndarray, nir: np.ndarray | None, way: np.ndarray) -> np
     else:
         red, infrared = rgb[..., 0].astype(np.float32), nir.astype(np.float32)
         bare = expit((0.15 - (infrared - red) / (infrared + red + 1)) / 0.04)  # NDVI is high for leaves
-    visible = bare * expit((lab[..., 0] - 12) / 3)
+    lightness = lab[..., 0]
+    usual = np.median(lightness[lightness > 0]) if lightness.any() else 1
+    visible = bare * expit((lightness / usual - 0.3) / 0.07)  # relative, or new asphalt in a dark scene would be shadow
     on_show = way & (visible > 0.5)
     if on_show.any():
         visible *= expit((28 - np.linalg.norm(lab - np.median(lab[on_show], axis=0), axis=2)) / 4)

@@ -81,7 +81,15 @@ def _measure(pairs: Sequence[Pair], logits: Sequence[np.ndarray]) -> dict[str, f
 
 POTHOLES = Kind(
     "potholes",
-    Settings("timm/resnet18.a1_in1k", epochs=8, learning_rate=2e-3, crop=160, coverage=0.5, batch=16, patience=5),
+    Settings(
+        "timm/convnext_atto.d2_in1k",
+        epochs=4,
+        learning_rate=2e-3,
+        backbone_rate=0.2,
+        crop=160,
+        coverage=0.5,
+        patience=3,
+    ),
     _sample,
     _measure,
     prepare=shrink,

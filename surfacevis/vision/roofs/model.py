@@ -30,12 +30,12 @@ def _measure(pairs: Sequence[Pair], logits: Sequence[np.ndarray]) -> dict[str, f
 ROOFS = Kind(
     "roofs",
     Settings(
-        "timm/convnext_tiny.in12k_ft_in1k",
+        "timm/convnext_atto.d2_in1k",
         epochs=15,
         learning_rate=2e-3,
-        backbone_rate=0.1,
+        backbone_rate=0.2,
         crop=128,
-        coverage=4,
+        coverage=6,
         patience=8,
         val_share=0.1,
     ),

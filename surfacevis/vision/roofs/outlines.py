@@ -68,17 +68,16 @@ def _straight_ring(ring: shapely.LinearRing, shape: tuple[int, ...]) -> np.ndarr
     starts = np.unique([np.abs(points - corner).sum(axis=1).argmin() for corner in corners])
     ends = np.append(starts[1:], starts[0] + len(points))
     runs = [points.take(range(start, end + 1), axis=0, mode="wrap") for start, end in zip(starts, ends, strict=True)]
-    # A short run is a rounded corner: its neighbours meet without it.
-    runs = [run for run in runs if np.linalg.norm(run[-1] - run[0]) >= _MIN_WALL_PIXELS]
-    if len(runs) < 3:
-        return np.empty((0, 2))
+    lengths = np.array([np.linalg.norm(run[-1] - run[0]) for run in runs])
     angles = np.array([np.arctan2(*cv2.fitLine(run, cv2.DIST_L2, 0, 0.01, 0.01)[1::-1, 0]) for run in runs], float)
     on_rim = np.array([((run == 0) | (run == shape[1::-1])).any(axis=1).mean() > 0.7 for run in runs])
-    weights = np.array([len(run) ** 2 for run in runs]) * ~on_rim
-    main = np.angle((weights * np.exp(4j * angles)).sum()) / 4
+    main = np.angle((lengths**2 * ~on_rim * np.exp(4j * angles)).sum()) / 4
     deviation = (angles - main + np.pi / 4) % (np.pi / 2) - np.pi / 4
-    angles -= np.where((np.abs(deviation) < _SNAP_RADIANS) & ~on_rim, deviation, 0)
-    walls = list(zip(runs, angles, strict=True))
+    square = (np.abs(deviation) < _SNAP_RADIANS) & ~on_rim
+    angles -= deviation * square
+    # A short run, above all a slanting one, is a rounded corner: its neighbours meet without it.
+    kept = np.flatnonzero(lengths >= np.where(square | on_rim, 1, 2) * _MIN_WALL_PIXELS)
+    walls = [(runs[index], angles[index]) for index in kept]
     return np.array([corner for pair in zip(walls, walls[1:] + walls[:1], strict=True) for corner in _meet(*pair)])
 
 

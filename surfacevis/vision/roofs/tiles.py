@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import rasterio.features
-import rasterio.windows
 import shapely
 
 from surfacevis.errors import UserError
@@ -22,7 +21,7 @@ def cut_tiles(
     with rasters.open_raster(source, bands) as raster:
         shapes = vectors.read_buildings(buildings, raster.footprint().bounds).to_crs(raster.crs)
         for window, _, _ in track(list(windows(raster.shape, size, 0)), "Cutting"):
-            transform = rasterio.windows.transform(window, raster.transform)
+            transform = raster.transform @ rasterio.Affine.translation(window.col_off, window.row_off)
             ground = shapely.affinity.affine_transform(shapely.box(0, 0, size, size), transform.to_shapely())
             near = shapes.iloc[shapes.sindex.query(ground)]
             if len(near):

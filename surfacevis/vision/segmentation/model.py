@@ -120,10 +120,11 @@ def fit(
     The model is not saved, but a killed run goes on from a checkpoint beside `output`.
     """
     settings = replace(kind.defaults, **changes)
-    if validation is None:
-        pairs, validation = hold_out(pairs, settings.val_share)
     if not any(pair.mask.any() for pair in pairs):
         raise UserError("Every training mask is empty, so there is nothing to learn. Check the masks and their values.")
+    if validation is None:
+        training, held = hold_out(pairs, settings.val_share)
+        pairs, validation = (training, held) if any(pair.mask.any() for pair in training) else (pairs, [])
     chosen = devices.choose(device)
     backbone = backbones.fetch(settings.backbone) if settings.backbone else None
     settings = replace(settings, backbone=backbone.architecture if backbone else None)

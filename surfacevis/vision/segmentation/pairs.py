@@ -15,7 +15,7 @@ from surfacevis.vision import pictures
 T = TypeVar("T")
 
 MAX_GIGABYTES = 16
-_BLOCKS = 40
+_BLOCKS = 20
 
 
 @dataclass(frozen=True)

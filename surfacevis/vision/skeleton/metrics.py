@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 
 import numpy as np
+import shapely
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
 from scipy.spatial import KDTree
 
 from surfacevis.vision import scores
+from surfacevis.vision.skeleton.graph import chains, graph
 from surfacevis.vision.skeleton.lines import blocks, valences
 
 MATCH_PIXELS = 3
-NODE_KINDS = {"valence_1": (1,), "valence_2": (2,), "valence_3": (3,), "valence_4": (4,), "junction": (3, 4)}
+NODE_KINDS = {"valence_1": (1,), "valence_2": (2,), "valence_3": (3,), "valence_4": (4,), "valence_3_or_4": (3, 4)}
 
 
 def distances(source: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -32,6 +34,15 @@ def matched(first: np.ndarray, second: np.ndarray, radius: float = MATCH_PIXELS)
     return int((maximum_bipartite_matching(links) >= 0).sum())
 
 
+def junctions(lines: np.ndarray) -> np.ndarray:
+    """One pixel for each place where three or more edges of the lines' graph meet."""
+    table = graph(chains(lines))
+    places = shapely.get_coordinates(table.geometry[table["degree"].fillna(0) >= 3]).astype(int)
+    marked = np.zeros_like(lines)
+    marked[places[:, 1], places[:, 0]] = True
+    return marked
+
+
 def measure(truth: Sequence[np.ndarray], predicted: Sequence[np.ndarray]) -> dict[str, float]:
     """Overlap and distance are means over tiles. Precision and recall pool the pixels of all tiles."""
     tiles = list(zip(truth, predicted, strict=True))
@@ -43,12 +54,14 @@ def measure(truth: Sequence[np.ndarray], predicted: Sequence[np.ndarray]) -> dic
         "precision_within_2px": _share(np.hstack([distances(found, true) <= 2 for true, found in tiles])),
         "recall_within_2px": _share(np.hstack([distances(true, found) <= 2 for true, found in tiles])),
     }
+    nodes = {"graph_junction": [(junctions(true), junctions(found)) for true, found in tiles]}
     counted = [(valences(true), valences(found)) for true, found in tiles]
     for kind, wanted in NODE_KINDS.items():
-        nodes = [(np.isin(true, wanted), np.isin(found, wanted)) for true, found in counted]
-        pairs = sum(matched(true, found) for true, found in nodes)
-        measures[f"{kind}_precision"] = scores.ratio(pairs, sum(found.sum() for _, found in nodes))
-        measures[f"{kind}_recall"] = scores.ratio(pairs, sum(true.sum() for true, _ in nodes))
+        nodes[kind] = [(np.isin(true, wanted), np.isin(found, wanted)) for true, found in counted]
+    for kind, masks in nodes.items():
+        pairs = sum(matched(true, found) for true, found in masks)
+        measures[f"{kind}_precision"] = scores.ratio(pairs, sum(found.sum() for _, found in masks))
+        measures[f"{kind}_recall"] = scores.ratio(pairs, sum(true.sum() for true, _ in masks))
     measures["blocks_2x2"] = sum(len(blocks(found)) for found in predicted)
     return {name: float(value) for name, value in measures.items()}
 

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+import rasterio
+import shapely
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+from surfacevis.vision.skeleton import distortions
+from surfacevis.vision.skeleton import graph as graphs
+from surfacevis.vision.skeleton.generate import draw
+from surfacevis.vision.skeleton.lines import blocks, centre_lines
+from tests.vision.generated import write_raster
+
+
+def test_of_two_rows_the_likelier_remains():
+    logits = np.full((6, 20), -9.0)
+    logits[2], logits[3] = 1, 2
+    assert np.array_equal(centre_lines(logits), logits == 2)
+
+
+def test_sure_junction_is_left_as_it_is():
+    logits = np.full((12, 12), -9.0)
+    logits[3], logits[3:, 6] = 5, 5
+    assert np.array_equal(centre_lines(logits), logits > 0)
+
+
+def test_faint_stretch_is_bridged_and_faint_stub_is_dropped():
+    logits = np.full((9, 20), -9.0)
+    logits[2], logits[2, 8:12], logits[3:7, 4] = 5, -1, -1
+    assert np.argwhere(centre_lines(logits)).tolist() == [[2, column] for column in range(20)]
+
+
+@given(st.integers(0, 9999))
+def test_any_map_gives_lines_one_pixel_wide_and_a_consistent_graph(seed):
+    logits = 30 * ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(30, 40)), seed % 3)
+    lines = centre_lines(logits)
+    assert not len(blocks(lines))
+    table = graphs.graph(graphs.chains(lines))
+    nodes, edges = table[table["kind"] != "edge"].set_index("node"), table[table["kind"] == "edge"]
+    assert nodes["degree"].sum() == 2 * len(edges)
+    assert all(shapely.get_point(edge.geometry, -1) == nodes.geometry[edge.end] for edge in edges.itertuples())
+
+
+@pytest.mark.parametrize("core", [7, 1024])
+def test_staggered_crossing_is_one_junction_whatever_the_windows(tmp_path, monkeypatch, core):
+    monkeypatch.setattr(graphs, "CORE", core)
+    lines = np.zeros((40, 40), np.uint8)
+    lines[20], lines[:20, 20] = 255, 255
+    lines[np.arange(21, 39), np.arange(22, 40)] = 255
+    with rasterio.open(write_raster(tmp_path / "a.tif", lines)) as mask:
+        table = graphs.trace(mask)
+    assert table["kind"].value_counts().to_dict() == {"end": 4, "edge": 4, "junction": 1}
+    assert table.loc[table["kind"] == "junction", "degree"].item() == 4
+
+
+@pytest.mark.parametrize(("highway", "least", "most"), [("motorway", 20, 35), ("residential", 4, 8), ("steps", 2, 4)])
+def test_roads_are_drawn_at_the_width_of_their_class(highway, least, most):
+    road, rng = np.array([shapely.LineString([(-9, 100.3), (300, 100.3)])]), np.random.default_rng(0)
+    pairs = [draw(road, [highway], rng) for _ in range(10)]
+    widths = {thick[:, 50].sum() for thick, _ in pairs}
+    assert len(widths) > 1 and least <= min(widths) and max(widths) <= most
+    assert np.flatnonzero(pairs[0][1].any(axis=1)).tolist() == [100]
+
+
+@pytest.mark.parametrize("distortion", distortions.BLURS.values(), ids=distortions.BLURS)
+def test_blur_does_not_move_a_road(distortion):
+    picture, rng = np.zeros((41, 41), np.uint8), np.random.default_rng(0)
+    picture[18:23, 18:23] = 255
+    for _ in range(10):
+        blurred = distortions.apply(distortion, picture, rng)
+        assert not np.array_equal(blurred, picture)
+        assert ndimage.center_of_mass(blurred) == pytest.approx((20, 20), abs=0.01)
