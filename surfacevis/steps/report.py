@@ -51,6 +51,7 @@ def report(workspace: Workspace | str | Path, version: str, output: str | Path |
         },
         colours=colours.distinct(classes.types),
         funnel=funnel.trace(names, photos, report_facts.supply(jobs), quotas, caps),
+        filter_cost=job.facts("step7_labels").get("filter_cost"),
         drawing=places.draw(placed, tiles, held_out, cities, roads, classes),
         placed=len(placed),
         gallery=gallery.shelves(photos, names, workspace.root, look_up),

@@ -23,7 +23,8 @@ def spread(photos: pd.DataFrame) -> dict[str, Counts]:
         return {}
     # Only downloaded photos come with a name, and it holds for the contributor's other photos too.
     names = photos.groupby("creator_id")["creator"].first().dropna().to_dict()
-    people = photos["creator_id"].map(names).fillna(photos["creator"]).fillna(photos["creator_id"]).value_counts()
+    named = photos["creator_id"].map(names).astype("str").fillna(photos["creator"])
+    people = named.fillna(photos["creator_id"]).value_counts()
     top = [(str(name), count) for name, count in people[:CONTRIBUTORS_SHOWN].items()]
     rest = people[CONTRIBUTORS_SHOWN:]
     taken = capture_times(photos["captured_at"])
