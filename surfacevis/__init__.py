@@ -6,22 +6,22 @@ Each name here does what the command of that name does. They load on first use, 
 from importlib import import_module
 from typing import Any
 
-_HOMES = {
-    "Workspace": "runner.workspace",
-    "SurfacevisError": "errors",
-    "UserError": "errors",
-    "TryLaterError": "errors",
-    "init": "steps.init",
-    "demo": "steps.demo",
-    "doctor": "steps.doctor",
-    "run": "steps.pipeline",
-    "run_step": "steps.pipeline",
-    "preview": "steps.preview",
-    "status": "steps.status",
-    "versions": "steps.status",
-    "read_table": "steps.export",
-    "export": "steps.export",
+_NAMES = {
+    "runner.workspace": ["Workspace"],
+    "errors": ["SurfacevisError", "UserError", "TryLaterError"],
+    "steps.init": ["init"],
+    "steps.demo": ["demo"],
+    "steps.doctor": ["doctor"],
+    "steps.pipeline": ["run", "run_step"],
+    "steps.preview": ["preview"],
+    "steps.status": ["status", "versions"],
+    "steps.export": ["read_table", "export"],
+    "steps.importing": ["import_files"],
+    "steps.release": ["release"],
+    "steps.report": ["report"],
+    "steps.map_roads": ["map_roads"],
 }
+_HOMES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = list(_HOMES)
 
 

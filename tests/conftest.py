@@ -5,7 +5,10 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
+from surfacevis import extras
 from surfacevis.cli import main
+
+pytest_plugins = ["tests.postgis"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
@@ -33,3 +36,9 @@ def cli():
         return result
 
     return invoke
+
+
+@pytest.fixture
+def without_vision(monkeypatch):
+    """As if the vision extra were not installed."""
+    monkeypatch.setitem(extras._MODULES, "vision", ("not_installed",))

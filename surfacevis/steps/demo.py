@@ -9,6 +9,7 @@ from surfacevis.extras import has_extra
 from surfacevis.files import write_bytes
 from surfacevis.runner.workspace import Workspace
 from surfacevis.steps import demo_town, pipeline
+from surfacevis.steps.report import report as write_report
 
 VERSION, WITH_MODEL = "demo", "demo-reviewed"
 
@@ -63,17 +64,20 @@ def demo(folder: str | Path = "demo", *, report: pipeline.Report = lambda line: 
 
     workspace = Workspace(root)
     _run_with_scripted_answers(workspace, VERSION, shown, report)
+    furthest = VERSION
     if not has_extra("vision"):
         report('\nWith the vision extra (pip install ".[vision]"), the demo goes on to the model and steps 8 and 9.')
     else:
         try:
             _run_with_scripted_answers(workspace, WITH_MODEL, shown, report)
+            furthest = WITH_MODEL
         except SurfacevisError as error:
             report(f"\nThe part with the model was left out. {error}")
 
-    folders = root / workspace.relative(workspace.version_dir(VERSION)) / "annotated"
-    report(f"\nThe class folders, from scripted labels: {folders}")
-    report(f"To see where it stands: surfacevis -C {root} status --version {VERSION}")
+    page = root / workspace.relative(write_report(workspace, furthest))
+    report(f"\nThe class folders, from scripted labels: {page.with_name('annotated')}")
+    report(f"To see where it stands: surfacevis -C {root} status --version {furthest}")
+    report(f"Open the report in a browser: {page}")
     return workspace
 
 

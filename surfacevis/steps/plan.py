@@ -166,7 +166,7 @@ class Plan:
         job, sources = self.stages.job(version), version.filter_sources(chunk)
         if not (sources and job.facts("step4_select").get("chunks", {}).get(chunk) and has_extra("vision")):
             return []
-        if job.ledger.stamp("predictions") or job.ledger.stamp("handout", "discard", chunk=chunk):
+        if job.ledger.stamp("predictions", chunk=WHOLE) or job.ledger.stamp("predictions", "handout", chunk=chunk):
             return []
         resolved = [self._versions.resolve(source) for source in sources]
         return [stage for other, part in resolved for stage in (*self.finished(other, part), self.labels(other))]
