@@ -1,13 +1,19 @@
 """Photo ids as files give them. A spreadsheet keeps 15 digits of a number, and Mapillary's ids have up to 16."""
 
 import re
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from urllib.parse import parse_qs, unquote, urlsplit
+
+import pandas as pd
+
+from surfacevis.cells import refuse
+from surfacevis.errors import UserError
 
 SPREADSHEET_DIGITS = 15
 _SCIENTIFIC = re.compile(r"\d([.,]\d+)?E\+?\d+", re.IGNORECASE)
 _WITH_DECIMALS = re.compile(r"(\d+)[.,]0+")
 _EXACT_FLOATS = 2**53
+_ROUNDED_IF_ALL_OF = 8  # that many long ids end in 0 by chance once in 100 million files
 
 ROUNDED_ADVICE = "Open the original file with the id column set to text, and save it again."
 
@@ -19,6 +25,18 @@ def exact_id(cell: str) -> str | None:
     if found := _WITH_DECIMALS.fullmatch(cell):
         return found[1] if len(found[1]) < 20 and int(found[1]) < _EXACT_FLOATS else None
     return None if _SCIENTIFIC.fullmatch(cell) else cell.removeprefix("'")
+
+
+def exact_ids(cells: pd.Series, path: Path) -> pd.Series:
+    """A column of ids from `read_csv`. It is refused if one is missing or has lost digits."""
+    refuse(cells, cells == "", path, "is missing")
+    plain = cells.str.isdecimal()
+    ids = cells.where(plain, cells[~plain].map(exact_id))
+    refuse(cells, ids.isna(), path, f"was rounded by a spreadsheet. {ROUNDED_ADVICE.rstrip('.')}")
+    long = cells[plain & (cells.str.len() > SPREADSHEET_DIGITS)].drop_duplicates()
+    if len(long) >= _ROUNDED_IF_ALL_OF and long.str.endswith("0").all():
+        raise UserError(f"{path}: every long id ends in 0, so a spreadsheet rounded them. {ROUNDED_ADVICE}")
+    return ids
 
 
 def may_be_rounded(image_id: str) -> bool:

@@ -8,9 +8,9 @@ import pandas as pd
 
 from surfacevis import geo
 from surfacevis.annotation.exports import PUBLISHED_ID
-from surfacevis.annotation.ids import ROUNDED_ADVICE, SPREADSHEET_DIGITS, exact_id
+from surfacevis.annotation.ids import exact_id, exact_ids
+from surfacevis.cells import booleans, refuse, whole_numbers
 from surfacevis.config.classes import Classes
-from surfacevis.errors import UserError
 from surfacevis.files import MEGABYTE, read_text
 from surfacevis.imagery.mapillary import LICENCE
 from surfacevis.tabular import numbers
@@ -32,11 +32,8 @@ _TAGS = [
     "highway",
     *(f"cycleway{side}{key}" for side in ("", "_right", "_left") for key in ("", "_surface", "_smoothness")),
 ]
-_BOOLEANS = dict.fromkeys(["true", "t", "1", "1.0", "yes", "y", "wahr"], True)
-_BOOLEANS |= dict.fromkeys(["false", "f", "0", "0.0", "no", "n", "falsch"], False)
 _ID = re.compile(r"[\w.+-]{1,200}|\d+,(0+|\d+[Ee]\+\d+)")  # a comma only where a spreadsheet made a number of it
 _ID_HEADINGS = {"id", "ids", "image_id", "image id", PUBLISHED_ID}
-_ROUNDED_IF_ALL_OF = 8  # that many long ids end in 0 by chance once in 100 million files
 
 
 def table_name(table: pd.DataFrame, path: Path) -> str | None:
@@ -61,8 +58,8 @@ def read_tiles(table: pd.DataFrame, path: Path) -> pd.DataFrame:
         parts = [numbers(table[name], path) if name in table else geo.ZOOM for name in "xyz"]
         whole = pd.DataFrame(dict(zip("xyz", parts, strict=True))).map(lambda number: f"{number:g}")
         table["tile"] = whole["x"].astype("str") + "_" + whole["y"].astype("str") + "_" + whole["z"].astype("str")
-    counts = _whole(table["images"], path) if "images" in table else pd.Series(None, table.index, "Int64")
-    _refuse(table["tile"], table["tile"] == "", path, "is missing")
+    counts = whole_numbers(table["images"], path) if "images" in table else pd.Series(None, table.index, "Int64")
+    refuse(table["tile"], table["tile"] == "", path, "is missing")
     return pd.DataFrame({"tile": _tiles(table["tile"], path), "images": counts})
 
 
@@ -73,10 +70,10 @@ def read_photos(table: pd.DataFrame, path: Path, classes: Classes) -> pd.DataFra
     def cells(name: str) -> pd.Series:
         return table[name] if name in table else pd.Series("", table.index, "str", name)
 
-    photos = pd.DataFrame({"image_id": _ids(table["image_id"], path), "sequence_id": _text(cells("sequence_id"))})
+    photos = pd.DataFrame({"image_id": exact_ids(table["image_id"], path), "sequence_id": _text(cells("sequence_id"))})
     photos["captured_at"] = _milliseconds(cells("captured_at"), path)
     photos["compass_angle"] = numbers(cells("compass_angle"), path)
-    photos["is_pano"] = _booleans(cells("is_pano"), path).fillna(False).astype(bool)
+    photos["is_pano"] = booleans(cells("is_pano"), path, default=False)
     photos["creator_id"] = _text(_map_values(cells("creator_id"), exact_id))
     photos["lon"], photos["lat"] = _degrees(cells("lon"), path, 180), _degrees(cells("lat"), path, 90)
     photos["tile"] = _tiles(cells("tile"), path)
@@ -89,10 +86,12 @@ def read_photos(table: pd.DataFrame, path: Path, classes: Classes) -> pd.DataFra
     for name in (name for name in (*_TAGS, "creator", "city") if name in table):
         photos[name] = _text(table[name])
     if "way_id" in table:
-        photos["way_id"], photos["distance_m"] = _whole(table["way_id"], path), numbers(cells("distance_m"), path)
+        photos["way_id"], photos["distance_m"] = (
+            whole_numbers(table["way_id"], path),
+            numbers(cells("distance_m"), path),
+        )
     if "train" in table:
-        _refuse(table["train"], table["train"] == "", path, "should be True or False")
-        photos["split"] = _booleans(table["train"], path).map({True: "train", False: "test"}).astype("str")
+        photos["split"] = booleans(table["train"], path).map({True: "train", False: "test"}).astype("str")
     return photos
 
 
@@ -115,22 +114,11 @@ def read_id_list(path: Path) -> list[str] | None:
         lines = lines[1:]
     if not all(map(_ID.fullmatch, lines)) or lines.str.contains(r"\d").mean() <= 0.5:
         return None
-    return _ids(lines, path).drop_duplicates().tolist()
+    return exact_ids(lines, path).drop_duplicates().tolist()
 
 
 def _respelt(table: pd.DataFrame) -> pd.DataFrame:
     return table.rename(columns={old: new for old, new in _SPELLINGS.items() if new not in table})
-
-
-def _ids(cells: pd.Series, path: Path) -> pd.Series:
-    _refuse(cells, cells == "", path, "is missing")
-    plain = cells.str.isdecimal()
-    ids = cells.where(plain, cells[~plain].map(exact_id))
-    _refuse(cells, ids.isna(), path, f"was rounded by a spreadsheet. {ROUNDED_ADVICE.rstrip('.')}")
-    long = cells[plain & (cells.str.len() > SPREADSHEET_DIGITS)]
-    if len(long) >= _ROUNDED_IF_ALL_OF and long.str.endswith("0").all():
-        raise UserError(f"{path}: every long id ends in 0, so a spreadsheet rounded them. {ROUNDED_ADVICE}")
-    return ids
 
 
 def _text(cells: pd.Series) -> pd.Series:
@@ -142,30 +130,17 @@ def _map_values(cells: pd.Series, function: Callable[[str], object]) -> pd.Serie
     return cells.map(dict(zip(values, values.map(function), strict=True)))
 
 
-def _whole(cells: pd.Series, path: Path) -> pd.Series:
-    values = numbers(cells, path)
-    _refuse(cells, values.abs() >= 2**53, path, "is too large")
-    _refuse(cells, values % 1 > 0, path, "should be a whole number")
-    return values.astype("Int64")
-
-
 def _milliseconds(cells: pd.Series, path: Path) -> pd.Series:
     """Read as milliseconds, times in seconds would all lie in one month of 1970."""
-    times = _whole(cells, path)
+    times = whole_numbers(cells, path)
     return times * 1000 if times.notna().any() and 1e9 < times.median() < 4e9 else times
 
 
 def _degrees(cells: pd.Series, path: Path, limit: int) -> pd.Series:
     values = numbers(cells, path)
-    _refuse(cells, values.abs() > limit, path, f"should be in degrees, within ±{limit}")
+    refuse(cells, values.abs() > limit, path, f"should be in degrees, within ±{limit}")
     # `numbers` may miss the last bit, and a release must write back the digits that were read.
     return cells.where(values.notna()).str.replace(",", ".").str.replace("−", "-").astype(float)
-
-
-def _booleans(cells: pd.Series, path: Path) -> pd.Series:
-    values = cells.str.lower().map(_BOOLEANS).astype("boolean")
-    _refuse(cells, values.isna() & (cells != ""), path, "should be True or False")
-    return values
 
 
 def _tiles(cells: pd.Series, path: Path) -> pd.Series:
@@ -173,10 +148,5 @@ def _tiles(cells: pd.Series, path: Path) -> pd.Series:
         found = re.fullmatch(rf"(\d{{1,5}})_(\d{{1,5}})_{geo.ZOOM}", tile)
         return bool(tile) and not (found and max(map(int, found.groups())) < geo.TILES_ACROSS)
 
-    _refuse(cells, _map_values(cells, is_wrong).astype(bool), path, f"is no tile of zoom {geo.ZOOM}, as x_y_z")
+    refuse(cells, _map_values(cells, is_wrong).astype(bool), path, f"is no tile of zoom {geo.ZOOM}, as x_y_z")
     return _text(cells)
-
-
-def _refuse(cells: pd.Series, wrong: pd.Series, path: Path, fault: str) -> None:
-    if wrong.any():
-        raise UserError(f"{path}, row {cells[wrong].index[0]}: {cells.name} {cells[wrong].iloc[0]!r} {fault}.")

@@ -6,26 +6,21 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
+from surfacevis.annotation.ids import exact_ids
+from surfacevis.cells import booleans, refuse, shares, whole_numbers
 from surfacevis.config.classes import Classes
 from surfacevis.errors import UserError
 from surfacevis.imagery.photo_index import file_name
 from surfacevis.publish.road_map.ways import ANSWER, MIN_CONFIDENCE, PAVED, UNCLEAR, UNPAVED
-from surfacevis.tabular import numbers, read_csv
+from surfacevis.tabular import read_csv
 
 MAX_HIDDEN = 0.8
-_YES_NO = dict.fromkeys(["true", "yes", "y", "1", "1.0", "wahr", "ja"], True)
-_YES_NO |= dict.fromkeys(["false", "no", "n", "0", "0.0", "falsch", "nein"], False)
 
 
 def read_potholes(path: Path) -> pd.Series:
     """Whether each photo shows a pothole, by the name that the table gives it."""
     table = _read(path, ["image_id", "pothole"], "potholes predict")
-    if len(rounded := table["image_id"][table["image_id"].str.fullmatch(r"\d[.,]\d+[eE]\+?\d+")]):
-        raise UserError(
-            f"{path}, row {rounded.index[0]}: a spreadsheet has rounded the id {rounded.iloc[0]}. "
-            "Use the file as `surfacevis potholes predict` wrote it."
-        )
-    return _yes_or_no(table["pothole"], path).groupby(table["image_id"]).any()
+    return booleans(table["pothole"], path).groupby(exact_ids(table["image_id"], path)).any()
 
 
 def by_photo_id(potholes: pd.Series, image_ids: pd.Series) -> pd.Series:
@@ -54,10 +49,10 @@ def read_overhead(path: Path, classes: Classes) -> pd.DataFrame:
     """The `ANSWER` columns by way. A way that is mostly hidden from above, or a toss-up, has no type."""
     optional = ["paved_probability", "material", "hidden_share"]
     table = _read(path, ["way_id", "paved"], "overhead predict", optional)
-    way_ids, paved = numbers(table["way_id"], path), _yes_or_no(table["paved"], path)
-    chance, hidden = (_shares(table[name], path) for name in ("paved_probability", "hidden_share"))
-    _refuse(table["way_id"][way_ids % 1 != 0], path, "the id of an OSM way")
-    _refuse(table["way_id"][way_ids.duplicated() & ~table.duplicated()], path, "given once, as a way must be")
+    way_ids, paved = whole_numbers(table["way_id"], path), booleans(table["paved"], path)
+    chance, hidden = (shares(table[name], path) for name in ("paved_probability", "hidden_share"))
+    refuse(table["way_id"], way_ids.isna(), path, "is missing")
+    refuse(table["way_id"], way_ids.duplicated() & ~table.duplicated(), path, "has two different rows. Keep one")
     material = table["material"].map({tag: classes.clean_surface(tag) for tag in table["material"].unique()})
     fits = material.isin(classes.types) & ((material != UNPAVED) == paved)
     confidence = chance.where(paved, 1 - chance).round(3)
@@ -93,20 +88,3 @@ def _read(path: Path, needed: list[str], command: str, optional: list[str] | Non
     if lacking := [name for name in needed if name not in table]:
         raise UserError(f"{path} has no column '{lacking[0]}'. Give the table that `surfacevis {command}` writes.")
     return table.reindex(columns=columns).astype("str").fillna("")
-
-
-def _yes_or_no(cells: pd.Series, path: Path) -> pd.Series:
-    values = cells.str.lower().map(_YES_NO)
-    _refuse(cells[values.isna()], path, "True or False")
-    return values.astype(bool)
-
-
-def _shares(cells: pd.Series, path: Path) -> pd.Series:
-    values = numbers(cells.str.removesuffix("%").str.strip(), path) / cells.str.endswith("%").map({True: 100, False: 1})
-    _refuse(cells[(values < 0) | (values > 1)], path, "between 0 and 1")
-    return values.astype(float)
-
-
-def _refuse(wrong: pd.Series, path: Path, expected: str) -> None:
-    if len(wrong):
-        raise UserError(f"{path}, row {wrong.index[0]}: {wrong.name} is {wrong.iloc[0]!r}, which is not {expected}.")
