@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,6 +47,28 @@ class Server:
 
     def tasks(self, project):
         return self.admin.get("/api/tasks", project=project, fields="all")["tasks"]
+
+    @contextmanager
+    def labelling_page(self, browser, project):
+        """The project's next task, once its photo has loaded. The page can reach this server alone."""
+        login = json.loads((self.root / "label-studio" / "login.json").read_text())
+        context = browser.new_context(viewport={"width": 1366, "height": 768})
+        context.set_default_timeout(1000 * PATIENCE_S / 3)
+        # Asked for its tips, the server would fetch them from the internet.
+        context.route(lambda url: not url.startswith(self.url) or "heidi-tips" in url, lambda route: route.abort())
+        context.request.get(f"{self.url}/user/login/")
+        token = next(cookie["value"] for cookie in context.cookies() if cookie["name"] == "csrftoken")
+        form = {"email": login["email"], "password": login["password"], "csrfmiddlewaretoken": token}
+        context.request.post(f"{self.url}/user/login/", form=form, max_redirects=0)
+        page = context.new_page()
+        page.goto(f"{self.url}/projects/{project}/data?labeling=1")
+        page.wait_for_function("() => document.querySelector('.photo canvas + img')?.naturalWidth > 0")
+        yield page
+        context.close()
+
+
+def ticked(page):
+    return page.eval_on_selector_all(".fields input:checked", "boxes => boxes.map(box => box.name)")
 
 
 def annotate(user, task, label):

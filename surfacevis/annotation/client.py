@@ -39,7 +39,8 @@ class Client:
     def projects(self) -> list[dict[str, Any]]:
         found: list[dict[str, Any]] = []
         while True:
-            page = self.get("/api/projects", page=len(found) // 100 + 1, page_size=100, include="id,description")
+            number = len(found) // 100 + 1
+            page = self.get("/api/projects", page=number, page_size=100, include="id,description,created_at")
             found += page["results"]
             if not page["next"]:
                 return found

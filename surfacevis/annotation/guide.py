@@ -3,7 +3,7 @@
 RULES = [
     "Label only the ground inside the yellow frame. If it holds several surfaces, take the one the camera travels on.",
     "When you hesitate between two qualities, take the worse one.",
-    "Ticked boxes are a guess from OpenStreetMap, and about half are wrong. Trust the photo.",
+    "Ticked boxes are only a guess, and are often wrong. Trust the photo.",
 ]
 
 TYPES = {

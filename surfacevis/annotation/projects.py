@@ -39,7 +39,7 @@ class Project:
         self._annotator = annotator
         self._folder = served_folder(workspace) / batch.version
 
-    def create(self, mark: str) -> int:
+    def create(self, mark: str) -> dict[str, Any]:
         batch = self._batch
         ending = f" #{batch.entry.number} {self._annotator}"
         project = {
@@ -49,7 +49,7 @@ class Project:
             "model_version": MODEL_VERSION,
             "enable_empty_annotation": False,
         }
-        return self._client.post("/api/projects", json=project)["id"]
+        return self._client.post("/api/projects", json=project)
 
     def fill(self, project: int, photos: set[str]) -> int:
         """Add the tasks for these photos that the project lacks, and return their number."""

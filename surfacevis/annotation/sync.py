@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from surfacevis.annotation.client import Client, connect
-from surfacevis.annotation.ledger import Entry, Ledger
+from surfacevis.annotation.ledger import Ledger
 from surfacevis.errors import UserError
 from surfacevis.files import write_json
 from surfacevis.progress import log, track
@@ -27,7 +27,8 @@ def sync(workspace: Workspace, version: str) -> bool:
 class Exchange:
     """One version's projects on the server: one for each batch and annotator.
 
-    A project is known by a mark in its description, so the notes in data/ only save requests and may be lost.
+    A project is known by a mark in its description, so the notes in data/ may be lost. They save requests, and find a
+    project whose description someone has rewritten.
     """
 
     def __init__(self, workspace: Workspace, version: str, chunk: str | None = None) -> None:
@@ -38,15 +39,22 @@ class Exchange:
             for entry in self._ledger.entries("handout", "revision", chunk=chunk)
             for name, photos in entry.details["lists"].items()
         }
-        described = ((project, (project["description"] or "").split()) for project in self._client.projects())
-        self._projects = {word: project["id"] for project, words in described for word in words if word in self._lists}
         self._notes_file = workspace.version_dir(version) / f"label-studio-{digest(self._client.url)}.json"
         stored = json.loads(self._notes_file.read_bytes()) if self._notes_file.exists() else {}
-        self._notes: dict[str, Any] = stored if stored.get("format") == FORMAT else {"pushed": {}, "pulled": {}}
+        self._notes: dict[str, Any] = {"pushed": {}, "pulled": {}, "made": {}}
+        self._notes |= stored if stored.get("format") == FORMAT else {}
+        self._projects: dict[str, int] = {}
+        for project in self._client.projects():
+            words = [*(project["description"] or "").split(), self._notes["made"].get(_identity(project))]
+            self._projects |= {word: project["id"] for word in words if word in self._lists}
 
-    def push(self) -> list[str]:
-        """Send the open tasks that the server lacks. Returns a line for each project that got some."""
-        pending = [mark for mark in self._lists if self._notes["pushed"].get(mark, 0) != self._projects.get(mark)]
+    def push(self, *, recount: bool = False) -> list[str]:
+        """Send the open tasks that the server lacks. Returns a line for each project that got some.
+
+        With `recount`, it also looks for tasks that were deleted from a project after it had been filled.
+        """
+        pushed = {} if recount else self._notes["pushed"]
+        pending = [mark for mark in self._lists if pushed.get(mark, 0) != self._projects.get(mark)]
         if not pending:
             return []
         from surfacevis.annotation import projects
@@ -58,7 +66,10 @@ class Exchange:
             if (entry.number, annotator) in still_open:
                 batch, photos = still_open[entry.number, annotator]
                 project = projects.Project(self._client, self._ledger.workspace, batch, annotator)
-                self._projects[mark] = self._projects.get(mark) or project.create(mark)
+                if mark not in self._projects:
+                    made = project.create(mark)
+                    self._projects[mark] = made["id"]
+                    self._note("made", _identity(made), mark)
                 if sent := project.fill(self._projects[mark], photos):
                     address = f"{self._client.url}/projects/{self._projects[mark]}"
                     lines.append(f"Pushed {sent:,} tasks of {batch.name} for {annotator}: {address}")
@@ -71,15 +82,22 @@ class Exchange:
         for mark, project in track(self._projects.items(), "Pulling answers"):
             query = {"project": project, "page_size": 1, "include": "id,updated_at", "query": _NEWEST_FIRST}
             newest = self._client.get("/api/tasks", **query)
-            if self._notes["pulled"].get(mark) != newest:
-                count += self._save_new(project, *self._lists[mark])
-                self._note("pulled", mark, newest)
+            # The files count too: one that was lost before step 7 had read it must be fetched again.
+            if self._notes["pulled"].get(mark) != digest([newest, [path.name for path in self._saved(mark)]]):
+                count += self._save_new(project, mark)
+                self._note("pulled", mark, digest([newest, [path.name for path in self._saved(mark)]]))
         return count
 
-    def _save_new(self, project: int, entry: Entry, annotator: str) -> int:
-        folder = self._ledger.folder.parent / "pulled" / entry.chunk
-        stem = f"batch{entry.number:03d}-{annotator}"
-        saved = {edit for path in folder.glob(f"{stem}.*.json") for edit in _saved_edits(path)}
+    def _file(self, mark: str, time: str) -> Path:
+        entry, annotator = self._lists[mark]
+        return self._ledger.folder.parent / "pulled" / entry.chunk / f"batch{entry.number:03d}-{annotator}.{time}.json"
+
+    def _saved(self, mark: str) -> list[Path]:
+        pattern = self._file(mark, "*")
+        return sorted(pattern.parent.glob(pattern.name))
+
+    def _save_new(self, project: int, mark: str) -> int:
+        saved = {edit for path in self._saved(mark) for edit in _saved_edits(path)}
         exported = self._client.get(f"/api/projects/{project}/export", exportType="JSON")
         tasks = [task for task in exported if _edits(task) - saved]
         if tasks:
@@ -87,12 +105,17 @@ class Exchange:
             for annotation in (annotation for task in tasks for annotation in task["annotations"]):
                 if isinstance(user := annotation["completed_by"], int):
                     annotation["completed_by"] = {"id": user, "email": emails.get(user)}
-            write_json(folder / f"{stem}.{datetime.now(UTC):%Y%m%dT%H%M%S%f}.json", tasks, durable=True)
+            write_json(self._file(mark, f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}"), tasks, durable=True)
         return sum(len(_edits(task) - saved) for task in tasks)
 
-    def _note(self, what: str, mark: str, value: Any) -> None:
-        self._notes[what][mark] = value
+    def _note(self, what: str, key: str, value: Any) -> None:
+        self._notes[what][key] = value
         write_json(self._notes_file, self._notes | {"format": FORMAT})
+
+
+def _identity(project: dict[str, Any]) -> str:
+    """With the time, because a server that was set up anew counts its projects from 1 again."""
+    return f"{project['id']} {project['created_at']}"
 
 
 def _edits(task: dict[str, Any]) -> set[tuple[int, str]]:

@@ -32,7 +32,8 @@ def start(port: int | None) -> None:
 
     launch = prepare(workspace(), port)
     click.echo(f"Starting Label Studio at {launch.url}. The first start takes about a minute.")
-    click.echo(f"The email and password to log in with are in {launch.login_file}.")
+    click.echo(f"Your email and password are in {launch.login_file}.")
+    click.echo("Each other annotator signs up on the login page, since one account has one vote.")
     click.echo(f"For `run` to push and pull by itself, add to surfacevis.yaml: label_studio: {{url: '{launch.url}'}}")
     os.execve(launch.command[0], launch.command, launch.environment)
 

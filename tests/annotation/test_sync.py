@@ -13,7 +13,7 @@ from surfacevis.annotation.sync import sync
 from surfacevis.errors import TryLaterError, UserError
 from tests.annotation.world import World
 from tests.imagery.world import save_photo
-from tests.label_studio import annotate
+from tests.label_studio import annotate, ticked
 
 
 @pytest.fixture(autouse=True)
@@ -121,6 +121,41 @@ def test_an_edit_is_pulled_and_a_deleted_project_loses_nothing(label_studio, tmp
     (again,) = label_studio.projects("edits ").values()
     assert [task["data"]["image_id"] for task in label_studio.tasks(again)] == [third["data"]["image_id"]]
     assert list(world.labels("edits").values()) == ["sett/good", "sett/good"]
+
+
+def test_a_rewritten_description_a_lost_file_and_a_deleted_task_lose_nothing(label_studio, tmp_path, cli):
+    world = elsewhere(tmp_path, label_studio, "mishaps")
+    world.hand_out("ab", version="mishaps")
+    sync(world.workspace, "mishaps")
+    (project,) = label_studio.projects("mishaps ").values()
+    answered, deleted = label_studio.tasks(project)
+    annotate(label_studio.admin, answered, "sett/bad")
+    assert label_studio.admin.send("PATCH", f"/api/projects/{project}", json={"description": "For Ada"}).ok
+    assert sync(world.workspace, "mishaps")
+    shutil.rmtree(tmp_path / "annotations/mishaps/pulled")
+    assert sync(world.workspace, "mishaps")
+    assert label_studio.admin.send("DELETE", f"/api/tasks/{deleted['id']}").ok
+    command = ("-C", tmp_path, "labelstudio")
+    assert "Pushed 1 tasks" in cli(*command, "push", "--version", "mishaps").output
+    assert list(label_studio.projects("mishaps ").values()) == [project]
+    annotate(label_studio.admin, label_studio.tasks(project)[1], "sett/bad")
+    assert "No task was open" in cli(*command, "close", "--version", "mishaps").output
+    assert world.labels("mishaps") == {"a": "sett/bad", "b": "sett/bad"}
+
+
+def test_the_page_shows_photo_and_pre_label_and_is_answered_by_keyboard(label_studio, tmp_path, browser):
+    world = elsewhere(tmp_path, label_studio, "keys")
+    world.hand_out("a", version="keys")
+    sync(world.workspace, "keys")
+    (project,) = label_studio.projects("keys ").values()
+    with label_studio.labelling_page(browser, project) as page:
+        assert ticked(page) == ["asphalt", "good"]
+        page.keyboard.press("4")
+        page.keyboard.press("r")
+        with page.expect_response(lambda reply: reply.request.method == "POST" and "/annotations" in reply.url):
+            page.keyboard.press("Control+Enter")
+    sync(world.workspace, "keys")
+    assert world.labels("keys") == {"a": "sett/bad"}
 
 
 def test_run_pushes_and_pulls_by_itself(label_studio, tmp_path, cli):
