@@ -1,4 +1,7 @@
-"""Step 7 on generated photos with scripted answers, beside a plain pandas script that merges and copies."""
+"""Steps 6 and 7, `release` and `import`, on generated photos with scripted answers.
+
+Step 7 stands beside a plain pandas script that merges and copies.
+"""
 
 import json
 import shutil
@@ -8,42 +11,80 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from scripts.benchmarks.harness import Row, stopwatch, timed
-from surfacevis.annotation.batches import hand_out
+from scripts.benchmarks.harness import SURFACEVIS, Row, stopwatch, timed, timed_command
 from surfacevis.annotation.scripted import answer_open_tasks
+from surfacevis.config.version import WHOLE
 from surfacevis.runner.workspace import Workspace
-from surfacevis.steps import step7_labels
+from surfacevis.steps import step6_batches, step7_labels, tables
+from surfacevis.steps.importing import import_files
 from surfacevis.steps.job import Job
+from surfacevis.steps.labelling import refresh_labels
+from surfacevis.steps.release import release
 
-VERSION = "V0.4"
+VERSION = "city"
 PHOTO_BYTES = 100_000  # about a photo of 1,024 pixels
 
 
 def rows(folder: Path, scale: int) -> Iterator[Row]:
-    count = 5_000 * scale
-    _prepare(folder, count)
+    count = 2_000 * scale
+    truth, size = _prepare(folder, count), f"{count:,} photos"
+    yield Row("step 6", size, timed(_step6, folder))
+    assert answer_open_tasks(Workspace(folder), VERSION, truth.get) == count
     peer, ours = timed(_plain_script, folder), timed(_step7, folder)
     assert ours.result == peer.result and len(ours.result) == count
-    yield Row("step 7, all answers new", f"{count:,} photos", ours, peers={"pandas and shutil.copy": peer})
-    yield Row("step 7, again", f"{count:,} photos", timed(_step7, folder), peers={"pandas and shutil.copy": peer})
+    yield Row("step 7, all answers new", size, ours, peers={"pandas and shutil.copy": peer})
+    yield Row("step 7, again", size, timed(_step7, folder), peers={"pandas and shutil.copy": peer})
+
+    refresh_labels(Workspace(folder), VERSION)
+    command = [*SURFACEVIS, "-C", folder]
+    ours = timed(_release, folder)
+    yield Row(
+        "release --table-only", size, ours, timed_command(*command, "release", "--version", VERSION, "--table-only")
+    )
+    (table,) = (folder / "releases" / VERSION).glob("streetSurfaceVis*.csv")
+    assert len(pd.read_csv(table)) == count
+    ours = timed(_import, folder, table)
+    yield Row("import of that table", size, ours, timed_command(*command, "import", table, "--version", "again"))
 
 
-def _prepare(folder: Path, count: int) -> None:
-    workspace = Workspace(folder)
-    pairs = workspace.settings.classes.pairs
+def _prepare(folder: Path, count: int) -> dict[str, tuple[str, str]]:
+    """What steps 4 and 5 would leave. Returns each photo's class."""
+    job = _job(folder)
+    pairs, rng = job.settings.classes.pairs, np.random.default_rng(1)
     truth = {str(10**15 + number): pairs[number % len(pairs)] for number in range(count)}
     (folder / "photos").mkdir()
-    content = np.random.default_rng(1).bytes(PHOTO_BYTES)
+    content = rng.bytes(PHOTO_BYTES)
     for number, photo in enumerate(truth):
         # A hundred names share one file, which keeps the benchmark's disk small.
         if number % 100:
             (folder / f"photos/{photo}.jpg").hardlink_to(folder / f"photos/{int(photo) - 1}.jpg")
         else:
             (folder / f"photos/{photo}.jpg").write_bytes(content)
-    photos = pd.DataFrame(list(truth.values()), columns=["surface", "smoothness"])
-    photos = photos.assign(image_id=list(truth), path=[f"photos/{photo}.jpg" for photo in truth])
-    hand_out(workspace, workspace.versions[VERSION], "all", photos, annotators=3)
-    answer_open_tasks(workspace, VERSION, truth.get)
+    photos = pd.DataFrame(list(truth.values()), columns=["surface", "smoothness"]).assign(image_id=list(truth))
+    places = {"lon": rng.uniform(9, 10, count), "lat": rng.uniform(50, 51, count)}
+    tables.write(job, "selection", photos.assign(chunk=WHOLE, **places))
+    tables.write(job, "downloads", photos.assign(path="photos/" + photos["image_id"] + ".jpg"), WHOLE)
+    return truth
+
+
+def _job(folder: Path, chunk: str | None = None) -> Job:
+    workspace = Workspace(folder)
+    return Job(workspace, workspace.versions[VERSION], chunk)
+
+
+def _step6(folder: Path) -> None:
+    with stopwatch():
+        step6_batches.run(_job(folder, WHOLE))
+
+
+def _release(folder: Path) -> None:
+    with stopwatch():
+        release(folder, VERSION, sizes=())
+
+
+def _import(folder: Path, table: Path) -> None:
+    with stopwatch():
+        import_files(folder, [table], "imported")
 
 
 def _filed(folder: Path) -> list[str]:
@@ -52,10 +93,9 @@ def _filed(folder: Path) -> list[str]:
 
 def _step7(folder: Path) -> list[str]:
     with stopwatch():
-        workspace = Workspace(folder)
-        job = Job(workspace, workspace.versions[VERSION])
+        job = _job(folder)
         step7_labels.run(job)
-        workspace.digests.save()
+        job.workspace.digests.save()
     return _filed(job.folder / "annotated")
 
 

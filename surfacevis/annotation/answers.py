@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Literal, NamedTuple
+from unicodedata import normalize
 
 from surfacevis.config.classes import Classes
 
@@ -21,8 +22,8 @@ _REASONS = {
 
 @lru_cache(maxsize=1024)
 def tidy(value: str) -> str:
-    """'Very bad' and 'very_bad' are one value."""
-    return "_".join(value.lower().split())
+    """'Very bad.' and 'very_bad' are one value, and a dash that a spreadsheet has lengthened is a hyphen."""
+    return "_".join(normalize("NFKC", value).lower().replace("–", "-").removesuffix(".").split())
 
 
 REASONS = {tidy(value): folder for folder, values in _REASONS.items() for value in (folder, *values)}

@@ -154,7 +154,7 @@ def _some(places: list[str]) -> str:
 
 def _photo(row: dict[str, Any]) -> tuple[str, str]:
     """The id, and what is wrong with it. A spreadsheet leaves the image's address alone, so that has the exact id."""
-    written = exact_id(_text(row.get("image_id")))
+    written = exact_id(_text(row.get("image_id")).removesuffix(".jpg"))
     if written and not may_be_rounded(written):
         return written, ""
     in_url = id_in_url(_text(row.get("image")))

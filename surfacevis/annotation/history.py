@@ -28,6 +28,10 @@ class Intake:
     """What a look at the folder of exports found besides answers."""
 
     strays: list[str] = field(default_factory=list)
+    misplaced: list[str] = field(default_factory=list)
+    """Files beside the version's folder, or in a folder that spells its name another way."""
+    copies: list[str] = field(default_factory=list)
+    """Corrections with the very bytes of another file, which was read before."""
     problems: list[str] = field(default_factory=list)
 
 
@@ -63,6 +67,9 @@ class History:
         intake = Intake()
         damaged = []
         for path in track(export_files(self.ledger.workspace, self.ledger.version), "Reading exports"):
+            if not path.is_relative_to(self.ledger.folder.parent):
+                intake.misplaced.append(self.ledger.workspace.relative(path))
+                continue
             try:
                 entry = self.read_file(path)
             except UserError as error:
@@ -70,6 +77,9 @@ class History:
                 continue
             if entry:
                 intake.problems += entry.details["problems"]
+                first = self.ledger.folder.parent / entry.details["file"]
+                if entry.details.get("is_table") and first != path and first.exists():
+                    intake.copies.append(self._name(path))
             else:
                 intake.strays.append(self._name(path))
         if damaged:
@@ -91,7 +101,8 @@ class History:
             [answer._replace(annotator=name) if answer.from_table else answer for answer in given], name
         )
         rows = pd.DataFrame(answers, columns=list(Answer._fields))
-        entry = self.ledger.add("answers", "file", rows, file=name, digest=digest, problems=export.problems)
+        details = {"problems": export.problems, "is_table": any(answer.from_table for answer in export.answers)}
+        entry = self.ledger.add("answers", "file", rows, file=name, digest=digest, **details)
         self._remember(entry, answers)
         return entry
 

@@ -120,8 +120,13 @@ def taken_elsewhere(workspace: Workspace, version: str) -> set[str]:
 
 
 def export_files(workspace: Workspace, version: str) -> list[Path]:
-    """Whatever was dropped or pulled into `annotations/V/`, in subfolders too."""
-    folder = workspace.annotations / version
-    tops = (top for top in folder.glob("[!.~]*") if top.name != "ledger")
+    """Whatever was dropped or pulled into `annotations/V/`, in subfolders too, and what narrowly missed that folder."""
+    tops = [top for top in (workspace.annotations / version).glob("[!.~]*") if top.name != "ledger"]
+    for other in workspace.annotations.glob("[!.~]*"):
+        is_misspelt = other.name != version and not (other / "ledger").exists()
+        if other.suffix in (".json", ".csv", ".tsv") or (
+            is_misspelt and workspace.versions.find(other.name) == version
+        ):
+            tops.append(other)
     files = (path for top in tops for path in (top.rglob("[!.~]*") if top.is_dir() else [top]))
     return sorted(path for path in files if path.is_file())

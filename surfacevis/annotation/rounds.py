@@ -154,6 +154,15 @@ class Rounds:
         counts = Counter(task.batch.entry.chunk for task in self.open_tasks)
         return counts + Counter(label.round.entry.chunk for _, label in self.to_revise())
 
+    def merged_votes(self) -> Counter[str]:
+        """By account: the photos for which it answered several annotators' tasks, and so has a single vote."""
+        counts: Counter[str] = Counter()
+        for one in self._by_batch.values():
+            for answers in (answers for answers in one.answers.values() if answers[1:]):
+                tasks = {(answer.annotator, answer.assigned_to) for answer in answers if answer.assigned_to}
+                counts.update(name for name, lists in Counter(name for name, _ in tasks).items() if lists > 1)
+        return counts
+
     def describe(self, record: Recorded) -> dict[str, Any]:
         """One answer for people to read. It `counts` if it is among the votes behind the photo's label."""
         answer, reading = record.answer, self.read(record.answer)

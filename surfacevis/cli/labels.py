@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from surfacevis.cli.options import FILE, chunk_option, json_option, version_option, workspace
+from surfacevis.cli.options import FILE, chunk_option, json_option, version_as, version_option, workspace
 
 
 @click.group()
@@ -20,7 +20,7 @@ def labels() -> None:
 
 @labels.command()
 @click.argument("photo")
-@click.option("--version", metavar="V", help="Only this version. Default: all.")
+@version_as("Only this version. Default: all.")
 @json_option
 def history(photo: str, version: str | None, as_json: bool) -> None:
     """Who said what about a photo, and when. A star marks the answers that count.

@@ -13,7 +13,7 @@ from surfacevis.annotation.exports import Export
 from surfacevis.annotation.history import History
 from surfacevis.annotation.label_table import imported_rows, is_in
 from surfacevis.annotation.ledger import Kind
-from surfacevis.config.version import TEST_SET, WHOLE, Version
+from surfacevis.config.version import AUDIT, REVIEWS, TEST_SET, WHOLE, Version
 from surfacevis.errors import UserError
 from surfacevis.files import write_bytes
 from surfacevis.runner.fingerprints import digest
@@ -21,6 +21,7 @@ from surfacevis.runner.workspace import Workspace
 from surfacevis.steps import predictions
 from surfacevis.steps.job import Job
 from surfacevis.steps.labelling import refresh_labels
+from surfacevis.steps.step7_labels import lineage
 from surfacevis.tabular import read_csv
 
 _DISCARDS = re.compile(r"filtered.?out|discard", re.IGNORECASE)
@@ -129,7 +130,22 @@ def _chunk_to_freeze(job: Job, files: _Files) -> str | None:
         if has_lists or not all(answer.from_table or answer.image_id in known for answer in answers):
             raise UserError(f"{version.name} was imported chunk by chunk ({', '.join(chunks)}). Give a --chunk.")
         return None
+    _refuse_a_mere_round(job, {answer.image_id for answer in answers}.union(files.listed or []))
     return WHOLE
+
+
+def _refuse_a_mere_round(job: Job, photos: set[str]) -> None:
+    """A review's exports must not stand in for the whole labelled set, because an import cannot be undone."""
+    parts = (
+        source.ledger.rows("handout", "import", chunk=source.chunk, columns=["image_id"]) for source in lineage(job)
+    )
+    united = {photo for rows in parts for photo in rows["image_id"].tolist()}
+    if 2 * len(photos) < len(united):
+        rounds = [*([AUDIT] if job.version.audit else []), *map(REVIEWS.get, job.version.review), "review"]
+        raise UserError(
+            f"{job.version.name} unites {len(united):,} photos, and these files name {len(photos):,}. To add them as "
+            f"a round, give --chunk {rounds[0]}. To have them stand in for the whole set, give --chunk {WHOLE}."
+        )
 
 
 def _add_table(job: Job, name: str, parts: dict[Path, pd.DataFrame]) -> str:

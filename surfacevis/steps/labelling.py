@@ -17,17 +17,29 @@ from surfacevis.annotation.sync import Exchange
 from surfacevis.errors import UserError, nearest
 from surfacevis.runner.workspace import Workspace
 from surfacevis.steps.job import Job
-from surfacevis.steps.pipeline import open_version, run_step
+from surfacevis.steps.pipeline import open_version, running
+from surfacevis.steps.plan import Plan
+from surfacevis.steps.stages import Stages
 
 
-def refresh_labels(workspace: Workspace, version: str) -> list[str]:
-    """Run step 7 if it is stale, and return what it reports. The caller must not hold the version's lock."""
+def refresh_labels(workspace: Workspace, version: str, *, required: bool = False) -> list[str]:
+    """Run step 7 where it is stale, and return what it reports. The caller must not hold the version's lock.
+
+    A pool's answers are read even while its earlier steps are stale. A labelled set waits for its sources, which is an
+    error if its labels are `required`.
+    """
     lines: list[str] = []
-    result = run_step(workspace, 7, version, report=lines.append)
-    job = Job(workspace, workspace.versions[version])
-    if job.version.labels and result.waiting:
-        return [*lines, str(result)]
-    chunks = job.facts("step7_labels").get("chunks", {}).items()
+    target = workspace.versions[version]
+    plan = Plan(Stages(workspace, target))
+    with running(workspace, target, lines.append) as (runner, _):
+        runner.settle(plan.step(target, 7), lambda stage: stage.step == 7)
+        state = runner.state(plan.labels(target))
+    if not state.done:
+        cause = f"Waiting for {state.reason}" if state.name == "waiting" else f"Run: surfacevis run --version {version}"
+        lines.append(f"The labels of {version} are not up to date. {cause}")
+        if required:
+            raise UserError(lines[-1])
+    chunks = Job(workspace, target).facts("step7_labels").get("chunks", {}).items()
     return lines + [f"Waiting for {of['open']:,} answers to {version}/{name}" for name, of in chunks if of["open"]]
 
 
@@ -35,7 +47,7 @@ def push(workspace: Workspace, version: str, chunk: str | None = None) -> list[s
     """Send open tasks to Label Studio. Pushing again sends only what the server lacks."""
     ledger, chunk = _handed_out(workspace, version, chunk)
     with workspace.lock(ledger.version):
-        return Exchange(workspace, ledger.version, chunk).push() or ["Label Studio has every open task."]
+        return Exchange(workspace, ledger.version, chunk).push(recount=True) or ["Label Studio has every open task."]
 
 
 def pull(workspace: Workspace, version: str, chunk: str | None = None) -> list[str]:
@@ -52,7 +64,7 @@ def close(workspace: Workspace, version: str, chunk: str | None = None, give_to:
     names = [f"annotator{name}" if name.isdecimal() else name.lower() for name in give_to]
     lines = []
     with workspace.lock(ledger.version):
-        if names and (workspace.settings.label_studio or read_login(workspace)):
+        if workspace.settings.label_studio or (names and read_login(workspace)):
             Exchange(workspace, ledger.version, chunk).pull()  # or finished work would count as left over
         History(ledger).read_folder()
         for name in [chunk] if chunk else ledger.chunks("handout"):
@@ -90,7 +102,11 @@ def photo_history(workspace: Workspace, image_id: str, version: str | None = Non
 
 def agreement_of(workspace: Workspace, version: str) -> dict[str, Any]:
     """Alpha, and each annotator's agreement and pace, over a version's own rounds."""
-    ledger = Ledger(workspace, workspace.versions[version].name)
+    target = workspace.versions[version]
+    ledger = Ledger(workspace, target.name)
+    if target.labels and not ledger.stamp("handout", "import"):
+        sources = ", ".join(dict.fromkeys(source.partition("/")[0] for source in target.labels))
+        raise UserError(f"{target.name} has no rounds of its own. Give --version one of those it unites: {sources}.")
     history = History(ledger)
     with workspace.lock(ledger.version):
         history.read_folder()

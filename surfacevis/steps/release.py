@@ -1,6 +1,6 @@
 """`release`: a version's usable labels, with photos, credits and a card, ready to publish."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from datetime import UTC, datetime
 from importlib.metadata import version as installed_version
 from pathlib import Path
@@ -9,8 +9,9 @@ from typing import Any
 import pandas as pd
 
 from surfacevis import geo
+from surfacevis.annotation.answers import REVISE
 from surfacevis.annotation.scripted import SCRIPTED
-from surfacevis.config.version import WHOLE
+from surfacevis.config.version import TEST_SET, WHOLE
 from surfacevis.errors import UserError
 from surfacevis.imagery.photos import PhotoStore
 from surfacevis.publish import leaks
@@ -21,7 +22,7 @@ from surfacevis.steps import tables
 from surfacevis.steps.job import Job
 from surfacevis.steps.labelling import refresh_labels
 from surfacevis.steps.pipeline import open_version
-from surfacevis.steps.step7_labels import sources
+from surfacevis.steps.step7_labels import lineage, sources, versions_of
 
 _DATES = {
     "OpenStreetMap data": ("roads", "data_date"),
@@ -45,7 +46,7 @@ def release(
     sizes = [target.image_size] if sizes is None else list(dict.fromkeys(map(str, sizes)))
     labels = _finished_labels(job)
 
-    left_out = "unusable: " + labels["unusable"]
+    left_out = ("unusable: " + labels["unusable"]).mask(labels["unusable"] == REVISE, "undecided")
     photos = labels[left_out.isna()]
     overlaps = leaks.overlaps(photos, _city_tiles(workspace))
     left_out = left_out.fillna("would leak: " + overlaps[~leaks.keeps_its_split(photos)])
@@ -60,7 +61,6 @@ def release(
     credits = stored[sizes[0]] if sizes else store.lookup(photos["image_id"], target.image_size).set_index("image_id")
     photos = _with_credit(photos, credits)
 
-    behind = {source.version.name: source for source in _behind(job)}.values()
     about = {
         "version": target.name,
         "date": datetime.now(UTC).date().isoformat(),
@@ -70,7 +70,7 @@ def release(
         "overlaps": {how: ids.tolist() for how, ids in photos["image_id"].groupby(overlaps[photos.index])},
         "scripted": int(photos["who"].str.startswith(SCRIPTED).sum()),
         "open_tasks": sum(chunk["open"] for chunk in job.facts("step7_labels")["chunks"].values()),
-        "sources": [_provenance(source) for source in behind],
+        "sources": [_provenance(source) for source in versions_of(lineage(job))],
     }
     files = {size: list(map(workspace.path, rows["path"][photos["image_id"]])) for size, rows in stored.items()}
     write_release(folder, photos, files, dataset_card(photos, about, job.settings.classes), about)
@@ -81,21 +81,11 @@ def _finished_labels(job: Job) -> pd.DataFrame:
     name = job.version.name
     if not (job.ledger.stamp("handout", "import") or sources(job)):
         raise UserError(f"{name} has no labels yet. Run: surfacevis run --version {name}")
-    for source in _behind(job):
-        if source.version.name != name and tables.table_files(source, "labels"):
-            refresh_labels(job.workspace, source.version.name)
-    lines = refresh_labels(job.workspace, name)
-    labels = tables.read(job, "labels") if tables.table_files(job, "labels") else pd.DataFrame()
+    lines = refresh_labels(job.workspace, name, required=True)
+    labels = tables.read(job, "labels")
     if labels.empty:
         raise UserError(f"{name} has no labels yet. {lines[-1] if lines else ''}".strip())
     return labels
-
-
-def _behind(job: Job) -> Iterator[Job]:
-    """The versions whose labels this one unites, each after its own sources, and last itself."""
-    for name in dict.fromkeys(job.of(source).version.name for source in sources(job)):
-        yield from _behind(job.of(name))
-    yield job
 
 
 def _city_tiles(workspace: Workspace) -> set[str]:
@@ -128,6 +118,8 @@ def _summary(folder: Path, photos: pd.DataFrame, about: dict[str, Any]) -> list[
     lines = [f"Released {len(photos):,} labels ({len(photos) - test:,} train, {test:,} test; {contents}) in {folder}"]
     lines += [f"  left out {count:,}, {reason}" for reason, count in about["left_out"].items()]
     lines += [f"  the imported split has {len(ids):,} training photos {how}" for how, ids in about["overlaps"].items()]
+    if not test:
+        lines.append(f"  no test photo: to have some, release a labelled set that has `{TEST_SET}` among its `labels`")
     if about["open_tasks"]:
         lines.append(f"  {about['open_tasks']:,} tasks are still open")
     if unlicensed := int(photos["licence"].isna().sum()):

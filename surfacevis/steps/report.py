@@ -15,6 +15,7 @@ from surfacevis.steps import report_facts
 from surfacevis.steps.job import Job
 from surfacevis.steps.pipeline import open_version
 from surfacevis.steps.status import status
+from surfacevis.steps.step7_labels import lineage
 
 
 def report(workspace: Workspace | str | Path, version: str, output: str | Path | None = None) -> Path:
@@ -22,7 +23,7 @@ def report(workspace: Workspace | str | Path, version: str, output: str | Path |
     workspace, target, _ = open_version(workspace, version)
     job, classes = Job(workspace, target), workspace.settings.classes
     path = _page_path(Path(output or job.folder), is_folder=output is None)
-    state, jobs = status(workspace, target.name), report_facts.lineage(job)
+    state, jobs = status(workspace, target.name), lineage(job)
     photos, origins = report_facts.photos(jobs), report_facts.origins(jobs)
 
     quotas = {row["class"]: row["quota"] for row in state.classes if row["quota"] and row["class"] in classes.names}
@@ -49,6 +50,7 @@ def report(workspace: Workspace | str | Path, version: str, output: str | Path |
             "not yet labelled": photos["is_open"].sum(),
             "classes with labels": photos["label"].nunique(),
         },
+        in_no_chunk=report_facts.in_no_chunk(job),
         colours=colours.distinct(classes.types),
         funnel=funnel.trace(names, photos, report_facts.supply(jobs), quotas, caps),
         filter_cost=job.facts("step7_labels").get("filter_cost"),

@@ -17,21 +17,9 @@ from surfacevis.roads.table import tag_counts
 from surfacevis.steps import picks, places, tables
 from surfacevis.steps.job import Job
 from surfacevis.steps.predictions import read_predictions
-from surfacevis.steps.step7_labels import source_labels, sources
+from surfacevis.steps.step7_labels import source_labels, versions_of
 
 _KNOWN = ["sequence_id", "lon", "lat", "captured_at", "creator_id", "creator", "surface", "smoothness", "path"]
-
-
-def lineage(job: Job) -> list[Job]:
-    """The version, and every version or chunk whose labels it unites."""
-    found = {(job.version.name, job.chunk): job}
-    for source in sources(job):
-        found |= {(other.version.name, other.chunk): other for other in lineage(job.of(source))}
-    return list(found.values())
-
-
-def versions_of(jobs: list[Job]) -> list[Job]:
-    return [job.of(name) for name, job in {job.version.name: job for job in jobs}.items()]
 
 
 def origins(jobs: list[Job]) -> list[Job]:
@@ -53,12 +41,15 @@ def _ids(jobs: list[Job], *kinds: Kind) -> pd.Series:
 
 
 def photos(jobs: list[Job]) -> pd.DataFrame:
-    """One row for each selected or labelled photo: what OSM, the model and people said, and what became of it."""
-    versions, labels = versions_of(jobs), source_labels(jobs[0])
+    """One row for each selected or labelled photo: what OSM, the model and people said, and what became of it.
+
+    `jobs` is a version's `lineage`.
+    """
+    versions, labels = versions_of(jobs), source_labels(jobs[-1])
     downloads = pd.concat(_table(job, "downloads", ["image_id", "path", "creator"]) for job in versions)
     own = labels.rename(columns={"osm_surface": "surface", "osm_smoothness": "smoothness"})
-    members = [own, *(_selected(job, for_people=job is not jobs[0]) for job in jobs)]
-    if jobs[0].version.types:
+    members = [own, *(_selected(job, for_people=job is not jobs[-1]) for job in jobs)]
+    if jobs[-1].version.types:
         members = [own]  # the pools' other photos were left out, not lost
     stacked = pd.concat([part.reindex(columns=["image_id", *_KNOWN]).astype(own[_KNOWN].dtypes) for part in members])
     table = stacked.groupby("image_id", as_index=False).first()
@@ -69,7 +60,7 @@ def photos(jobs: list[Job]) -> pd.DataFrame:
     is_gone = (fetched["path"] == "") & ~answered
     discarded = is_in(ids, _ids(versions, "discard"))
     is_vetoed = discarded & ~answered & ~is_in(ids, _ids(versions, "handout", "restore"))
-    said = latest([read_predictions(job) for job in reversed(versions)])
+    said = latest([read_predictions(job) for job in versions])
     said = said.set_index("image_id").reindex(ids).set_axis(table.index)
     return table.assign(
         path=table["path"].fillna(fetched["path"].where(fetched["path"] != "")),
@@ -93,6 +84,11 @@ def _selected(job: Job, *, for_people: bool) -> pd.DataFrame:
         return selection
     chunks = ([job.chunk] if job.chunk else job.version.chunk_names) if job.version.annotate == "all" else []
     return selection[selection["chunk"].isin(chunks)]
+
+
+def in_no_chunk(job: Job) -> int:
+    """Selected photos that would go to people, but that no chunk has room for."""
+    return int(_table(job, "selection", ["chunk"])["chunk"].isna().sum()) if job.version.annotate == "all" else 0
 
 
 def _filtered(versions: list[Job]) -> Iterator[pd.Series]:

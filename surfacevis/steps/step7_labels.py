@@ -12,15 +12,16 @@ from typing import Any
 import pandas as pd
 
 from surfacevis.annotation import agreement, label_table
+from surfacevis.annotation.answers import REVISE
 from surfacevis.annotation.folders import mirror, photo_name
-from surfacevis.annotation.history import History, Intake, Recorded
-from surfacevis.annotation.ids import ROUNDED_ADVICE, may_be_rounded
+from surfacevis.annotation.history import History
 from surfacevis.annotation.label_table import class_names, is_in
+from surfacevis.annotation.notes import notes_on
 from surfacevis.annotation.rounds import Rounds
 from surfacevis.annotation.second_looks import send_revisions
 from surfacevis.config.version import WHOLE
 from surfacevis.imagery.photos import PhotoStore
-from surfacevis.runner.stage import Outcome
+from surfacevis.runner.stage import Outcome, Record
 from surfacevis.steps import audit, tables
 from surfacevis.steps.job import Job
 
@@ -43,11 +44,12 @@ def run(job: Job) -> Outcome:
 
     figures = agreement.measure(rounds, job.settings.classes)
     usable = labels["status"] == "labelled"
-    dropped = {f"unusable ({folder})": int(count) for folder, count in labels["unusable"].value_counts().items()}
+    reasons = ("unusable (" + labels["unusable"] + ")").mask(labels["unusable"] == REVISE, "undecided")
+    dropped = {str(reason): int(count) for reason, count in reasons.value_counts().items()}
     dropped["of other types"] = len(united) - len(labels)
     chunks = _chunk_counts(job, rounds)
     dropped["skipped or closed unanswered"] = sum(counts["unanswered"] for counts in chunks.values())
-    notes = [*_intake_notes(intake, rounds), *agreement.describe(figures)]
+    notes = [*notes_on(intake, rounds, job.version.name), *agreement.describe(figures)]
     if revisions:
         notes.append(f"{revisions:,} undecided photos went back for revision, in a new batch.")
     if absent := int(labels["path"].isna().sum()):
@@ -61,12 +63,36 @@ def run(job: Job) -> Outcome:
     }
     if job.version.audit:
         outcome_facts["filter_cost"] = audit.filter_cost(job, labels)
-    return Outcome(int(usable.sum()), "labels", dropped, notes, outputs, facts=outcome_facts)
+    outcome = Outcome(int(usable.sum()), "labels", dropped, notes, outputs, facts=outcome_facts)
+    outcome.facts["is_news"] = job.force or _is_news(job, outcome)
+    return outcome
+
+
+def _is_news(job: Job, outcome: Outcome) -> bool:
+    """Every hand-out makes this step run again, and `run` prints it only when it has something new to say."""
+    dropped = {reason: count for reason, count in outcome.dropped.items() if count}
+    before = Record.read(job.record_path("step7_labels"))
+    if before is None:
+        return bool(outcome.kept or dropped or outcome.notes)
+    table = outcome.outputs[0]
+    is_changed = before.outputs.get(job.workspace.relative(table)) != job.workspace.digests.of(table)
+    return is_changed or (before.dropped, before.notes) != (dropped, outcome.notes)
 
 
 def sources(job: Job) -> list[str]:
     """What a labelled set unites, unless an import stands in for the whole of it."""
     return [] if job.ledger.stamp("import", chunk=WHOLE) else job.version.labels
+
+
+def lineage(job: Job) -> list[Job]:
+    """Every version or chunk whose labels this one unites, each after its own sources, and last itself."""
+    behind = [other for source in sources(job) for other in lineage(job.of(source))]
+    return list({(other.version.name, other.chunk): other for other in (*behind, job)}.values())
+
+
+def versions_of(jobs: list[Job]) -> list[Job]:
+    """Each of their versions once, and whole."""
+    return [job.of(name) for name, job in {job.version.name: job for job in jobs}.items()]
 
 
 def source_labels(source: Job) -> pd.DataFrame:
@@ -133,23 +159,3 @@ def _finds(job: Job, labels: pd.DataFrame) -> list[dict[str, Any]]:
         dict(zip(("chunk", "method", "class"), key, strict=True)) | {"proposed": count, "confirmed": confirmed[key]}
         for key, count in proposed.items()
     ]
-
-
-def _intake_notes(intake: Intake, rounds: Rounds) -> list[str]:
-    notes = list(intake.problems)
-    if intake.strays:
-        notes.append(
-            f"{len(intake.strays):,} files are not exports and were passed over: {', '.join(intake.strays[:5])}"
-        )
-    if rounds.unknown:
-        rounded = any(may_be_rounded(record.answer.image_id) for record in rounds.unknown)
-        advice = f" A spreadsheet may have rounded their ids. {ROUNDED_ADVICE}" if rounded else ""
-        notes.append(f"{_examples(rounds.unknown)} name unknown photos, and count for nothing.{advice}")
-    if rounds.refused:
-        notes.append(f"{_examples(rounds.refused)} name no class, and count for nothing. Mend their type or quality.")
-    return notes
-
-
-def _examples(records: list[Recorded]) -> str:
-    examples = ", ".join(f"{record.answer.image_id} in {record.file}" for record in records[:3])
-    return f"{len(records):,} answers ({examples}{', …' if records[3:] else ''})"

@@ -174,6 +174,15 @@ def test_corrections_to_a_labelled_set_leave_its_sources_in_place(run, file, tab
     assert classes(table("labels", "V0.9")) == {"1": "sett/bad", "2": "sett/good", "3": "sett/bad"}
 
 
+def test_a_reviews_export_never_stands_in_for_its_whole_set_unasked(run, file, table):
+    run("import", file("a.csv", EXPORT, *(answer(photo, "sett/bad") for photo in (1, 2, 3))), "--version", "V0.9")
+    review = ("import", file("review.csv", EXPORT, answer(2, "asphalt/good")), "--version", "V0.10")
+    assert "--chunk type-review" in run(*review, exit_code=2)
+    run(*review, "--chunk", "type-review")
+    assert "Waiting" not in run("run-step", 7, "--version", "V0.10")
+    assert classes(table("labels", "V0.10")) == {"1": "sett/bad", "2": "asphalt/good", "3": "sett/bad"}
+
+
 @pytest.mark.parametrize(
     ("lines", "message"),
     [

@@ -123,3 +123,23 @@ def test_our_own_split_loses_the_training_photos_that_would_leak(tmp_path, cli):
 def test_a_version_without_labels_is_not_released(tmp_path, cli):
     World(tmp_path)
     assert "no labels yet" in cli("-C", tmp_path, "release", "--version", "pool", exit_code=2).output
+
+
+def test_a_pool_is_released_again_although_its_earlier_steps_are_not_done(tmp_path, cli):
+    world = World(tmp_path, annotators=1)
+    world.hand_out("a", "all")
+    world.answer({"a": "sett/bad"})
+    for _ in range(2):
+        assert "Released 1 labels" in cli("-C", tmp_path, "release", "--version", "pool", "--table-only").output
+
+
+def test_a_labelled_set_is_never_released_with_labels_that_are_out_of_date(tmp_path, cli):
+    world = World(tmp_path, {"set": {"kind": "labelled", "labels": ["old"]}}, annotators=1)
+    for quality in ("bad", "good"):
+        (tmp_path / "old.csv").write_text(f"image_id,surface_type,surface_quality\n1,sett,{quality}")
+        cli("-C", tmp_path, "import", tmp_path / "old.csv", "--version", "old")
+        cli("-C", tmp_path, "release", "--version", "set", "--table-only")
+        assert (tmp_path / "releases/set/streetSurfaceVis_set.csv").read_text().endswith(f"sett,{quality}\n")
+    world.hand_out("ab", "more", "old")
+    world.answer({"a": "sett/bad"}, version="old")
+    assert "not up to date" in cli("-C", tmp_path, "release", "--version", "set", "--table-only", exit_code=2).output

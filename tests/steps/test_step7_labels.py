@@ -87,6 +87,15 @@ def test_people_with_a_server_each_are_told_apart(tmp_path):
     assert world.labels() == {"a": "sett/bad"}
 
 
+def test_people_who_share_an_account_are_told_that_it_has_one_vote(tmp_path):
+    world = World(tmp_path)
+    world.hand_out("ab", inter_rater=True)
+    for annotator, user in enumerate([1, 1, 3], 1):
+        world.answer(dict.fromkeys("ab", "sett/bad"), annotator, user=user)
+    (warning,) = (note for note in world.step7().notes if "account" in note)
+    assert warning.startswith("user 1 answered 2 photos in the projects of several annotators")
+
+
 def test_an_undecided_photo_goes_back_once_without_a_pre_label(alone):
     alone.answer({"a": "sett/excellent", "b": {"nostreet": "unsure - please revise"}})
     assert (alone.open_tasks(), len(alone.batches())) == (3, 1)
@@ -164,6 +173,11 @@ def test_corrections_go_by_id_and_are_checked_against_the_classes(alone):
     assert "row 6: left out, because a spreadsheet rounded the id" in notes
 
 
+def test_corrections_as_people_type_them(alone):
+    alone.correct("a.jpg,Unpaved,Very bad.", "b,unsure – please revise,")
+    assert alone.labels() == {"a": "unpaved/very_bad", "b": "revise"}
+
+
 def test_later_corrections_override_earlier_ones_even_if_those_are_renamed(alone):
     earlier = alone.correct("a,sett,bad", name="z.csv")
     alone.step7()
@@ -172,6 +186,37 @@ def test_later_corrections_override_earlier_ones_even_if_those_are_renamed(alone
     earlier.rename(earlier.with_name("zz.csv"))
     assert alone.labels() == {"a": "sett/good"}
     assert alone.open_tasks() == 2
+
+
+def test_a_copy_of_earlier_corrections_is_named_and_undoes_nothing(alone):
+    for name, grade in (("1.csv", "bad"), ("2.csv", "good"), ("3.csv", "bad")):
+        alone.correct(f"a,sett,{grade}", name=name)
+    assert alone.labels() == {"a": "sett/good"}
+    assert alone.step7().notes[0].endswith("no new round: 3.csv")
+
+
+@pytest.mark.parametrize("place", ["export.json", "POOL/export.json"])
+def test_an_export_that_missed_its_folder_is_named(alone, cli, place):
+    command = ("-C", alone.root, "run-step", 7, "--version", "pool")
+    cli(*command)
+    export = alone.answer({"a": "sett/bad"})
+    alone.drop(place, export.read_text(), version="")
+    export.unlink()
+    assert f"outside annotations/pool/: annotations/{place}" in cli(*command).output
+
+
+def test_step_7_is_printed_only_when_it_has_news(alone, cli):
+    def is_printed(*options):
+        return "step 7 labels" in cli("-C", alone.root, "run-step", 7, "--version", "pool", *options).output
+
+    assert not is_printed()
+    alone.answer({"a": "sett/bad"})
+    assert is_printed()
+    alone.hand_out("d", "c1")
+    assert not is_printed()
+    alone.answer({"a": "sett/good"}, batch=0)
+    assert is_printed()
+    assert is_printed("--force")
 
 
 def test_stray_files_are_named_and_a_damaged_export_costs_no_other(alone):
@@ -285,6 +330,7 @@ def test_an_export_in_the_wrong_versions_folder_does_not_answer_its_review(alone
     alone.hand_out("a", "type-review", "set")
     alone.drop("misplaced.json", export.read_text(), "set")
     assert alone.open_tasks("type-review", "set") == 1
+    assert "move the file to annotations/pool/" in alone.step7("set").notes[0]
 
 
 def test_lost_task_files_of_a_revision_are_written_again(alone):

@@ -1,0 +1,38 @@
+"""What step 7 says about files and answers that did not count."""
+
+from surfacevis.annotation.history import Intake, Recorded
+from surfacevis.annotation.ids import ROUNDED_ADVICE, may_be_rounded
+from surfacevis.annotation.rounds import Rounds
+
+
+def notes_on(intake: Intake, rounds: Rounds, version: str) -> list[str]:
+    files = {
+        "are not exports and were passed over": intake.strays,
+        f"were not read, because they are outside annotations/{version}/": intake.misplaced,
+        "repeat an earlier table byte for byte, and so are no new round": intake.copies,
+    }
+    notes = list(intake.problems)
+    notes += [f"{len(names):,} files {what}: {', '.join(names[:5])}" for what, names in files.items() if names]
+    if rounds.unknown:
+        notes.append(f"{_examples(rounds.unknown)} name unknown photos, and count for nothing.{_why(rounds, version)}")
+    if rounds.refused:
+        notes.append(f"{_examples(rounds.refused)} name no class, and count for nothing. Mend their type or quality.")
+    return notes + [
+        f"{rounds.name(account)} answered {count:,} photos in the projects of several annotators, and only the last "
+        "answer counts. Give each person an account of their own."
+        for account, count in rounds.merged_votes().items()
+    ]
+
+
+def _why(rounds: Rounds, version: str) -> str:
+    batches = {record.answer.batch for record in rounds.unknown}
+    if homes := {batch.partition("/")[0] for batch in batches if batch.count("/") == 2} - {version}:
+        return f" Their tasks are from {min(homes)}: move the file to annotations/{min(homes)}/."
+    if any(may_be_rounded(record.answer.image_id) for record in rounds.unknown):
+        return f" A spreadsheet may have rounded their ids. {ROUNDED_ADVICE}"
+    return ""
+
+
+def _examples(records: list[Recorded]) -> str:
+    examples = ", ".join(f"{record.answer.image_id} in {record.file}" for record in records[:3])
+    return f"{len(records):,} answers ({examples}{', …' if records[3:] else ''})"
