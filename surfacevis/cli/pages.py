@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from surfacevis.cli.options import FILE, OUTPUT, version_option, workspace
-from surfacevis.cli.pipeline import _printer, quiet_option
+from surfacevis.cli.pipeline import printer, quiet_option
 
 
 @click.command()
@@ -60,6 +60,6 @@ def map_roads(
     """
     from surfacevis.steps import map_roads as library
 
-    say = _printer(quiet)
+    say = printer(quiet)
     evidence = {"model": model, "potholes": potholes, "overhead": overhead}
     say(library.map_roads(workspace(), version, output, area=area, refresh=refresh, report=say, **evidence))

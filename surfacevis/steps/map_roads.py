@@ -14,7 +14,7 @@ from surfacevis.config.version import Matching, Version
 from surfacevis.runner.stage import Stage
 from surfacevis.runner.workspace import Workspace
 from surfacevis.steps.job import Job
-from surfacevis.steps.pipeline import Report, _running, open_version
+from surfacevis.steps.pipeline import Report, open_version, running
 from surfacevis.steps.road_map.request import Request, Typed, read_request
 from surfacevis.steps.stages import Stages
 
@@ -57,7 +57,7 @@ def map_roads(
         image_size=source.image_size,
     )
     last = _MapStages(request, recipe, refresh).layers()
-    with workspace.lock(source.name), _running(workspace, recipe, report) as (runner, result):
+    with workspace.lock(source.name), running(workspace, recipe, report) as (runner, result):
         if not runner.state(last).done:
             import_module("surfacevis.steps.road_map.layers").check_inputs(request)
             runner.settle([last], lambda stage: True)

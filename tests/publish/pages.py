@@ -27,11 +27,12 @@ def opened(browser, path, width=1280):
 
 
 def table(page, selector):
-    """First cell → heading → text."""
-    headings, *rows = page.locator(f"{selector} table").first.evaluate(
-        "table => [...table.rows].map(row => [...row.cells].map(cell => cell.textContent.trim()))"
+    """First cell → heading → text. The small print in the first cell is the row's `note`."""
+    (_, *headings), *rows = page.locator(f"{selector} table").first.evaluate(
+        "table => [...table.rows].map(row => [row.querySelector('small'), ...row.cells]"
+        ".map(cell => cell?.textContent.trim() ?? ''))"
     )
-    return {row[0]: dict(zip(headings, row, strict=True)) for row in rows}
+    return {row[0].removesuffix(note): dict(zip(headings, row, strict=True), note=note) for note, *row in rows}
 
 
 def map_data(path):

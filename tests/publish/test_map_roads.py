@@ -134,7 +134,8 @@ def test_evidence_is_a_few_photos_from_several_sequences(mapped):
     used = mapped.photos.set_index("image_id").loc[way["photo_ids"].split()]
     assert set(used["way"]) == {1} and used["sequence_id"].nunique() == way["sequences"] == 3
     assert len(used) == way["photos"] <= 6 and way["photos_available"] == 120
-    assert way["photo_dates"].split() == ["2023-06-05"] * len(used) and way["last_date"] == "2023-06-05"
+    day = f"{pd.Timestamp(JUNE_2023, unit='ms'):%Y-%m-%d}"
+    assert way["photo_dates"].split() == [day] * len(used) and way["last_date"] == day
 
 
 def test_second_layer_lists_contradicted_and_missing_tags_with_links(mapped):
@@ -234,7 +235,7 @@ def test_tables_of_potholes_and_overhead_answers_join_the_map(mapped, tmp_path):
         ("--area", "1,1,2,2", None, "The area has no roads"),
         ("-o", "roads.shp", None, "End its name in one of"),
         ("--potholes", "a.csv", "image_id,score\n1,0.5", "no column 'pothole'"),
-        ("--potholes", "a.csv", "image_id,pothole\n1,maybe", "row 2: pothole is 'maybe'"),
+        ("--potholes", "a.csv", "image_id,pothole\n1,maybe", "row 2: pothole 'maybe'"),
         ("--potholes", "a.csv", "image_id,pothole\n1.00093E+15,true", "rounded"),
         ("--overhead", "a.csv", "way_id,paved\n4,true\n4,false", "row 3: way_id"),
         ("--overhead", "a.csv", "way_id,paved\n,true", "row 2: way_id"),

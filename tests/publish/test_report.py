@@ -62,7 +62,7 @@ def test_each_short_class_names_the_step_that_lost_its_photos(town, browser):
     with opened(browser, report(town.root, "pool")) as page:
         classes = table(page, "#classes")
         assert "surfacevis release --version pool" in page.inner_text("#next code")
-    assert {name: row["Short, because"] for name, row in classes.items() if row["Short, because"]} == {
+    assert {name: row["note"] for name, row in classes.items() if row["note"]} == {
         "asphalt, excellent": "OSM has no road with these tags",
         "asphalt, good": "step 3: few photos lie on such roads",
         "asphalt, intermediate": "step 4: few photos are eligible",
@@ -165,6 +165,10 @@ def test_report_grows_with_each_step_and_covers_the_test_set(tmp_path, browser):
             assert sign not in report(tmp_path, "city").read_text("utf-8")
             site.run("city", until=step)
             assert sign in report(tmp_path, "city").read_text("utf-8")
+        site.version("part", extends="city", chunks={"c0": {"per_class": 1}})
+        site.run("part", until=4)
+        unused = len(site.table("selection", "part")) - 18
+        assert f"{unused} selected photos are in no chunk" in report(tmp_path, "part").read_text("utf-8")
         site.run("test")
         assert "not labelled yet" in report(tmp_path, "test").read_text("utf-8")
         site.answer("test", lambda photo: ("sett", "bad"))
@@ -204,6 +208,7 @@ def test_colours_stay_apart_for_colour_blind_readers(browser, sight):
     classes, page = Classes(), browser.new_page()
     page.context.new_cdp_session(page).send("Emulation.setEmulatedVisionDeficiency", {"type": sight})
     for palette in (colours.distinct([*classes.types, "paved"]), colours.graded(classes.qualities)):
+        palette["no answer"] = colours.NO_ANSWER
         swatches = "".join(f'<i style="float:left;width:9px;height:9px;background:{c}"></i>' for c in palette.values())
         page.set_content(f'<body style="margin:0">{swatches}')
         shot = Image.open(io.BytesIO(page.screenshot(clip={"x": 0, "y": 0, "width": 9 * len(palette), "height": 9})))

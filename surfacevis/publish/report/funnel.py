@@ -36,6 +36,7 @@ _UNTRACED = ("under half of an even share", "search for more with “surfacevis 
 class Row:
     name: str
     labelled: int
+    unlabelled: int
     counts: dict[str, int]
     lost_at: str = ""
     why: str = ""
@@ -66,7 +67,9 @@ def trace(
     fair = (labelled.total() + still_open.total()) / len(names) / 2
     rows, remedies = [], dict[str, list[str]]()
     for name in [name for name in names if name in quotas or labelled[name]] if quotas else names:
-        row = Row(name, labelled[name], {column: counts.get(name, 0) for column, counts in columns.items()})
+        row = Row(
+            name, labelled[name], still_open[name], {column: counts.get(name, 0) for column, counts in columns.items()}
+        )
         target = quotas.get(name, 0) if quotas else fair
         if name in caps or labelled[name] + still_open[name] < target * (ENOUGH if quotas else 1):
             row.lost_at = _greatest_loss(row.counts, target)
@@ -75,11 +78,11 @@ def trace(
             remedies.setdefault(remedy, []).append(name)
         rows.append(row)
     return Funnel(
-        [*columns, *(["Labelled"] if labelled else [])],
+        list(columns),
         rows,
         _explanation(quotas, fair, bool(columns)),
         [_advice(remedy, short) for remedy, short in sorted(remedies.items(), key=lambda item: -len(item[1]))[:3]],
-        max([1, *labelled.values(), *quotas.values()]),
+        max([1, *(labelled + still_open).values(), *quotas.values()]),
     )
 
 
@@ -121,7 +124,8 @@ def _explanation(quotas: Mapping[str, int], fair: float, traced: bool) -> str:
         else f"half of an even share, {fair:,.0f} photos"
     )
     steps = " The other columns follow the photos that OSM gives the class; the marked one cost it the most."
-    return f"A class is short if its labels and its unlabelled photos come to less than {target}.{steps * traced}"
+    short = "A class is short if its labels and its unlabelled photos (the pale bar) come to less than"
+    return f"{short} {target}.{steps * traced}"
 
 
 def _advice(remedy: str, classes: list[str]) -> str:

@@ -109,7 +109,7 @@ def _kilometres(ways: pd.DataFrame, column: str, palette: dict[str, str]) -> lis
 
 def _details(way: Any, page_url: PageUrl) -> list[Any]:
     if way.surface_type:
-        sure = f", {way.confidence:.0%} sure" if way.confidence else ""
+        sure = f", {min(way.confidence, 0.99):.0%} sure" if way.confidence else ""
         said = words("/".join(filter(None, (way.surface_type, way.surface_quality))))
         facts = [f"{said.capitalize()}: from {_SOURCES[way.source]}{sure}"]
     else:

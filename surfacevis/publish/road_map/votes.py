@@ -67,7 +67,7 @@ def _weigh(
     for _ in range(4):
         weight = voice * np.log(RIVALS * trust / (1 - trust))[sequence]
         chances = _chances(_scores(way, kind, weight, labels.shape))
-        truth = np.where(labels.any(axis=1)[:, None], labels / labels.sum(axis=1).clip(1)[:, None], chances)
+        truth = np.where(labels.any(axis=1, keepdims=True), labels / labels.sum(axis=1).clip(1)[:, None], chances)
         right, tried = np.bincount(sequence, record * truth[way, kind]), np.bincount(sequence, record)
         trust = ((right + TRUST * TRUST_WEIGHT) / (tried + TRUST_WEIGHT)).clip(*TRUST_RANGE)
     return weight, chances

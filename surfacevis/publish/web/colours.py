@@ -5,7 +5,7 @@ from itertools import cycle
 
 import numpy as np
 
-DISTINCT = ["#1b2a7a", "#56b4e9", "#d55e00", "#007a5e", "#f0c020", "#cc79a7", "#000000"]
+DISTINCT = ["#1b2a7a", "#56b4e9", "#d55e00", "#007a5e", "#f0c020", "#441100", "#cc79a7"]
 NO_ANSWER = "#b9b9b9"
 _RAMP = np.array([[16, 32, 96], [44, 123, 214], [245, 205, 70], [222, 104, 14], [115, 10, 20]])
 

@@ -49,7 +49,7 @@ def run(job: Job, request: Request) -> Outcome:
     seen = survey(shortlist, labels, predict, job.settings.classes)
     usable = int(seen["surface_type"].count())
     dropped.update({"not needed": len(photos) - len(seen), "gone or unusable": len(seen) - usable})
-    notes = [f"{seen['by_people'].sum():,} have people's labels."]
+    notes = [f"{by_people:,} have people's labels."] if (by_people := seen["by_people"].sum()) else []
     if model and request.model:
         notes.append(f"{job.workspace.relative(request.model)} predicted {model.new:,} new photos.")
     else:
