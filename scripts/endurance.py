@@ -6,6 +6,7 @@ Usage: python -m scripts.endurance [--kills 100]. It needs the real test data an
 import base64
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -80,9 +81,7 @@ class Trial:
         def attempt(site, phase):
             nonlocal hits
             process = self._start(site)
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(self.dice.uniform(0, self._durations[phase]) if hits < times else None)
-            if process.poll() is None:
+            if hits < times and self._reaches_a_random_moment(process, phase):
                 number, sent = self.dice.choice(numbers), time.monotonic()
                 process.send_signal(number)
                 code = self._wait(process, {0, -number, 128 + number, 1 if number == signal.SIGINT else 0})
@@ -95,31 +94,27 @@ class Trial:
         while hits < times:
             self.check(self.finish(self.site(), attempt))
 
-    def full_disk(self, step_kb=96):
-        """A real file system that is full at once, and grows a little after each failure."""
-        disk, size = self.folder / "disk", 64
+    def full_disks(self, times):
+        """Fill a real file system at a random moment of each run, until so many runs have failed."""
+        disk = self.folder / "disk"
         disk.mkdir()
-        subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}k", "tmpfs", disk], check=True)
-
-        def resize(kilobytes):
-            subprocess.run(["mount", "-o", f"remount,size={kilobytes}k", disk], check=True)
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=128m", "tmpfs", disk], check=True)
 
         def attempt(site, phase):
-            nonlocal size
-            used = os.statvfs(disk)
-            size = max(size, (used.f_blocks - used.f_bfree) * used.f_frsize // 1024 + 4)
-            resize(size)
             process = self._start(site)
+            if self.counts["full disks"] < times and self._reaches_a_random_moment(process, phase):
+                subprocess.run(["dd", "if=/dev/zero", f"of={disk / 'filler'}", "bs=64k"], capture_output=True)
             if code := self._wait(process, {0, 1}):
                 assert "The disk is full" in process.said, process.said
                 self.counts["full disks"] += 1
-                size += step_kb
-            resize(10**6)  # the scripted answers need room too
+            (disk / "filler").unlink(missing_ok=True)
             return code
 
         try:
-            self.check(self.finish(self.site(disk), attempt))
-            assert not leaks(disk)
+            while self.counts["full disks"] < times:
+                site = self.finish(self.site(disk), attempt)
+                self.check(site)
+                shutil.move(site.root, self.folder)
         finally:
             subprocess.run(["umount", disk], check=True)
 
@@ -139,6 +134,11 @@ class Trial:
 
         while self.counts["database restarts"] < times:
             self.check(self.finish(self.site(), attempt))
+
+    def _reaches_a_random_moment(self, process, phase):
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(self.dice.uniform(0, self._durations[phase]))
+        return process.poll() is None
 
     def _undisturbed(self, site, phase):
         start = time.monotonic()
@@ -212,7 +212,7 @@ def main(kills, engines):
             if database:
                 trial.restarts(kills // 20)
             if os.geteuid() == 0:
-                trial.full_disk()
+                trial.full_disks(kills // 10)
             else:
                 click.echo("Not root, so the full disk was left out.")
             click.echo(f"{engine}, in all: {dict(+trial.counts)}; slowest stop {trial.slowest_stop:.2f} s")

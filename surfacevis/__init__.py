@@ -1,6 +1,6 @@
 """Build labelled datasets of road surface type and quality.
 
-Each name here does what the command of that name does. They load on first use, so that the command line starts quickly.
+Each function here does what a command does. They load on first use, so that the command line starts quickly.
 """
 
 from importlib import import_module
@@ -17,18 +17,26 @@ _NAMES = {
     "steps.status": ["status", "versions"],
     "steps.export": ["read_table", "export"],
     "steps.importing": ["import_files"],
+    "steps.labelling": ["push", "pull", "close", "photo_history", "agreement_of", "restore"],
     "steps.release": ["release"],
     "steps.report": ["report"],
     "steps.map_roads": ["map_roads"],
 }
-_HOMES = {name: module for module, names in _NAMES.items() for name in names}
+_HOMES = {name: (module, name) for module, names in _NAMES.items() for name in names} | {
+    "train_classifier": ("steps.classifier", "train"),
+    "predict": ("steps.classifier", "predict"),
+    "evaluate_classifier": ("steps.classifier", "evaluate"),
+    "find_similar": ("steps.find", "similar"),
+    "find_vlm": ("steps.find", "vlm"),
+}
 __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'surfacevis' has no attribute '{name}'")
-    return getattr(import_module(f"surfacevis.{_HOMES[name]}"), name)
+    module, member = _HOMES[name]
+    return getattr(import_module(f"surfacevis.{module}"), member)
 
 
 def __dir__() -> list[str]:

@@ -11,6 +11,7 @@ import shapely
 
 from surfacevis.errors import UserError
 from surfacevis.files import read_text
+from surfacevis.progress import log
 
 if TYPE_CHECKING:
     from surfacevis.config.schema import Box
@@ -72,7 +73,7 @@ def tiles_touching(area: shapely.Geometry) -> set[str]:
         columns, rows = np.arange(int(west), int(east) + 1), np.arange(int(north), int(south) + 1)
         if len(columns) * len(rows) > MAX_AREA_TILES:
             raise UserError(f"An area spans more than the limit of {MAX_AREA_TILES:,} tiles. Give a smaller one.")
-        for row in rows:
+        for row in rows.tolist():
             tiles.update(tile_id(x, row) for x in columns[_touches(part, columns, np.full(len(columns), row))])
     return tiles
 
@@ -107,9 +108,14 @@ def _read_polygons(path: Path) -> shapely.Geometry:
     if not np.all(np.abs(shapes.bounds.dropna()) <= [180, 90, 180, 90]):
         raise UserError(f"{path} has coordinates that are not longitude and latitude. Save it in EPSG:4326.")
     parts = shapes.force_2d().make_valid().explode().explode()
-    if not (parts.geom_type == "Polygon").any():
-        raise UserError(f"{path} holds no polygon. An area cannot be made of points or lines.")
-    return parts[parts.geom_type == "Polygon"].union_all()
+    polygons = parts[parts.geom_type == "Polygon"]
+    if polygons.empty:
+        raise UserError(f"{path} holds no readable polygon. Points and lines make no area; check its coordinates too.")
+    if left_out := len(features) - polygons.index.nunique():
+        log.warning(
+            "%s: %s of its %s features are no readable polygon, and are left out.", path, left_out, len(features)
+        )
+    return polygons.union_all()
 
 
 def time_zone(lon: float, lat: float) -> str:

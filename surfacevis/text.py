@@ -1,7 +1,6 @@
 """Plain tables for the terminal."""
 
 from collections.abc import Iterable
-from itertools import zip_longest
 
 
 def _cell(value: object) -> str:
@@ -14,9 +13,9 @@ def _cell(value: object) -> str:
 
 def columns(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
     """Aligned columns, numbers to the right. Lines are never wrapped or cut, so that grep finds them whole."""
-    table = [list(header), *map(list, rows)]
+    table: list[list[object]] = [[*header], *([*row] for row in rows)]
     lines: list[list[str]] = [[] for _ in table]
-    for column in zip_longest(*table):
+    for column in zip(*table, strict=True):
         cells = list(map(_cell, column))
         pad = str.rjust if any(isinstance(value, int | float) for value in column) else str.ljust
         width = max(map(len, cells))

@@ -1,4 +1,5 @@
 import os
+import socket
 from pathlib import Path
 
 import pytest
@@ -8,12 +9,31 @@ from hypothesis import HealthCheck, settings
 from surfacevis import extras
 from surfacevis.cli import main
 
-pytest_plugins = ["tests.postgis"]
+pytest_plugins = ["tests.postgis", "tests.label_studio", "tests.browser"]
+
+REAL_SERVICES = ("mapillary.com", "panoramax.xyz", "openai.com", "geofabrik.de")
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _apart_from_real_services():
+    """No test may use the developer's tokens, or look up a real service."""
+    look_up = socket.getaddrinfo
+
+    def guarded(host, *arguments, **options):
+        if str(host).endswith(REAL_SERVICES):
+            pytest.fail(f"A test asked for {host}")
+        return look_up(host, *arguments, **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(socket, "getaddrinfo", guarded)
+        for name in ("MAPILLARY_TOKEN", "LABEL_STUDIO_TOKEN", "OPENAI_API_KEY"):
+            patch.delenv(name, raising=False)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,7 @@ from tests.stand_ins.mapillary import TOKEN, Mapillary
 
 CLASSES = Classes()
 CORNER = (8600, 5600)  # a tile in the Odenwald, far from any test city
-JUNE_2023 = 1_686_000_000_000
+JUNE_2023 = 1_686_050_000_000  # around noon
 
 
 def grid_town(columns, rows, per_road=4, corner=CORNER):

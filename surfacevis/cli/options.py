@@ -1,9 +1,13 @@
 """Options that mean the same in every command."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
+
+from surfacevis.errors import SurfacevisError
 
 if TYPE_CHECKING:
     from surfacevis.runner.workspace import Workspace
@@ -13,7 +17,20 @@ FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 FILE_OR_FOLDER = click.Path(exists=True, path_type=Path)
 OUTPUT = click.Path(path_type=Path)
 
-version_option = click.option("--version", required=True, metavar="V", help="The dataset version, such as V0.5.")
+
+def _known_versions(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    from surfacevis.runner.workspace import Workspace
+
+    with suppress(SurfacevisError):
+        return [name for name in Workspace(ctx.meta["directory"]).versions.names() if name.startswith(typed)]
+    return []
+
+
+def version_as(help: str = "The dataset version, such as V0.5.", *, required: bool = False) -> Callable[[Any], Any]:
+    return click.option("--version", required=required, metavar="V", help=help, shell_complete=_known_versions)
+
+
+version_option = version_as(required=True)
 chunk_option = click.option("--chunk", metavar="C", help="Only this chunk, such as c0.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
 

@@ -8,13 +8,13 @@ from pathlib import Path
 import click
 
 from surfacevis.cli import process
-from surfacevis.cli.options import OUTPUT, chunk_option, json_option, version_option, workspace
+from surfacevis.cli.options import OUTPUT, chunk_option, json_option, version_as, version_option, workspace
 
 quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print errors only, for cron.")
 STEP = click.IntRange(0, 9)
 
 
-def _printer(quiet: bool) -> Callable[[object], None]:
+def printer(quiet: bool) -> Callable[[object], None]:
     if quiet:
         process.be_quiet()
     return (lambda line: None) if quiet else click.echo
@@ -36,7 +36,7 @@ def run(version: str, chunk: str | None, until: int, dry_run: bool, refresh: boo
     Example:
       surfacevis run --version V0.5
     """
-    say = _printer(quiet)
+    say = printer(quiet)
     if dry_run:
         from surfacevis.steps.preview import preview
 
@@ -66,12 +66,12 @@ def run_step(step: int, version: str, chunk: str | None, force: bool, quiet: boo
     """
     from surfacevis.steps import pipeline
 
-    say = _printer(quiet)
+    say = printer(quiet)
     say(pipeline.run_step(workspace(), step, version, chunk, force=force, report=say))
 
 
 @click.command()
-@click.option("--version", metavar="V", help="The dataset version. Default: every one that has been started.")
+@version_as("The dataset version. Default: every one that has been started.")
 @json_option
 def status(version: str | None, as_json: bool) -> None:
     """Show each step's state and each class's counts.

@@ -89,6 +89,8 @@ class Catalog:
             chain = " → ".join(file.stem for file in (*children, path))
             raise UserError(f"{children[-1]}: 'extends' forms a cycle or a chain of over {MAX_EXTENDS}: {chain}.")
         content = yaml_file.read(path, Version)
+        if not content:
+            raise UserError(f"{path} is empty. Start it with a line such as 'extends: city', or delete it.")
         if not content.get("extends"):
             return content
         parent = self._name(str(content["extends"]), f"{path}: extends: ")

@@ -1,13 +1,16 @@
 """Making a workspace."""
 
 import json
+import os
 from pathlib import Path
 
 from surfacevis.config.settings import SETTINGS_FILE
 from surfacevis.errors import UserError
 from surfacevis.files import write_bytes
+from surfacevis.imagery import mapillary_token
+from surfacevis.roads.credential import CREDENTIAL_FILE
 
-IGNORED = ["mapillary_token.txt", "database_credential.py", "label_studio_token.txt", "data/", "*.osm.pbf"]
+IGNORED = [mapillary_token.FILE, CREDENTIAL_FILE, "label_studio_token.txt", "label-studio/", "data/", "*.osm.pbf"]
 
 _SETTINGS = """\
 # Where, and with what, this workspace works. Paths are relative to this file.
@@ -23,8 +26,7 @@ imagery:
 {imagery}
 
 # Test cities are barred from training. Default: Cologne, Dresden, Munich, Heilbronn and Lüneburg; [] for none.
-# test_cities:
-#   - {{name: Dresden, area: [13.57, 50.97, 13.97, 51.18]}}
+{test_cities}
 
 # How many people share a batch. The version `city` needs only one.
 annotators: 3
@@ -33,6 +35,17 @@ annotators: 3
 # label_studio:
 #   url: http://127.0.0.1:8080
 """
+
+_TEST_CITIES = """\
+# test_cities:
+#   - {name: Dresden, area: [13.57, 50.97, 13.97, 51.18]}"""
+
+_FOLDER = """\
+  source: folder
+  path: {path}
+  # Whom a release credits, and under which licence.
+  # creator: City of Lund
+  # licence: CC-BY-4.0"""
 
 _SERVICE = """\
   # mapillary (put a token in mapillary_token.txt), panoramax, or folder (with `path:`)
@@ -55,13 +68,18 @@ def init(
     root.mkdir(parents=True, exist_ok=True)
     extract = _extract(root, roads)
     osm = f"osm: {_quoted(root, extract)}" if extract else "# osm: bremen-latest.osm.pbf"
-    own = f"  source: folder\n  path: {_quoted(root, Path(photos))}" if photos else None
+    imagery = _FOLDER.format(path=_quoted(root, Path(photos))) if photos else _SERVICE.format(source=source)
+    # One's own photos of Dresden are not meant as someone else's test set.
+    test_cities = "test_cities: []" if photos else _TEST_CITIES
     _ignore_secrets(root / ".gitignore")
-    write_bytes(root / SETTINGS_FILE, _SETTINGS.format(osm=osm, imagery=own or _SERVICE.format(source=source)).encode())
+    write_bytes(root / SETTINGS_FILE, _SETTINGS.format(osm=osm, imagery=imagery, test_cities=test_cities).encode())
 
-    steps = [] if extract else [f"Set `osm` in {SETTINGS_FILE} to an OpenStreetMap extract."]
-    if source == "mapillary" and not photos:
-        steps.append(f"Put a Mapillary client token in {root / 'mapillary_token.txt'}")
+    steps = []
+    if not (extract or (root / CREDENTIAL_FILE).exists()):
+        steps.append(f"Set `osm` in {SETTINGS_FILE} to an extract, or name an osmosis database in {CREDENTIAL_FILE}.")
+    token_file = root / mapillary_token.FILE
+    if source == "mapillary" and not (photos or os.environ.get(mapillary_token.VARIABLE) or token_file.exists()):
+        steps.append(f"Put a Mapillary client token in {token_file}")
     steps.append(f"surfacevis {'' if root == Path() else f'-C {root} '}run --version city")
     return "\n".join([f"Wrote {root / SETTINGS_FILE}. Next:", *(f"  {step}" for step in steps)])
 

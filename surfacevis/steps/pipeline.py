@@ -58,7 +58,7 @@ def run(
     def may_run(stage: Stage) -> bool:
         return stage.owner != target.name or (stage.step or 0) <= until
 
-    with _running(workspace, target, report) as (runner, result):
+    with running(workspace, target, report) as (runner, result):
         stages = [stage for stage in plan.of(target, chunk) if may_run(stage)]
         runner.settle(stages, may_run)
         while until >= 6 and workspace.settings.label_studio and _exchange(workspace, stages):
@@ -88,7 +88,7 @@ def run_step(
         # Step 4 runs again when step 5 finds a photo deleted; steps 1–3 when step 4 asks for more tiles.
         return other in stages or other.step is None or (other.owner == target.name and other.step < min(step, 7))
 
-    with _running(workspace, target, report) as (runner, result):
+    with running(workspace, target, report) as (runner, result):
         ready = []
         for stage in stages:
             obstacle = _obstacle(runner, stage, stages) if force or not runner.state(stage).done else None
@@ -110,12 +110,12 @@ def run_step(
 
 
 @contextmanager
-def _running(workspace: Workspace, version: Version, report: Report) -> Iterator[tuple[Runner, Result]]:
+def running(workspace: Workspace, version: Version, report: Report) -> Iterator[tuple[Runner, Result]]:
     result = Result(version.name)
 
     def finished(stage: Stage, record: Record) -> None:
         result.ran.append(str(stage))
-        if stage.title != "answers":
+        if stage.title != "answers" and record.facts.get("is_news", True):
             for line in (f"{stage.heading}: {record.summary()}", *(f"  {note}" for note in record.notes)):
                 log.debug("%s", line)
                 report(line)

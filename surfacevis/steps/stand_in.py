@@ -1,5 +1,7 @@
 """Steps 1–3 for a version whose tiles, images or matches were imported."""
 
+from pathlib import Path
+
 import pandas as pd
 
 from surfacevis.files import remove
@@ -20,7 +22,7 @@ def run(job: Job, name: str) -> Outcome:
         )
     elif name == "images":
         by_tile = {str(tile): photos for tile, photos in table.groupby("tile")}
-        files = {
+        files: dict[str, tuple[Path, int, list[str]]] = {
             tile: (tables.write(job, "imported-images", photos, tile), len(photos), [])
             for tile, photos in by_tile.items()
         }

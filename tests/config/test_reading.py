@@ -50,6 +50,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, text, encodin
         ("selection: {per_class: -1}", "selection.per_class is '-1': it should be greater than 0"),
         ("selection:\n  per_class: 1,000", "selection.per_class is '1,000'"),
         ("selection: {classes: [set/bad]}", "Did you mean 'sett/bad'?"),
+        ("# all commented out", "is empty"),
         ("selection: 5", "selection is '5': it should hold indented"),
         ("photos: {from: 01/02/2021}", "year-month-day"),
         ("chunks: {../up: {per_class: 1}}", "names become file names"),

@@ -3,11 +3,6 @@ import pytest
 from tests.towns import grid_site
 
 
-@pytest.fixture(autouse=True)
-def _no_token_from_the_shell(monkeypatch):
-    monkeypatch.delenv("MAPILLARY_TOKEN", raising=False)
-
-
 @pytest.fixture
 def site(tmp_path, without_vision):
     """Four tiles with four photos of each class each, and the version `mine`, which takes three of a class."""

@@ -1,6 +1,8 @@
 """One clear message, the right exit code, and finished work intact."""
 
+import geopandas
 import pytest
+import shapely
 
 from tests.stand_ins.mapillary import TOKEN
 from tests.towns import CORNER, tile_box
@@ -68,3 +70,11 @@ def test_unknown_names_get_the_nearest_one(site, cli):
     assert (
         "'matches'" in cli("-C", site.root, "export", "match", "--version", "mine", "-o", "x.csv", exit_code=2).stderr
     )
+
+
+def test_a_feature_that_is_no_polygon_is_counted(site, cli):
+    shapes = [shapely.box(*tile_box(*CORNER)), shapely.Point(9, 49), None]
+    geopandas.GeoSeries(shapes, crs=4326).to_file(site.root / "area.geojson")
+    site.set(area="area.geojson")
+    assert "2 of its 3 features" in cli("-C", site.root, "run", "--version", "mine", "--until", 1).stderr
+    assert len(site.table("tiles", "mine")) == 1

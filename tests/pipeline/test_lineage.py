@@ -117,8 +117,6 @@ def walk(real_data, tmp_path_factory):
     ways = read_osm(extracts / "heidelberg.osm.pbf") | read_osm(extracts / "berlin-miraustr.osm.pbf")
     with pytest.MonkeyPatch.context() as patch, Mapillary(photos_on(ways, 30_000)) as server, VlmServer() as rater:
         patch.setitem(extras._MODULES, "vision", ("not_installed",))
-        patch.delenv("MAPILLARY_TOKEN", raising=False)
-        patch.delenv("OPENAI_API_KEY", raising=False)
         site = Site(root, server, write_osm(root / "towns.osm", ways))
         site.set(test_cities=[{"name": "Altstadt", "area": TEST_CITY}], classifier={"vlm": {"url": rater.url}})
         scale_down(site)

@@ -1,0 +1,90 @@
+"""Pages of the docs, followed from top to bottom."""
+
+import shutil
+from pathlib import Path
+
+import geopandas
+import osmium
+import pandas as pd
+import pytest
+
+import surfacevis
+from surfacevis import geo
+from surfacevis.extras import has_extra
+from surfacevis.roads import geofabrik
+from tests.docs.reader import Reader, handed_out
+from tests.imagery.world import save_photo
+from tests.roads.world import write_osm
+from tests.stand_ins.mapillary import Mapillary
+from tests.stand_ins.panoramax import Panoramax, as_uuid
+from tests.towns import grid_site, grid_town
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def truth(ways, photos):
+    """Each photo shows what its road's tags say."""
+    tags = photos["sequence_id"].str.removeprefix("way").astype(int).map(lambda way: ways[way][1])
+    return dict(zip(photos["image_id"], [(tag["surface"], tag["smoothness"]) for tag in tags], strict=True))
+
+
+def test_a_researcher_rebuilds_v0_5_on_an_osmosis_database(cli, database, osmosis, label_studio, tmp_path_factory):
+    ways, photos = grid_town(2, 1)
+    database.load_with_osmosis(write_osm(tmp_path_factory.mktemp("extract") / "town.osm", ways))
+    with Mapillary(photos) as service:
+        reader = Reader(cli, service, database, label_studio)
+        reader.follow("docs/guides/rebuild-v0.5.md", truth(ways, photos).get)
+    assert "Set `osm`" not in reader.said["surfacevis init"]
+    assert "Waiting for 30 answers to V0.5/c0" in reader.said["surfacevis run --version V0.5"]
+    filed = {path.stem: path.parts[-3:-1] for path in Path("data/versions/V0.5/annotated").glob("*/*/*.jpg")}
+    assert filed == {photo: truth(ways, photos)[photo] for photo in handed_out("V0.5")["image_id"]}
+
+
+@pytest.mark.skipif(not has_extra("vision"), reason="needs the vision extra")
+def test_a_city_maps_its_streets_from_its_own_photos(cli, label_studio):
+    ways, photos = grid_town(2, 1, per_road=3)
+    ways = {way: (line, {"highway": "residential"}) for way, (line, _) in ways.items() if way % 18 in range(1, 9)}
+    photos = photos[photos["sequence_id"].isin([f"way{way}" for way in ways])]
+    for number, photo in enumerate(photos.itertuples()):
+        save_photo(Path("photos", photo.sequence_id, f"{number}.jpg"), photo.lon, photo.lat, seed=number)
+    with osmium.SimpleWriter("town.osm.pbf") as writer:
+        osmium.apply(write_osm(Path("town.osm"), ways), writer)
+
+    reader = Reader(cli, label_studio=label_studio)
+    reader.follow("docs/guides/map-a-city.md", lambda photo: ("sett" if photo[0] in "12" else "asphalt", "good"))
+    assert len(surfacevis.read_table(".", "labels", "city")) == len(photos)
+    mapped = geopandas.read_file("roads.gpkg", layer="ways")
+    assert (set(mapped["way_id"]), set(mapped["source"].dropna())) == (set(ways), {"people"})
+    assert Path("roads.html").exists()
+
+
+def test_someone_elsewhere_makes_a_dataset_with_their_own_classes(cli, monkeypatch, tmp_path_factory):
+    x, y = geo.tile_position(7.385, 48.07)
+    ways, photos = grid_town(4, 1, corner=(int(x), int(y)))  # the first tile lies in the test city
+    photos = photos.assign(image_id=photos["image_id"].map(as_uuid))
+    extract = write_osm(tmp_path_factory.mktemp("extract") / "alsace-latest.osm", ways)
+    monkeypatch.setattr(geofabrik, "fetch_extract", lambda region, folder: Path(shutil.copy(extract, folder)))
+    types = {"asphalt": "sealed", "concrete": "sealed", "unpaved": "gravel"}
+    shown = {
+        photo: (types.get(kind, "blocks"), "smooth" if grade in ("excellent", "good") else "rough")
+        for photo, (kind, grade) in truth(ways, photos).items()
+    }
+    with Panoramax(photos) as service:
+        reader = Reader(cli, service)
+        reader.follow("docs/guides/own-classes.md", shown.get)
+    assert reader.said["surfacevis run --version alsace-1.0"].endswith("alsace-1.0: up to date.\n")
+    released = pd.read_csv(next(Path("releases/alsace-1.0").glob("street*.csv")), index_col="mapillary_image_id")
+    assert released[["surface_type", "surface_quality"]].apply(tuple, axis=1).to_dict().items() <= shown.items()
+    assert set(released["train"]) == {True, False}
+    assert set(handed_out("alsace")["surface"]) == {"sealed", "blocks"}
+
+
+@pytest.mark.parametrize("page", ["pipeline", "versions", "unattended", "python", "report"])
+def test_a_page_on_the_pipeline_can_be_followed(page, cli, tmp_path):
+    with grid_site(tmp_path, 2, 1) as site:
+        site.version("V0.5", extends="V0.5", chunks={"c0": {"per_class": 1}})
+        Reader(cli, site.server).follow(f"docs/{page}.md", lambda photo: ("sett", "bad"))
+        assert site.server.asked("picture") or Path("report.html").exists()
