@@ -23,8 +23,8 @@ _INTRODUCTION = f"""\
 
 <!-- Generated from surfacevis/config/ by: python -m scripts.settings_reference -->
 
-A misspelt key or a bad value is refused, with the file, the key and the nearest valid one. Keys and choices may have any
-letter case. A file may have {MAX_MB} MB, {MAX_DEPTH} levels and {MAX_VALUES:,} values with its aliases expanded.
+A misspelt key or a bad value is refused, with the file, the key and the nearest valid one. Keys and choices may have
+any letter case. A file may have {MAX_MB} MB, {MAX_DEPTH} levels and {MAX_VALUES:,} values, aliases expanded.
 """
 
 
