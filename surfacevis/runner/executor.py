@@ -21,6 +21,12 @@ def in_threads(work: Callable[[T], R], units: Iterable[T], workers: int = CORES)
         yield from _as_finished(executor, work, units, workers)
 
 
+def side_by_side(work: Callable[[T], R], units: Iterable[T]) -> list[R]:
+    """The results in order, for a few pieces of array work."""
+    with ThreadPoolExecutor(CORES) as executor:
+        return list(executor.map(work, units))
+
+
 def compute(work: Callable[[T], R], units: Iterable[T], scheduler: str | None, workers: int = CORES) -> Iterator[R]:
     """As `in_threads`, or on the Dask cluster at `scheduler`. There `work` must be picklable, and safe to repeat."""
     if scheduler is None:

@@ -3,17 +3,20 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from surfacevis.config.version import Selection
+from surfacevis.runner.executor import side_by_side
 from surfacevis.sampling.columns import encode, spread
 from surfacevis.sampling.eligibility import Eligibility, is_among
 from surfacevis.sampling.hashing import random_keys
 
 ANY_CLASS = "any"
+UNTAGGED = "without both tags"
 _METRES_PER_DEGREE = 111_200
 
 
@@ -28,8 +31,12 @@ class Groups:
     def join(parts: Sequence["Groups"]) -> "Groups":
         renumbered, labels = pd.factorize(np.concatenate([part.labels for part in parts]))
         tables = np.split(renumbered, np.cumsum([len(part.labels) for part in parts]))
-        codes = [spread(table, part.codes, np.int32(-1)) for table, part in zip(tables, parts, strict=False)]
-        return Groups(labels, np.concatenate(codes))
+        none = np.min_scalar_type(-len(labels) - 1).type(-1)
+        codes = np.empty(sum(len(part.codes) for part in parts), none.dtype)
+        places = np.split(codes, np.cumsum([len(part.codes) for part in parts]))
+        for part, table, place in zip(parts, tables, places, strict=False):
+            place[:] = spread(table, part.codes, none)
+        return Groups(labels, codes)
 
 
 @dataclass
@@ -45,14 +52,13 @@ class Candidates:
 
     @staticmethod
     def join(parts: Sequence["Candidates"]) -> "Candidates":
-        return Candidates(
-            rows=np.concatenate([part.rows for part in parts]),
-            keys=np.concatenate([part.keys for part in parts]),
-            preferred=np.concatenate([part.preferred for part in parts]),
-            classes=Groups.join([part.classes for part in parts]),
-            caps={name: Groups.join([part.caps[name] for part in parts]) for name in parts[0].caps},
-            dropped=sum((part.dropped for part in parts), Counter()),
-        )
+        def joined(column: tuple) -> Any:
+            return Groups.join(column) if isinstance(column[0], Groups) else np.concatenate(column)
+
+        columns = zip(*((p.rows, p.keys, p.preferred, p.classes, *p.caps.values()) for p in parts), strict=True)
+        rows, keys, preferred, classes, *caps = side_by_side(joined, columns)
+        dropped = sum((part.dropped for part in parts), Counter[str]())
+        return Candidates(rows, keys, preferred, classes, dict(zip(parts[0].caps, caps, strict=True)), dropped)
 
 
 def cap_limits(rules: Selection) -> dict[str, int]:
@@ -82,27 +88,31 @@ class Sieve:
         classes = self._classes(table)
         wanted = [self.wanted is None or name in self.wanted for name in classes.labels]
         objections = [
-            ("without both tags", classes.codes < 0),
+            (UNTAGGED, classes.codes < 0),
             ("of other classes", ~spread(wanted, classes.codes, True)),
         ]
         keep, dropped = np.ones(len(table), bool), Counter[str]()
         for reason, rows in (*objections, *self.eligibility.objections(table)):
             dropped[reason] += int(np.count_nonzero(rows & keep))
             keep &= ~rows
-        rows = np.flatnonzero(keep).astype(np.int32)
-        return self._candidates(table, classes, rows, dropped)
+        return self._candidates(table, classes, np.flatnonzero(keep), dropped)
 
     def all(self, table: pa.Table) -> Candidates:
-        return self._candidates(table, self._classes(table), np.arange(len(table), dtype=np.int32), Counter())
+        return self._candidates(table, self._classes(table), np.arange(len(table)), Counter())
 
     def _candidates(self, table: pa.Table, classes: Groups, rows: np.ndarray, dropped: Counter[str]) -> Candidates:
         preferred = np.zeros(len(rows), bool)
         if self.rules.prefer_up_to and "highway" in table.column_names:
-            preferred = is_among(table["highway"], self.rules.prefer_highways)[rows]
+            preferred = is_among(table["highway"], self.rules.prefer_highways).take(rows)
         ids = table["image_id"]
-        keys = random_keys(ids.take(rows), self.seed) if 2 * len(rows) < len(ids) else random_keys(ids, self.seed)[rows]
+        keys = (
+            random_keys(ids.take(rows), self.seed)
+            if 2 * len(rows) < len(ids)
+            else random_keys(ids, self.seed).take(rows)
+        )
         caps = {name: self._cap_groups(table, name, rows) for name in cap_limits(self.rules)}
-        return Candidates(rows, keys, preferred, Groups(classes.labels, classes.codes[rows]), caps, dropped)
+        classes = Groups(classes.labels, classes.codes.take(rows))
+        return Candidates(rows.astype(np.int32), keys, preferred, classes, caps, dropped)
 
     def _classes(self, table: pa.Table) -> Groups:
         if not self.class_columns:
@@ -122,7 +132,7 @@ class Sieve:
             )
             return Groups(labels, codes.astype(np.int32))
         values, positions = encode(table["sequence_id" if cap == "sequence" else "tile"])
-        return Groups(random_keys(values, 0), positions[rows])
+        return Groups(random_keys(values, 0), positions.take(rows))
 
 
 def cells(lon: np.ndarray, lat: np.ndarray, side_m: float) -> np.ndarray:

@@ -20,16 +20,21 @@ def cut(
     if not chunks:
         return photos["chunk"].fillna(WHOLE)
     # An order of its own: that of the draw has the preferred roads first, and c0 would hold nothing else.
-    shuffled = photos.iloc[random_order(photos["image_id"], seed, "chunks")]
-    chunk_of, names = shuffled["chunk"].copy(), class_names(shuffled).fillna("")
-    members = shuffled.groupby(names).groups
+    order = random_order(photos["image_id"], seed, "chunks")
+    codes, names = pd.factorize(class_names(photos).fillna("").take(order))
+    members = {name: order[codes == code] for code, name in enumerate(names)}
+    chunk_of, is_free = (
+        photos["chunk"].to_numpy(object, na_value=None, copy=True),
+        photos["chunk"].isna().to_numpy(copy=True),
+    )
     for chunk, recipe in chunks.items():
         sizes = dict.fromkeys(members, recipe.per_class)
         # A single class overrides its whole type.
         for typed in sorted(recipe.classes, key=len):
             sizes |= dict.fromkeys(members.keys() & classes.expand(typed), recipe.classes[typed])
         for name, size in ({} if chunk in closed else sizes).items():
-            current = chunk_of[members[name]]
-            free = current.index[current.isna()]
-            chunk_of[free if size == "all" else free[: max(0, size - (current == chunk).sum())]] = chunk
-    return chunk_of.reindex(photos.index)
+            rows = members[name]
+            free = rows[is_free[rows]]
+            added = free if size == "all" else free[: max(0, size - (chunk_of[rows] == chunk).sum())]
+            chunk_of[added], is_free[added] = chunk, False
+    return pd.Series(chunk_of, photos.index, photos["chunk"].dtype)

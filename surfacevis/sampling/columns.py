@@ -12,15 +12,15 @@ from surfacevis.sampling.hashing import random_keys
 
 def encode(column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
     """The distinct values, and each row's position among them. A null's position is -1."""
-    array = column.combine_chunks()
+    array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     array = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
-    return array.dictionary, array.indices.fill_null(-1).to_numpy()
+    return array.dictionary, (array.indices.fill_null(-1) if array.null_count else array.indices).to_numpy()
 
 
 def spread(per_value: Any, positions: np.ndarray, null: Any) -> np.ndarray:
     """From one result for each distinct value to one for each row."""
     per_value = np.asarray(per_value, dtype=np.asarray(null).dtype)
-    return np.append(per_value, null)[positions]
+    return np.append(per_value, null).take(positions)
 
 
 class TextSet:

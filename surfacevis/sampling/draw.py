@@ -14,10 +14,12 @@ from itertools import chain, islice
 import numpy as np
 
 from surfacevis.config.version import Selection
+from surfacevis.runner.executor import side_by_side
 from surfacevis.sampling.candidates import Candidates, cap_limits
 
 _FIRST_LOOK = 2048
 _KEY_RANGE = 2**64 - 1
+_OVER = "over "
 
 
 @dataclass
@@ -25,6 +27,8 @@ class Drawn:
     positions: np.ndarray
     """Of the new picks, among the candidates."""
     dropped: Counter[str]
+    eligible: dict[str, int]
+    """Class → candidates."""
     short: dict[str, str]
     """Class → why its quota is not met."""
 
@@ -38,10 +42,14 @@ class _Caps:
         }
         for room in self._room.values():
             room[-1] = np.iinfo(np.int32).max  # for code -1: a photo with no sequence shares none
-        self._pairs = [(self._room[name], self._codes[name]) for name in self.limits]
+        # Memory views give single numbers several times as quickly as arrays do.
+        self._pairs = [(self._room[name].data, self._codes[name].data) for name in self.limits]
 
     def fits(self, position: int) -> bool:
-        return all(room[codes[position]] > 0 for room, codes in self._pairs)
+        for room, codes in self._pairs:  # noqa: SIM110 - three times as quick as all()
+            if room[codes[position]] <= 0:
+                return False
+        return True
 
     def take(self, position: int) -> None:
         for room, codes in self._pairs:
@@ -51,7 +59,7 @@ class _Caps:
         for name, room in self._room.items():
             before = len(positions)
             if room.min() <= 0:
-                positions = positions[(room > 0)[self._codes[name][positions]]]
+                positions = positions[(room > 0).take(self._codes[name].take(positions))]
             blocked[name] += before - len(positions)
         return positions
 
@@ -64,7 +72,7 @@ def _in_random_order(positions: np.ndarray, keys: np.ndarray, caps: _Caps) -> It
     look, floor = _FIRST_LOOK, 0
     while len(positions := caps.fitting(positions, Counter())):
         floor = min(_KEY_RANGE, floor + (_KEY_RANGE - floor) * look // len(positions))
-        in_head = keys[positions] <= np.uint64(floor)
+        in_head = keys.take(positions) <= np.uint64(floor)
         head, positions = positions[in_head], positions[~in_head]
         yield from filter(caps.fits, head[np.argsort(keys[head], kind="stable")].tolist())
         look *= 3
@@ -73,7 +81,7 @@ def _in_random_order(positions: np.ndarray, keys: np.ndarray, caps: _Caps) -> It
 def _offers(members: np.ndarray, candidates: Candidates, caps: _Caps, prefer: int) -> Iterator[int]:
     if prefer <= 0:
         return _in_random_order(members, candidates.keys, caps)
-    is_preferred = candidates.preferred[members]
+    is_preferred = candidates.preferred.take(members)
     preferred = _in_random_order(members[is_preferred], candidates.keys, caps)
     others = _in_random_order(members[~is_preferred], candidates.keys, caps)
     return chain(islice(preferred, prefer), others, preferred)
@@ -83,49 +91,50 @@ def draw(candidates: Candidates, rules: Selection, *, frozen: int = 0, elsewhere
     """Pick among the candidates. The first `frozen` are picked already; the next `elsewhere` only use up caps."""
     fixed, names, class_of = frozen + elsewhere, candidates.classes.labels, candidates.classes.codes
     shared = _Caps(candidates, rules)
-    members = {
-        code: fixed + np.flatnonzero(class_of[fixed:] == code).astype(np.int32)
-        for code in np.flatnonzero(np.bincount(class_of[fixed:]))
-    }
+    found = side_by_side(lambda code: np.flatnonzero(class_of == code), range(len(names)))
+    members = {code: new for code, rows in enumerate(found) if len(new := rows[rows.searchsorted(fixed) :])}
     caps = {code: shared if rules.caps == "global" else _Caps(candidates, rules) for code in members}
     for position in range(fixed):
         caps.get(class_of[position], shared).take(position)
     counts = Counter(class_of[:frozen].tolist())
     preferred = Counter(class_of[:frozen][candidates.preferred[:frozen]].tolist())
-    offers = {
-        code: _offers(members[code], candidates, caps[code], rules.prefer_up_to - preferred[code]) for code in members
-    }
+    streams = side_by_side(
+        lambda code: _offers(members[code], candidates, caps[code], rules.prefer_up_to - preferred[code]), members
+    )
+    keys, seen, picks = candidates.keys.data, set(candidates.keys[:fixed].tolist()), list[int]()
+    offers = {code: (p for p in stream if keys[p] not in seen) for code, stream in zip(members, streams, strict=True)}
 
     quota, total = rules.per_class or np.inf, rules.total or np.inf
     turns = sorted((counts[code], len(members[code]), names[code], code) for code in members)
-    seen, picks = set(candidates.keys[:fixed].tolist()), list[int]()
     while turns and frozen + len(picks) < total:
         count, rarity, name, code = heapq.heappop(turns)
-        unseen = (position for position in offers[code] if int(candidates.keys[position]) not in seen)
-        if count < quota and (pick := next(unseen, None)) is not None:
+        if count < quota and (pick := next(offers[code], None)) is not None:
             caps[code].take(pick)
-            seen.add(int(candidates.keys[pick]))
+            seen.add(keys[pick])
             picks.append(pick)
             counts[code] += 1
             heapq.heappush(turns, (count + 1, rarity, name, code))
 
-    drawn = Drawn(np.sort(np.array(picks, int)), Counter(), {})
-    is_left = np.ones(len(class_of), bool)
-    is_left[drawn.positions] = False
-    for code, positions in members.items():
-        is_full = counts[code] >= quota or frozen + len(picks) >= total
-        _account(drawn, names[code], positions[is_left[positions]], None if is_full else caps[code])
+    eligible = {names[code]: len(positions) for code, positions in members.items()}
+    drawn = Drawn(np.sort(np.array(picks, int)), Counter(), eligible, {})
+    is_full = {code: counts[code] >= quota or frozen + len(picks) >= total for code in members}
+
+    def reasons(code: int) -> Counter[str]:
+        taken = drawn.positions[class_of[drawn.positions] == code]
+        return _why_left(members[code], taken, None if is_full[code] else caps[code])
+
+    for code, left in zip(members, side_by_side(reasons, members), strict=True):
+        drawn.dropped.update(left)
+        if limits := [reason.removeprefix(_OVER) for reason in left if reason.startswith(_OVER)]:
+            drawn.short[names[code]] = " and ".join(limits)
     return drawn
 
 
-def _account(drawn: Drawn, name: str, left: np.ndarray, caps: _Caps | None) -> None:
-    """Say why a class's other photos were left. `caps` is None for a class that is full."""
+def _why_left(members: np.ndarray, taken: np.ndarray, caps: _Caps | None) -> Counter[str]:
+    """A class's other photos, by reason. `caps` is None for a class that is full."""
     if caps is None:
-        drawn.dropped["beyond the quota"] += len(left)
-        return
+        return Counter({"beyond the quota": len(members) - len(taken)})
     blocked: Counter[str] = Counter()
-    drawn.dropped["repeated"] += len(caps.fitting(left, blocked))
-    limits = {cap: f"the cap of {caps.limits[cap]} per {cap}" for cap in +blocked}
-    drawn.dropped.update({f"over {words}": blocked[cap] for cap, words in limits.items()})
-    if limits:
-        drawn.short[name] = " and ".join(limits.values())
+    repeated = len(caps.fitting(np.delete(members, members.searchsorted(taken)), blocked))
+    over = {f"{_OVER}the cap of {caps.limits[cap]} per {cap}": count for cap, count in blocked.items() if count}
+    return Counter({"repeated": repeated} | over)

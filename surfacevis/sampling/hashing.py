@@ -42,14 +42,17 @@ def _hash_texts(texts: pa.Array, salt: np.uint64) -> np.ndarray:
     offset_type = np.int32 if texts.type == pa.string() else np.int64
     offsets = np.frombuffer(offset_buffer, offset_type)[texts.offset : texts.offset + len(texts) + 1].astype(np.intp)
     starts, lengths = offsets[:-1] - offsets[0], np.diff(offsets)
-    longest = int(lengths.max())
+    shortest, longest = int(lengths.min()), int(lengths.max())
     padded = np.zeros(offsets[-1] - offsets[0] + longest + 8, np.uint8)
     padded[: offsets[-1] - offsets[0]] = np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
     words = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
-    keys = _mix(lengths.astype(np.uint64) ^ salt)
+    keys = _mix(np.arange(longest + 1, dtype=np.uint64) ^ salt).take(lengths)
     for position in range(0, longest, 8):
-        word = words[starts + position] & _FIRST_BYTES[np.clip(lengths - position, 0, 8)]
-        keys = np.where(lengths > position, _mix(keys ^ word), keys)
+        word = words[position:][starts]
+        if shortest < position + 8:
+            word &= _FIRST_BYTES.take(lengths - position, mode="clip")
+        word ^= keys
+        keys = _mix(word) if shortest > position else np.where(lengths > position, _mix(word), keys)
     return keys
 
 

@@ -50,7 +50,5 @@ def select(parts: Sequence[Part], sieve: Sieve, frozen: pa.Table, elsewhere: pa.
 
     picked_from = [number for number in range(len(parts)) if len(rows[number])]
     picks = list(track(in_threads(fetch, picked_from), "Collecting picks", len(picked_from)))
-    counts = np.bincount(candidates.classes.codes[fixed:], minlength=len(candidates.classes.labels))
-    eligible = {name: int(count) for name, count in zip(candidates.classes.labels, counts, strict=True) if count}
     del candidates.dropped[ALREADY_KEPT]
-    return Selected(picks, eligible, candidates.dropped + drawn.dropped, drawn.short)
+    return Selected(picks, drawn.eligible, candidates.dropped + drawn.dropped, drawn.short)

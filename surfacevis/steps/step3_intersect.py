@@ -116,7 +116,8 @@ class _Work:
 def write_part(matches: pa.Table, path: Path) -> None:
     repeating = ["sequence_id", "creator_id", "tile", *TAG_COLUMNS]
     with atomic(path) as partial:
-        pq.write_table(matches, partial, use_dictionary=repeating, write_statistics=False)
+        # Compression would save a third of the bytes, and make reading three times as slow.
+        pq.write_table(matches, partial, compression="none", use_dictionary=repeating, write_statistics=False)
 
 
 def _read_account(path: Path) -> dict[str, Any] | None:

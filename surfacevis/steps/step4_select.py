@@ -6,11 +6,11 @@ from functools import partial
 
 import pandas as pd
 
-from surfacevis.config.version import TEST_SET, Selection
+from surfacevis.config.version import TEST_SET, Photos, Selection
 from surfacevis.files import write_json
 from surfacevis.runner.fingerprints import digest
 from surfacevis.runner.stage import Outcome
-from surfacevis.sampling.candidates import ANY_CLASS, Sieve
+from surfacevis.sampling.candidates import ANY_CLASS, UNTAGGED, Sieve
 from surfacevis.sampling.chunks import class_names, cut
 from surfacevis.sampling.columns import TextSet
 from surfacevis.sampling.eligibility import Eligibility
@@ -46,17 +46,28 @@ def run(job: Job) -> Outcome:
     report = _class_report(job, photos, selected)
     short = [name for name, facts in report.items() if facts["short"]]
     _ask_for_more_tiles(job, short)
-    chunks = {name: list(photos["image_id"][photos["chunk"] == name]) for name in version.chunk_names}
+    chunks = {name: photos["image_id"][photos["chunk"] == name].tolist() for name in version.chunk_names}
     return Outcome(
         kept=len(photos),
         dropped=selected.dropped,
-        notes=[f"{len(short)} of {len(report)} quotas are not met. For why: surfacevis status --version {version.name}"]
-        if short
-        else [],
+        notes=_notes(job, len(photos), selected, len(short), len(report)),
         outputs=[tables.write(job, "selection", photos)],
         parts={name: digest(ids) for name, ids in chunks.items()},
         facts={"classes": report, "chunks": {name: len(ids) for name, ids in chunks.items()}},
     )
+
+
+def _notes(job: Job, kept: int, selected: Selected, short: int, quotas: int) -> list[str]:
+    notes = [f"{short} of {quotas} quotas are not met. For why: surfacevis status --version {job.version.name}"]
+    notes = notes if short else []
+    if not kept and selected.dropped[UNTAGGED]:
+        notes.append(
+            "Nothing was selected. Where few roads have surface and smoothness tags, draw without them: "
+            "set `matching: null` and a `selection.total` in a version of your own."
+        )
+    elif not kept:
+        notes.append("Nothing was selected. Choose a larger area, or loosen the version's `photos` and `selection`.")
+    return notes
 
 
 def _pool(job: Job) -> list[Part]:
@@ -76,8 +87,8 @@ def _sieve(job: Job, origin: Job, held_out: list[str], excluded: dict[str, TextS
     class_columns = ("surface", "smoothness") if version.matching else ()
     if job.ledger.table("selection"):
         # It was drawn already, so it is kept as it is.
-        everything = version.photos.model_construct(panoramas=True, exclude_highways=[])
-        return Sieve(Selection(), Eligibility(everything, excluded=excluded), version.seed, (), None)
+        any_photo = Photos(panoramas=True, exclude_highways=[])
+        return Sieve(Selection(), Eligibility(any_photo, excluded=excluded), version.seed, (), None)
     test_tiles = set().union(*places.test_tiles(job).values())
     eligibility = Eligibility(
         version.photos,
@@ -111,7 +122,7 @@ def _test_sequences(job: Job, test_tiles: set[str]) -> set[str]:
 def _class_report(job: Job, photos: pd.DataFrame, selected: Selected) -> dict[str, dict]:
     rules = job.version.selection
     if job.version.matching:
-        counts, quota = Counter(class_names(photos).dropna()), rules.per_class
+        counts, quota = Counter(class_names(photos).dropna().tolist()), rules.per_class
         names = [*wanted_classes(job.version, job.settings.classes), *counts]
     else:
         counts, quota, names = Counter({ANY_CLASS: len(photos)}), rules.per_class or rules.total, [ANY_CLASS]
