@@ -113,7 +113,7 @@ def _apply_tables(folder: Path, tables: list[str], facts: dict[str, Facts], left
 
 
 def _comparable(path: str) -> str:
-    return unicodedata.normalize("NFC", path).casefold().replace("\\", "/")
+    return unicodedata.normalize("NFKC", path).casefold().replace("\\", "/")
 
 
 def _names_by_ending(facts: dict[str, Facts]) -> dict[str, list[str]]:

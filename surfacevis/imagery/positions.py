@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 from dateutil import parser
 
+from surfacevis.cells import booleans
 from surfacevis.errors import UserError
 from surfacevis.imagery.exif import is_position
 from surfacevis.imagery.stamp import PICTURE_SUFFIXES
@@ -26,8 +27,6 @@ NAMES = {
     "is_pano": "is_pano",
 }
 EXPECTED = "file, lon and lat"
-YES = ("true", "yes", "y", "1", "1.0", "t", "wahr", "ja", "x")
-NO = ("false", "no", "n", "0", "0.0", "f", "falsch", "nein")
 MISSING = ("", "-", "nan", "na", "n/a", "null", "none", "nat")
 SPREADSHEET_DAY_ZERO = datetime(1899, 12, 30)
 _DAY_AND_MONTH = re.compile(r"(\d\d?)[/-](\d\d?)[/-]\d\d(\d\d)?\b")
@@ -94,11 +93,8 @@ def _degrees(cells: pd.Series, path: Path) -> pd.Series:
 
 
 def _flags(cells: pd.Series, path: Path) -> pd.Series:
-    words = cells.str.lower()
-    wrong = cells[~words.isin(YES + NO + MISSING)]
-    if len(wrong):
-        raise UserError(f"{path}, row {wrong.index[0]}: {cells.name} is {wrong.iloc[0]!r}. Write true or false.")
-    return words.map(dict.fromkeys(YES, True) | dict.fromkeys(NO, False))
+    filled = cells[~cells.str.lower().isin(MISSING)]
+    return booleans(filled.replace(["x", "X"], "true"), path).astype(object)
 
 
 def _times(cells: pd.Series, path: Path) -> pd.Series:

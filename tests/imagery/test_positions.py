@@ -28,6 +28,7 @@ def with_table(tmp_path):
         ("image_id\tx\ty\nStraße\t13.4\t52.5\n", "utf-16"),
         ("path,lng,lat\nC:\\Users\\me\\day 1\\Straße.jpg,13.4°,52.5 N\n", "utf-8-sig"),
         ('SourceFile,GPSLongitude,GPSLatitude\n./day 1/Straße.jpg,"13 deg 24\' 0.00"" E",52°30\'N\n', "utf-8"),
+        ("file,lon,lat\nday\xa01/Straße.jpg,13.4,52.5\n", "utf-8"),
         ("file,lon,lat\nStraße.jpg,13.4,52.5\nStraße.jpg,13.4,52.5\n", "utf-8"),
     ],
 )
@@ -104,3 +105,9 @@ def test_an_image_id_that_names_the_file_stays_the_id(with_table):
     assert read_images(with_table("image_id,lon,lat\nStraße,13.4,52.5\n"))["image_id"].tolist() == ["Straße"]
     with pytest.raises(UserError, match="a spreadsheet has rounded"):
         read_images(with_table("file,image_id,lon,lat\nStraße.jpg,1.00007E+15,13.4,52.5\n"))
+
+
+@pytest.mark.parametrize(("cell", "is_pano"), [("x", True), ("WAHR", True), ("no", False), ("n/a", False)])
+def test_a_panorama_is_marked_in_any_common_way(with_table, cell, is_pano):
+    images = read_images(with_table(f"file,lon,lat,is_pano\nStraße.jpg,13.4,52.5,{cell}\n"))
+    assert images["is_pano"].tolist() == [is_pano]
