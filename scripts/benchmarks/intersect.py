@@ -14,19 +14,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import shapely
 
+from scripts.benchmarks.generated import along_roads, job_of, make_workspace, photos_at, store_tile
 from scripts.benchmarks.harness import SURFACEVIS, Row, Timing, best_of, real_data, stopwatch, timed, timed_command
 from surfacevis import geo
-from surfacevis.imagery.source import PHOTO_COLUMNS, TileContent
 from surfacevis.imagery.tiles import TileStore
 from surfacevis.roads import bulk, table, tags
 from surfacevis.roads.credential import read_credential
 from surfacevis.roads.database import connect
 from surfacevis.roads.intersect import TAG_COLUMNS
-from surfacevis.roads.lines import UNITS_PER_DEGREE, Lines, project
+from surfacevis.roads.lines import Lines
 from surfacevis.runner.executor import CORES, in_threads
-from surfacevis.runner.workspace import Workspace
 from surfacevis.steps import pipeline, roads, step3_intersect, tables
-from surfacevis.steps.job import Job
 
 PHOTOS = 1_000_000
 VERSION = "city"
@@ -37,55 +35,22 @@ METRES_PER_DEGREE = np.array([72_570, 111_220])
 Found = tuple[np.ndarray, np.ndarray, np.ndarray]  # photo, road, distance
 
 
-def along_roads(lines: Lines, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Positions spread evenly over the lines, with a GPS error of 2 m, in the order of the lines."""
-    x, y, scale = project(lines.lon, lines.lat)
-    _, start = lines.segments()
-    lengths = np.hypot(np.diff(x), np.diff(y))[start]
-    start = np.repeat(start, rng.multinomial(count, lengths / lengths.sum()))
-    points = np.column_stack([lines.lon, lines.lat])
-    error = rng.normal(0, 2, (count, 2)) / UNITS_PER_DEGREE
-    error[:, 0] /= scale[start]
-    return points[start] + (points[start + 1] - points[start]) * rng.random((count, 1)) + error
-
-
-def store_tile(store: TileStore, tile: str, positions: np.ndarray, first: int, rng: np.random.Generator) -> None:
-    """Put generated photos into the workspace's store as if they had been fetched, in sequences of 200."""
-    number = first + np.arange(len(positions))
-    columns = [
-        pa.array(10**15 + number * 1_000_003).cast(pa.string()),
-        pa.array(number // 200).cast(pa.string()).dictionary_encode(),
-        1_600_000_000_000 + number * 2000,
-        rng.uniform(0, 360, len(number)),
-        number // 200 % 10 == 0,
-        pa.array(number // 200 % 97).cast(pa.string()).dictionary_encode(),
-        *positions.T,
-    ]
-    store._store(tile, TileContent(pa.table(columns, schema=PHOTO_COLUMNS)))
-
-
 def _prepare(root: Path, photos: int) -> None:
-    root.mkdir()
-    (root / "surfacevis.yaml").write_text(f"osm: {real_data() / 'street/osm/heidelberg.osm.pbf'}\ntest_cities: []\n")
-    job, rng = _job(root), np.random.default_rng(1)
+    make_workspace(root, osm=str(real_data() / "street/osm/heidelberg.osm.pbf"))
+    job, rng = job_of(root, VERSION), np.random.default_rng(1)
     snapshot, store = roads.snapshot(job), TileStore(job.workspace)
     positions = along_roads(Lines.from_arrow(table.roads_in(snapshot, EARTH, ["geometry"])["geometry"]), photos, rng)
     x, y = (axis.astype(int) for axis in geo.tile_position(*positions.T))
     first = 0
     for tile in sorted(table.road_tiles(snapshot)):
         column, row, _ = geo.parse_tile(tile)
-        store_tile(store, tile, here := positions[(x == column) & (y == row)], first, rng)
+        store_tile(store, tile, here := photos_at(positions[(x == column) & (y == row)], first, rng))
         first += len(here)
     pipeline.run(root, VERSION, until=2)
 
 
-def _job(root: Path) -> Job:
-    workspace = Workspace(root)
-    return Job(workspace, workspace.versions[VERSION], force=True)
-
-
 def ours(root: Path) -> Path:
-    job = _job(root)
+    job = job_of(root, VERSION)
     if read_credential(root):  # the roads are in the database already, as for the peer
         step3_intersect.choose_matcher(job, job.roads).start(set())
     with stopwatch():
@@ -94,7 +59,7 @@ def ours(root: Path) -> Path:
 
 def _peer(root: Path, make_join: Callable[[Path, np.ndarray], Callable[[np.ndarray], Found]]) -> tuple[Path, float]:
     """Where a peer's matches are, and the seconds of its join alone. Preparing its roads is not counted."""
-    job = _job(root)
+    job = job_of(root, VERSION)
     ways = table.roads_in(job.roads, EARTH, ["way_id", *TAG_COLUMNS, *tags.FLAG_COLUMNS, "geometry"])
     lines = shapely.transform(Lines.from_arrow(ways["geometry"]).to_shapely(), lambda xy: xy * METRES_PER_DEGREE)
     usable = ~(tags.flag(ways["is_tunnel"]) | tags.flag(ways["is_area"]))
@@ -140,6 +105,7 @@ def sedona_join(root: Path, lines: np.ndarray) -> Callable[[np.ndarray], Found]:
     engine = sedonadb.connect()
     engine.create_data_frame(pa.table({"road": np.arange(len(lines)), "wkb": shapely.to_wkb(lines)})).to_view("wkb")
     engine.sql("SELECT road, ST_GeomFromWKB(wkb) AS geom FROM wkb").to_memtable().to_view("roads")
+    engine.sql("SELECT 1").to_arrow_table()  # loads modules, which is start-up
     query = """
         WITH nearest AS (
             SELECT photo, min(CAST(round(ST_Distance(p.geom, r.geom) * 1000) AS bigint) * 1000000 + road) AS rank,
@@ -216,9 +182,9 @@ def rows(folder: Path, scale: int) -> Iterator[Row]:
     _prepare(root, photos)
     joins = {"SedonaDB": sedona_join} | ({"geopandas": geopandas_join} if small else {})
     yield _row("Step 3, embedded", root, photos, joins, "2× SedonaDB, 3× geopandas", 3 if small else 1)
-    embedded = _matches(_job(root).folder / "matches")
+    embedded = _matches(job_of(root, VERSION).folder / "matches")
     with running_server() as server:
         server.new_database().write_credential(root)
         row = _row("Step 3, PostGIS", root, photos, {"`LATERAL` query": lateral_join}, "2× that query", 1)
-    assert _matches(_job(root).folder / "matches").equals(embedded)
+    assert _matches(job_of(root, VERSION).folder / "matches").equals(embedded)
     yield row

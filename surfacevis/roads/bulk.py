@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,7 @@ _POINT = bytes.fromhex("0101000020e6100000")  # extended WKB: little-endian, the
 _LINE = bytes.fromhex("0102000020e6100000")
 _BLOCK_BYTES = 1 << 18
 
-Column = np.ndarray | pa.Array | pa.ChunkedArray
+Column: TypeAlias = np.ndarray | pa.Array | pa.ChunkedArray
 
 
 def copy_rows(connection: sa.Connection, table: str, columns: Sequence[Column]) -> None:

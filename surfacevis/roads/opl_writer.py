@@ -16,7 +16,8 @@ def print_highways(path: str, file_format: str, node_file: str) -> None:
     # On disk, a country's node positions cost no memory that the system cannot take back.
     positions = osmium.NodeLocationsForWays(osmium.index.create_map(f"sparse_file_array,{node_file}"))
     positions.ignore_errors()
-    highways = osmium.filter.KeyFilter("highway").enable_for(WAY)
+    highways = osmium.filter.KeyFilter("highway")
+    highways.enable_for(WAY)
     # Overpass writes XML with the ways before their nodes.
     passes = [NODE | WAY] if file_format == "pbf" else [NODE, WAY]
     with osmium.SimpleWriter(osmium.io.File("-", "opl,add_metadata=false,locations_on_ways=true")) as writer:
