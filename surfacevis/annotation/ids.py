@@ -12,6 +12,7 @@ from surfacevis.errors import UserError
 SPREADSHEET_DIGITS = 15
 _SCIENTIFIC = re.compile(r"\d([.,]\d+)?E\+?\d+", re.IGNORECASE)
 _WITH_DECIMALS = re.compile(r"(\d+)[.,]0+")
+_IN_THOUSANDS = re.compile(r"(\d{1,3}([,.'\s])\d{3}(?:\2\d{3})+)(?:[.,]00?)?")
 _EXACT_FLOATS = 2**53
 _ROUNDED_IF_ALL_OF = 8  # that many long ids end in 0 by chance once in 100 million files
 
@@ -22,6 +23,8 @@ def exact_id(cell: str) -> str | None:
     """The id in a cell, or None if it was written as a number that has lost digits."""
     if cell.isdecimal():
         return cell
+    if found := _IN_THOUSANDS.fullmatch(cell):
+        return found[1].replace(found[2], "")
     if found := _WITH_DECIMALS.fullmatch(cell):
         return found[1] if len(found[1]) < 20 and int(found[1]) < _EXACT_FLOATS else None
     return None if _SCIENTIFIC.fullmatch(cell) else cell.removeprefix("'")
@@ -33,7 +36,7 @@ def exact_ids(cells: pd.Series, path: Path) -> pd.Series:
     plain = cells.str.isdecimal()
     ids = cells.where(plain, cells[~plain].map(exact_id))
     refuse(cells, ids.isna(), path, f"was rounded by a spreadsheet. {ROUNDED_ADVICE.rstrip('.')}")
-    long = cells[plain & (cells.str.len() > SPREADSHEET_DIGITS)].drop_duplicates()
+    long = ids[ids.str.isdecimal() & (ids.str.len() > SPREADSHEET_DIGITS)].drop_duplicates()
     if len(long) >= _ROUNDED_IF_ALL_OF and long.str.endswith("0").all():
         raise UserError(f"{path}: every long id ends in 0, so a spreadsheet rounded them. {ROUNDED_ADVICE}")
     return ids

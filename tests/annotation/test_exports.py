@@ -90,6 +90,11 @@ def test_the_id_is_the_stem_of_the_image(url):
     assert id_in_url(url) == "123"
 
 
+@pytest.mark.parametrize("cell", ["900,000,000,000,001", "900.000.000.000.001,0", "900\xa0000\xa0000\xa0000\xa0001"])
+def test_an_id_in_groups_of_thousands_is_read_whole(cell):
+    assert exact_id(cell) == "900000000000001"
+
+
 def test_an_id_written_as_a_float_counts_only_where_a_float_is_exact():
     assert [exact_id(cell) for cell in ("900000000000001.0", "9007199254740992.0", "007")] == [
         "900000000000001",

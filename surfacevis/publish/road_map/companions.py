@@ -1,6 +1,5 @@
 """Evidence from the two other models' tables: potholes in photos, and paved or unpaved from above."""
 
-import re
 from pathlib import Path
 
 import pandas as pd
@@ -10,7 +9,7 @@ from surfacevis.annotation.ids import exact_ids
 from surfacevis.cells import booleans, refuse, shares, whole_numbers
 from surfacevis.config.classes import Classes
 from surfacevis.errors import UserError
-from surfacevis.imagery.photo_index import file_name
+from surfacevis.prediction.potholes import photo_ids
 from surfacevis.publish.road_map.ways import ANSWER, MIN_CONFIDENCE, PAVED, UNCLEAR, UNPAVED
 from surfacevis.tabular import read_csv
 
@@ -24,14 +23,7 @@ def read_potholes(path: Path) -> pd.Series:
 
 
 def by_photo_id(potholes: pd.Series, image_ids: pd.Series) -> pd.Series:
-    """`potholes predict` names a photo after its file, which is the store's copy or the one in the user's folder."""
-    names = pd.Series(potholes.index, dtype="str").str.replace(r"(?i)\.(jpe?g|png)$", "", regex=True)
-    unusual = image_ids[~image_ids.str.fullmatch(r"[a-z0-9][a-z0-9_-]{0,99}")]
-    stored = dict(zip((file_name(photo).removesuffix(".jpg") for photo in unusual), unusual, strict=True))
-    own = image_ids[image_ids.str.contains(r"-[0-9a-f]{8}$")]
-    stems = pd.Series(own.to_numpy(), own.str[:-9]).loc[lambda stems: ~stems.index.duplicated(keep=False)].to_dict()
-    ids = [stored.get(name) or stems.get(re.sub(r"[^a-z0-9_]+", "-", name.lower()).strip("-_"), name) for name in names]
-    return potholes.groupby(pd.Index(ids, dtype="str")).any()
+    return potholes.groupby(photo_ids(pd.Series(potholes.index, dtype="str"), image_ids)).any()
 
 
 def count_potholes(ways: pd.DataFrame, photos: pd.DataFrame, potholes: pd.Series) -> pd.DataFrame:
