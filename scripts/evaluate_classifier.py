@@ -2,7 +2,7 @@
 
     SURFACEVIS_TEST_DATA=DIR python -m scripts.evaluate_classifier [accuracy] [review] [search] [speed] [--cache DIR]
 
-`review` needs cleanlab. Embedding the 2,317 photos takes about two minutes of one core, once for each cache.
+`review` needs cleanlab. Embedding the 2,317 photos takes about ten minutes of one core, once for each cache.
 """
 
 import argparse
@@ -28,10 +28,15 @@ from surfacevis.config.classifier import Classifier
 from surfacevis.prediction import measures, review, similarity, table
 from surfacevis.prediction.focus import focus_area
 from surfacevis.prediction.splits import grouped_folds
+from surfacevis.runner.executor import CORES
 from surfacevis.vision.classifier import folders, model
 from surfacevis.vision.classifier.embedding import Embedder, Site
+from surfacevis.vision.classifier.encoder import read_crop
 from surfacevis.vision.classifier.fitting import fit
 from surfacevis.vision.classifier.head import Targets
+from surfacevis.vision.classifier.transplants import draw_pairs
+from surfacevis.vision.device import has_bfloat16
+from surfacevis.vision.pictures import write_picture
 
 PAVED = "paving_stones_or_sett"  # RTK does not tell the two apart
 AS_RTK = {"paving_stones": PAVED, "sett": PAVED}
@@ -49,21 +54,29 @@ class Photos:
         is_class = (rows["surface_type"] + "/" + rows["quality"]).isin(CLASSES.names)
         groups = rows["group"].mask(rows["source"] == "deep_pavements", rows["image_id"])
         self.rows = rows.assign(surface_quality=rows["quality"].where(is_class), sequence_id=groups)
-        parts = {}
-        for is_street, part in rows.groupby(rows["view"] == "street"):
-            embedder = Embedder.of(Classifier(crop="focus" if is_street else "none"), Site(cache=cache))
-            parts |= zip(part.index, embedder.embed([folder / name for name in part["image_id"]], [])[1], strict=True)
-        self.features = np.stack([parts[position] for position in rows.index])
-        self.summaries = self.features[:, : embedder.summary_width()].astype(np.float32)
+        self.embedder, self.paths = Embedder.of(Classifier(crop="none"), Site(cache=cache)), []
+        for name, view in zip(rows["image_id"], rows["view"], strict=True):
+            self.paths.append(path := cache / "crops" / f"{name}.png")
+            if not path.exists():
+                crop = "focus" if view == "street" else "none"
+                write_picture(path, read_crop(folder / name, self.embedder.encoder.size, crop))
+        self.features = self.embedder.embed(self.paths, [])[1]
+        self.summaries = self.features[:, : self.embedder.encoder.widths()[0]].astype(np.float32)
 
     def of(self, *sources: str) -> pd.DataFrame:
         return self.rows[self.rows["source"].isin(sources)]
 
-    def fit(self, rows: pd.DataFrame):
-        return fit(self.features[rows.index], Targets.of(rows, WITH_RTK), WITH_RTK, grouped_folds(rows), 30)
+    def fit(self, rows: pd.DataFrame, fold_of: pd.DataFrame | None = None):
+        """Folds share the transplants drawn from all their photos, but use none that shows a held-out photo."""
+        drawn_from = rows if fold_of is None else fold_of
+        pairs = drawn_from.index.to_numpy()[draw_pairs(list(drawn_from["image_id"]))]
+        shifts = self.features[:0]
+        if rows["surface_type"].nunique() > 1:  # they bear on the type alone
+            shifts = self.embedder.shifts(self.paths, self.features, pairs[np.isin(pairs, rows.index).all(axis=1)])
+        return fit(self.features[rows.index], shifts, Targets.of(rows, WITH_RTK), WITH_RTK, grouped_folds(rows), 30)
 
-    def predict(self, train: pd.DataFrame, test: pd.DataFrame) -> pd.DataFrame:
-        head, _ = self.fit(train)
+    def predict(self, train: pd.DataFrame, test: pd.DataFrame, fold_of: pd.DataFrame | None = None) -> pd.DataFrame:
+        head, _ = self.fit(train, fold_of)
         return head.describe(head(torch.from_numpy(self.features[test.index]))).set_axis(test.index)
 
     def probe(self, train: pd.DataFrame, test: pd.DataFrame) -> pd.Series:
@@ -95,7 +108,7 @@ def accuracy(photos: Photos) -> None:
         rows, ours, probe, errors = photos.of(source), [], [], []
         for seed in SEEDS:
             folds = outer_folds(rows, "surface_type", seed)
-            said = pd.concat([photos.predict(*fold) for fold in folds]).sort_index()
+            said = pd.concat([photos.predict(*fold, rows) for fold in folds]).sort_index()
             ours.append(macro_f1(rows, said["surface_type"]))
             probe.append(macro_f1(rows, pd.concat([photos.probe(*fold) for fold in folds])))
             right = said["surface_type"] == rows["surface_type"]
@@ -104,7 +117,7 @@ def accuracy(photos: Photos) -> None:
 
     rows, ours = photos.of("berlin_asphalt"), []
     for seed in SEEDS:
-        said = pd.concat([photos.predict(*fold) for fold in outer_folds(rows, "quality", seed)]).sort_index()
+        said = pd.concat([photos.predict(*fold, rows) for fold in outer_folds(rows, "quality", seed)]).sort_index()
         ours.append(spearmanr(said["quality_value"], table.ranks(rows["quality"], CLASSES))[0])
     print(f"berlin_asphalt, 5 folds: Spearman {spread(ours)}")
 
@@ -181,7 +194,7 @@ def search(photos: Photos) -> None:
         for method, counts in proposals.items():
             proposed, confirmed, there = np.sum(counts, axis=0)
             print(
-                f"  {method}, all above its threshold: precision {confirmed / proposed:.2f}, recall {confirmed / there:.2f}"
+                f"  {method}, above its threshold: precision {confirmed / proposed:.2f}, recall {confirmed / there:.2f}"
             )
 
 
@@ -208,20 +221,23 @@ def published_prediction(paths: list[Path]) -> int:
     return len(paths)
 
 
-def speed(photos: Photos, cache: Path) -> None:
+def speed() -> None:
     """Photos a second from JPEG files 1,024 px wide, decoding included and loading the networks not."""
-    rows = photos.of("berlin_asphalt")
-    labels = rows.assign(path=[real_data() / "street/photos" / name for name in rows["image_id"]])
+    sources = sorted((real_data() / "street/photos/berlin_asphalt").rglob("*.jpg"))[:256]
     with tempfile.TemporaryDirectory() as scratch:
-        paths = [Path(scratch, "photos", f"{number}.jpg") for number in range(384)]
+        paths = [Path(scratch, "photos", f"{number}.jpg") for number in range(len(sources))]
         paths[0].parent.mkdir()
-        for source, path in zip(labels["path"], paths, strict=False):
-            Image.open(source).resize((1024, 768), Image.Resampling.LANCZOS).save(path, quality=90)
-        trained = model.train(labels, Path(scratch, "model"), CLASSES, Classifier(), Site(cache=cache))
+        for source, path in zip(sources, paths, strict=True):
+            Image.open(source).resize((1024, 768), Image.Resampling.BICUBIC).save(path, quality=90)
+        # What the head has learnt does not affect the time.
+        labels = pd.DataFrame({"path": paths[:10], "surface_type": "asphalt", "surface_quality": "good"})
+        labels["image_id"] = labels.index.astype(str)
+        trained = model.train(labels, Path(scratch, "model"), CLASSES, Classifier(), Site("cpu"))
         ours, theirs = (
             timed(our_prediction, trained.path, paths[0].parent, paths[0]),
             timed(published_prediction, paths[:32]),
         )
+    print(f"{CORES} cores, {'with' if has_bfloat16(torch.device('cpu')) else 'without'} bfloat16")
     for unit, field in (("a second", "seconds"), ("a CPU second", "cpu_seconds")):
         fast, slow = (timing.result / getattr(timing, field) for timing in (ours, theirs))
         print(f"prediction, photos {unit}: {fast:.1f}; published design {slow:.2f}; {fast / slow:.1f} times")
@@ -232,14 +248,17 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", help="Default: all.")
     parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir(), "surfacevis-embeddings"))
     arguments = parser.parse_args()
-    parts = {"accuracy": accuracy, "review": error_review, "search": search}
-    parts["speed"] = lambda photos: speed(photos, arguments.cache)
-    if unknown := set(arguments.parts) - set(parts):
-        parser.error(f"{unknown.pop()} is none of {', '.join(parts)}")
-    started, photos = time.monotonic(), Photos(arguments.cache)
-    print(f"Features of {len(photos.rows):,} photos: {time.monotonic() - started:.0f} s")
-    for name in arguments.parts or parts:
-        parts[name](photos)
+    on_features = {"accuracy": accuracy, "review": error_review, "search": search}
+    parts = arguments.parts or [*on_features, "speed"]
+    if unknown := set(parts) - {*on_features, "speed"}:
+        parser.error(f"{unknown.pop()} is none of {', '.join(on_features)}, speed")
+    if wanted := [part for name, part in on_features.items() if name in parts]:
+        started, photos = time.monotonic(), Photos(arguments.cache)
+        print(f"Features of {len(photos.rows):,} photos: {time.monotonic() - started:.0f} s")
+        for part in wanted:
+            part(photos)
+    if "speed" in parts:
+        speed()
 
 
 if __name__ == "__main__":

@@ -6,13 +6,21 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from surfacevis.cli.options import FILE, FILE_OR_FOLDER, FOLDER, OUTPUT, chunk_option, json_option, workspace
+from surfacevis.cli.options import (
+    FILE,
+    FILE_OR_FOLDER,
+    FOLDER,
+    OUTPUT,
+    chunk_option,
+    json_option,
+    version_as,
+    workspace,
+)
 
 if TYPE_CHECKING:
     from surfacevis.runner.workspace import Workspace
     from surfacevis.vision.classifier.embedding import Site
 
-_version = click.option("--version", metavar="V", help="The dataset version, such as V0.5.")
 _model = click.option("--model", "model_option", type=FILE, help="A model file. Default: the version's own.")
 _device = click.option("--device", metavar="NAME", help="auto, cpu, mps, cuda or cuda:N.")
 _crop = click.option(
@@ -51,7 +59,7 @@ def classifier() -> None:
 
 
 @classifier.command()
-@_version
+@version_as()
 @click.option("--images", type=FOLDER, help="Instead of a version: a folder of type/[quality/]*.jpg.")
 @click.option("-o", "--output", type=OUTPUT, metavar="MODEL", help="The model file. Default: in the version's folder.")
 @click.option(
@@ -92,7 +100,7 @@ def train(version: str | None, images: Path | None, output: Path | None, labels:
 @classifier.command()
 @click.argument("model", type=FILE, required=False)
 @click.argument("images", type=FILE_OR_FOLDER, required=False, metavar="[DIR]")
-@_version
+@version_as()
 @chunk_option
 @_model
 @click.option("-o", "--output", type=OUTPUT, metavar="FILE", help="Write the table, as .csv or .parquet.")
@@ -138,7 +146,7 @@ def predict(
 @classifier.command()
 @click.argument("model", type=FILE, required=False)
 @click.argument("folder", type=FOLDER, required=False, metavar="[DIR]")
-@_version
+@version_as()
 @_model
 @click.option("--images", type=FOLDER, help="The same as DIR: a folder of type/[quality/]*.jpg.")
 @click.option(

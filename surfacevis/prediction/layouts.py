@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from surfacevis.annotation.ids import ROUNDED_ADVICE, exact_id
+from surfacevis.annotation.ids import exact_ids
+from surfacevis.cells import refuse, shares
 from surfacevis.config.classes import Classes
-from surfacevis.errors import UserError, nearest
+from surfacevis.errors import UserError
 from surfacevis.prediction import table
 from surfacevis.tabular import column_name, numbers, read_csv
 
@@ -84,7 +85,7 @@ def _read_wide(cells: pd.DataFrame, meanings: dict[str, str], path: Path, classe
     readers |= {table.value_column(kind): readers["quality_value"] for kind in classes.types}
     rows = pd.DataFrame(
         {
-            meaning: readers.get(meaning, lambda column: _probabilities(column, path))(cells[name])
+            meaning: readers.get(meaning, lambda column: shares(column, path))(cells[name])
             for name, meaning in (meanings | {column_name(name): name for name in each_type}).items()
             if name in cells
         }
@@ -109,8 +110,11 @@ def _read_long(cells: pd.DataFrame, path: Path, classes: Classes) -> pd.DataFram
     if "level" in cells:
         rows["is_quality"] |= cells["level"].str.lower() == "quality"
     rows = _once(rows, ["image_id", "surface_type", "surface_quality", "is_quality"], path)
-    _probabilities(scores[rows.index[~rows["is_quality"]]], path)
+    shares(scores[rows.index[~rows["is_quality"]]], path)
     photos = pd.DataFrame(index=pd.Index(rows["image_id"].unique(), name="image_id"))
+    # With a type's probability missing, the runner-up would pass for the prediction.
+    incomplete = rows.loc[rows["score"].isna() & rows["surface_type"].notna() & ~rows["is_quality"], "image_id"]
+    rows = rows[~rows["image_id"].isin(incomplete)]
     rows = rows.dropna(subset="score").sort_values(["score", "surface_type", "surface_quality"], ascending=False)
 
     types = rows[~rows["is_quality"]].dropna(subset="surface_type")
@@ -131,26 +135,14 @@ def _read_long(cells: pd.DataFrame, path: Path, classes: Classes) -> pd.DataFram
     return photos.join(each.rename(columns=table.probability_column)).reset_index()
 
 
-def _refuse(cells: pd.Series, wrong: pd.Series, path: Path, problem: str) -> None:
-    if wrong.any():
-        row = wrong.idxmax()
-        raise UserError(f"{path}, row {row}: {cells.name} is {cells[row]!r}, {problem}")
-
-
 def _ids(cells: pd.Series, path: Path) -> pd.Series:
     """From an id, a file name, a path, or an id that was written as a float."""
-    stems = cells.str.replace(r"(?i)^.*[/\\]|\.(jpe?g|png|webp)$", "", regex=True)
-    ids = stems.map({stem: exact_id(stem) for stem in stems.unique()}).astype("str")
-    _refuse(cells, ids.isna(), path, f"a number that has lost digits. {ROUNDED_ADVICE}")
-    _refuse(cells, ids == "", path, "but every row needs a photo's id.")
-    return ids
+    return exact_ids(cells.str.replace(r"(?i)^.*[/\\]|\.(jpe?g|png|webp)$", "", regex=True), path)
 
 
 def _names(cells: pd.Series, path: Path, clean: Callable[[str], str | None], valid: list[str]) -> pd.Series:
     names = cells.map({cell: clean(cell) or cell for cell in cells.unique()}).astype("str")
-    wrong = ~names.isin([*valid, *_NO_GRADE, ""])
-    if wrong.any():
-        _refuse(cells, wrong, path, f"which is none of {', '.join(valid)}. {nearest(names[wrong].iloc[0], valid)}")
+    refuse(cells, ~names.isin([*valid, *_NO_GRADE, ""]), path, f"is none of {', '.join(valid)}")
     return names.where(names.isin(valid))
 
 
@@ -162,21 +154,14 @@ def _grades(cells: pd.Series, path: Path, classes: Classes) -> pd.Series:
     return _names(cells, path, classes.clean_smoothness, classes.qualities)
 
 
-def _probabilities(cells: pd.Series, path: Path) -> pd.Series:
-    percent = cells.str.endswith("%")
-    values = numbers(cells.str.removesuffix("%").str.strip(), path) / percent.map({True: 100, False: 1}).astype(float)
-    _refuse(cells, (values < 0) | (values > 1.001), path, "but a probability lies between 0 and 1.")
-    return values
-
-
 def _values(cells: pd.Series, path: Path, classes: Classes) -> pd.Series:
     values, worst = numbers(cells, path), len(classes.qualities)
-    _refuse(cells, (values < -worst) | (values > 3 * worst), path, f"but a quality value lies near 1 to {worst}.")
+    refuse(cells, (values < -worst) | (values > 3 * worst), path, f"should be a quality value, near 1 to {worst}")
     return values
 
 
 def _once(rows: pd.DataFrame, key: list[str], path: Path) -> pd.DataFrame:
     rows = rows.drop_duplicates()
-    problem = "which an earlier row predicts differently. Keep one of the two."
-    _refuse(rows["image_id"], rows.duplicated(key), path, problem)
+    problem = "is predicted differently in an earlier row. Keep one of the two"
+    refuse(rows["image_id"], rows.duplicated(key), path, problem)
     return rows

@@ -9,10 +9,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
+from PIL import Image, ImageOps
 
 from surfacevis.annotation import guide
 from surfacevis.config.classifier import Vlm
+from surfacevis.errors import UserError
+from surfacevis.imagery.pictures import DAMAGE
 from surfacevis.prediction.focus import focus_area
 from surfacevis.tabular import column_name
 
@@ -95,9 +97,12 @@ class Question:
 
     def _picture(self, path: Path) -> dict[str, Any]:
         jpeg = io.BytesIO()
-        with Image.open(path) as picture:
-            picture.draft("RGB", (2 * PICTURE_SIZE[0], 2 * PICTURE_SIZE[1]))
-            focus_area(picture.convert("RGB"), PICTURE_SIZE).save(jpeg, "JPEG", quality=88)
+        try:
+            with Image.open(path) as picture:
+                picture.draft("RGB", (2 * PICTURE_SIZE[0], 2 * PICTURE_SIZE[1]))
+                focus_area(ImageOps.exif_transpose(picture).convert("RGB"), PICTURE_SIZE).save(jpeg, "JPEG", quality=88)
+        except DAMAGE:
+            raise UserError(f"Cannot read the picture {path}. Delete it, and it is downloaded again.") from None
         detail = {"detail": self.settings.detail} if self.settings.detail else {}
         url = f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
         return {"type": "image_url", "image_url": {"url": url, **detail}}

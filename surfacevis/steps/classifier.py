@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from surfacevis.config.version import TEST_SET, WHOLE
-from surfacevis.errors import UserError
+from surfacevis.errors import UserError, nearest
 from surfacevis.extras import require_extra
 from surfacevis.runner.workspace import Workspace
 from surfacevis.steps import learning, pipeline, tables
@@ -80,10 +80,14 @@ def downloaded(job: Job) -> pd.DataFrame:
     """The downloaded photos of the version or chunk, with their selection rows where there are any."""
     if not tables.table_files(job, "downloads") and tables.table_files(job, "labels"):
         return tables.read(job, "labels")[["image_id", "path", "split"]]
-    if job.chunk and not tables.table_path(job, "downloads", job.chunk).exists():
-        command = f"surfacevis run --version {job.version.name} --chunk {job.chunk} --until 5"
-        raise UserError(f"{_reference(job)} has no photos yet. Run: {command}")
+    if job.chunk and job.chunk not in (chunks := [*job.version.chunk_names, *job.ledger.chunks()]):
+        raise UserError(f"{job.version.name} has no chunk '{job.chunk}'. {nearest(job.chunk, chunks)}")
     part = tables.table_path(job, "downloads", job.chunk)
+    if not (part.exists() if job.chunk else tables.table_files(job, "downloads")):
+        chunk = f" --chunk {job.chunk}" if job.chunk else ""
+        raise UserError(
+            f"{_reference(job)} has no photos yet. Run: surfacevis run --version {job.version.name}{chunk} --until 5"
+        )
     photos = pd.read_parquet(part) if job.chunk else tables.read(job, "downloads")
     photos = photos.loc[photos["path"].fillna("") != "", ["image_id", "path"]].drop_duplicates("image_id")
     if not tables.table_files(job, "selection"):
@@ -114,6 +118,8 @@ def _own_model(job: Job, given: Path | None) -> "Model | None":
 def _pre_labels(job: Job) -> pd.DataFrame:
     photos = downloaded(job)
     tags = photos.reindex(columns=["surface", "smoothness"]).astype("str")
+    if tags["surface"].isna().all():
+        raise UserError(f"The photos of {job.version.name} have no OSM tags to learn from. Leave out --labels osm.")
     is_class = (tags["surface"] + "/" + tags["smoothness"]).isin(job.settings.classes.names)
     photos = photos.assign(surface_type=tags["surface"], surface_quality=tags["smoothness"].where(is_class))
     return photos[tags["surface"].isin(job.settings.classes.types)].assign(unusable=None)

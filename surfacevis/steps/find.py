@@ -83,7 +83,7 @@ def _look_alikes(
     is_example = (class_names(known) == name).to_numpy()
     if not is_example.any():
         raise UserError(f"Every labelled photo of {name} is gone or unreadable, so there is nothing to search for.")
-    seen = slice(embedder.summary_width() if cosine else None)
+    seen = slice(embedder.encoder.widths()[0] if cosine else None)
     rank = similarity.highest_cosine if cosine else similarity.learnt
     scores, threshold = rank(known_features[is_example, seen], known_features[~is_example, seen], features[:, seen])
     pool = pool.assign(score=scores)

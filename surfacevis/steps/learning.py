@@ -56,7 +56,7 @@ def on_disk(job: Job, photos: pd.DataFrame) -> pd.DataFrame:
     """The photos that can be had, with absolute paths."""
     present = with_paths(job, photos).dropna(subset="path").reset_index(drop=True)
     if len(present) < len(photos):
-        log.warning("%s of %s photos are gone, and are left out.", len(photos) - len(present), len(photos))
+        log.warning(f"Left out, because they are gone: {len(photos) - len(present):,} of {len(photos):,} photos.")
     return present.assign(path=[str(job.workspace.path(path)) for path in present["path"]])
 
 

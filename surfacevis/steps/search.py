@@ -33,20 +33,24 @@ class Finds:
 
 class Search:
     def __init__(self, job: Job, classes: list[str] | None, pothole_table: Path | None) -> None:
-        self.job, self.lines = job, list[str]()
-        self._potholes = potholes.read_scores(pothole_table) if pothole_table else None
+        if job.version.kind != "pool":
+            raise UserError(f"{job.version.name} is no pool of candidates. Search one, such as V0.101 or V0.200.")
+        self.job, self.lines, photos = job, list[str](), downloaded(job)
         labels = learning.labels_of(job, [*job.version.learn_from, job.version.name])
         self.labels = _shuffled(labels[~learning.is_test(labels)], job)
         selection = tables.read(job, "selection").reindex(columns=["image_id", "surface", "smoothness"])
         self.wanted = self._named(classes) if classes else self._rare(selection)
 
-        photos = downloaded(job)
+        self._potholes = potholes.read_scores(pothole_table, photos["image_id"]) if pothole_table else None
         photos = photos.assign(**photos.reindex(columns=["surface", "smoothness"]).astype("str"))
         own = job.ledger.rows("handout", "import", "finds", columns=["image_id"])["image_id"]
         spoken_for = {*own, *labels["image_id"], *taken_elsewhere(job.workspace, job.version.name)}
         is_free = photos["image_id"].isin(selection["image_id"]) & ~photos["image_id"].isin(spoken_for)
         is_wanted = photos["surface"].isna() | (photos["surface"] + "/" + photos["smoothness"]).isin(self.wanted)
-        self._pool = _shuffled(self._agreeing(photos[is_free & is_wanted & ~learning.is_test(photos)]), job)
+        photos = learning.with_paths(job, photos[is_free & is_wanted & ~learning.is_test(photos)])
+        if gone := photos["path"].isna().sum():
+            self.lines.append(f"{gone:,} photos are left out: they are gone.")
+        self._pool = _shuffled(self._agreeing(photos.dropna(subset="path")), job)
         if self._potholes is not None and len(self._pool):
             scored = self._pool["image_id"].isin(self._potholes.index).sum()
             self.lines.append(f"{pothole_table} scores {scored:,} of the {len(self._pool):,} candidates.")

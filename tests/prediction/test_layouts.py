@@ -68,6 +68,11 @@ def test_quality_model_on_its_own_adds_to_an_earlier_type(read):
     assert pd.isna(merged.loc["2", "surface_type"])
 
 
+def test_photo_that_lacks_a_types_probability_has_no_prediction(read):
+    rows = read("Image,Prediction,Level_0\n1,NaN,sett\n1,0.1,asphalt\n2,0.9,sett\n2,0.1,asphalt")
+    assert rows["surface_type"].fillna("none").tolist() == ["none", "sett"]
+
+
 def test_our_own_table_comes_back_from_csv(read, tmp_path):
     original = read(LAYOUTS["P5"][0]).assign(usable_probability=0.25, value_if_sett=3.81)
     write_table(original, tmp_path / "own.csv")
@@ -78,12 +83,12 @@ def test_our_own_table_comes_back_from_csv(read, tmp_path):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ("1,asfalt,0.5", "row 2: model_prediction is 'asfalt'.*Did you mean 'asphalt'"),
+        ("1,asfalt,0.5", "row 2: model_prediction 'asfalt' is none of asphalt, "),
         ("1,sett,91", "row 2.*between 0 and 1"),
         ("1,sett,high", "row 2.*not a number"),
-        ("9.00000E+14,sett,0.5", "lost digits"),
-        (",sett,0.5", "needs a photo's id"),
-        ("1,sett,0.5\n1,asphalt,0.5", "row 3.*predicts differently"),
+        ("9.00000E+14,sett,0.5", "rounded by a spreadsheet"),
+        (",sett,0.5", "row 2: image_id .* is missing"),
+        ("1,sett,0.5\n1,asphalt,0.5", "row 3.*predicted differently"),
         ("", "no prediction"),
         ("1,,", "no prediction"),
     ],

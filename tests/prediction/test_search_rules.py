@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from surfacevis.config.classifier import Vlm
+from surfacevis.imagery.photo_index import file_name
 from surfacevis.prediction import potholes, similarity
 from surfacevis.prediction.prompt import Question
 
@@ -51,6 +52,13 @@ def test_repeats_of_known_and_chosen_photos_are_skipped():
 def test_potholes_lift_a_photo_and_an_unscored_one_keeps_its_place():
     ids, scores = pd.Series(list("abcd")), pd.Series([0.9, 0.8, 0.7, 0.6])
     assert ids[potholes.reorder(ids, scores, pd.Series({"a": 0.1, "c": 0.9, "d": 0.2}))].tolist() == list("cabd")
+
+
+def test_pothole_scores_reach_photos_whose_file_is_not_named_by_their_id(tmp_path):
+    ids = pd.Series(["7", "Walk/1", "img_0042-9f3c1a7e", "8"])
+    rows = ["7.0,0.1", f"{file_name('Walk/1').removesuffix('.jpg')},0.2", "IMG_0042,0.3", "other,0.4"]
+    (tmp_path / "p.csv").write_text("\n".join(["image_id,pothole_score", *rows]))
+    assert potholes.read_scores(tmp_path / "p.csv", ids).to_dict() == dict(zip(ids, [0.1, 0.2, 0.3], strict=False))
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,19 @@
+import io
 import json
 from contextlib import ExitStack
 
 import pytest
+from PIL import Image
 
 from surfacevis.annotation.scripted import answer_open_tasks
 from surfacevis.extras import has_extra
-from surfacevis.steps import classifier, find, pipeline, predictions, search
+from surfacevis.steps import classifier, find, pipeline, predictions, search, tables
 from tests.annotation.world import World
-from tests.prediction.surfaces import TINY, paint_all
+from tests.prediction.surfaces import COLOURS, TINY, paint_all
+from tests.roads.world import write_osm
 from tests.stand_ins.mapillary import TOKEN, Mapillary
 from tests.stand_ins.vlm import VlmServer, completion, pictures_in
+from tests.towns import Site, grid_town
 
 needs_torch = pytest.mark.skipif(not has_extra("vision"), reason="needs the vision extra")
 
@@ -66,16 +70,12 @@ def handed_out(world):
 @needs_torch
 def test_finds_go_to_people_and_status_counts_the_confirmed(cli, make_world):
     world = make_world(torch=True)
-    finds = find.similar(world.workspace, "rare", limit=4)
+    find.similar(world.workspace, "rare", limit=4)
     assert handed_out(world) == BAD
     answer_open_tasks(world.workspace, "rare", lambda photo: ("sett", "good" if photo == "101" else "bad"))
-    (counts,) = world.step7("rare").facts["finds"]
-    assert (counts["chunk"], counts["class"], counts["confirmed"], counts["proposed"]) == (
-        finds.chunk,
-        "sett/bad",
-        3,
-        4,
-    )
+    pipeline.run(world.workspace, "rare")
+    (counts,) = json.loads(cli("-C", world.root, "status", "--version", "rare", "--json").stdout)["finds"]
+    assert [counts[name] for name in ("method", "class", "confirmed", "proposed")] == ["similar", "sett/bad", 3, 4]
 
     again = cli("-C", world.root, "find", "similar", "--version", "rare", "--class", "Sett/Bad").stdout
     assert "of 8 candidates, from 9 examples and 11 rejected photos" in again
@@ -99,6 +99,45 @@ def test_cosine_search_scores_the_closest_example(make_world):
     finds = find.similar(world.workspace, "rare", limit=1, cosine=True, model=model)
     assert (finds.chunk, handed_out(world)) == ("cosine-1", ["107"])
     assert finds.photos["score"].tolist() == pytest.approx([1], abs=1e-4)
+
+
+@needs_torch
+def test_potholes_rank_the_look_alikes_of_bad_and_not_those_of_good(make_world):
+    world = make_world(tagged=False, torch=True)
+    table = world.root / "potholes.csv"
+    table.write_text("image_id,pothole_score\n" + "".join(f"{photo},{photo - 100}%\n" for photo in range(101, 114)))
+    job = world.job("rare")
+    ranking = search.Search(job, ["sett"], table)
+    for name, expected in (("sett/bad", "112"), ("sett/good", "101")):
+        photos = ranking.candidates(name).sort_values("image_id").assign(score=0.5)
+        assert ranking.best_first(name, photos)["image_id"].iloc[0] == expected
+
+    finds = find.similar(world.workspace, "rare", classes=["sett/bad"], cosine=True, potholes=table).photos
+    both_ranks = finds["score"].rank() + finds["image_id"].astype(int).rank()
+    assert both_ranks.is_monotonic_decreasing
+    assert not finds["score"].is_monotonic_decreasing
+
+
+def test_pothole_table_of_other_photos_is_refused(cli, make_world):
+    world = make_world()
+    (world.root / "potholes.csv").write_text("image_id,pothole_score\n999,0.5")
+    assert "scores none of" in vlm(cli, world, "--potholes", world.root / "potholes.csv", exit_code=2).stderr
+
+
+def test_top_up_pool_takes_no_earlier_pick_panorama_or_motorway(tmp_path):
+    ways, photos = grid_town(1, 1, per_road=6)
+    ways[1][1]["highway"] = "motorway"
+    photos["is_pano"] = photos.index % 6 == 0
+    with Mapillary(photos) as service:
+        site = Site(tmp_path, service, write_osm(tmp_path / "town.osm", ways).name)
+        site.version("V0.4", extends="V0.4", selection={"per_class": 0})
+        site.version("V0.5", extends="V0.5", selection={"per_class": 2, "max_per_tile": 100})
+        for version in ("V0.5", "V0.5X"):
+            site.run(version, until=4)
+    earlier, top_up = (set(site.table("selection", version)["image_id"]) for version in ("V0.5", "V0.5X"))
+    eligible = photos[~photos["is_pano"] & (photos["sequence_id"] != "way1")]
+    assert earlier
+    assert top_up == set(eligible["image_id"]) - earlier
 
 
 def test_vlm_gets_the_types_own_scale_with_examples_and_is_asked_once(cli, make_world, server):
@@ -128,6 +167,22 @@ def test_spent_budget_keeps_its_finds_and_potholes_go_first(cli, make_world, ser
     assert (handed_out(world), len(server.bodies)) == (["102", "104"], 2)
     vlm(cli, world)
     assert len(server.bodies) == 13
+
+
+def test_photo_files_that_are_missing_damaged_or_sideways(cli, make_world, server):
+    world = make_world()
+    paths = tables.read(world.job("rare"), "downloads").set_index("image_id")["path"].map(world.workspace.path)
+    sideways, exif = io.BytesIO(), Image.Exif()
+    exif[0x0112] = 6
+    Image.open(paths["101"]).rotate(90, expand=True).save(sideways, "JPEG", exif=exif, quality=95)
+    paths["101"].write_bytes(sideways.getvalue())
+    paths["102"].write_bytes(b"no picture")
+    assert "102.jpg. Delete it" in vlm(cli, world, exit_code=2).stderr
+    paths["102"].unlink()
+    vlm(cli, world)
+    assert handed_out(world) == [*BAD, "113"]
+    shown = [pictures_in(body)[-1].reduce(512).getpixel((0, 0)) for body in server.bodies]
+    assert sum(colour == pytest.approx(COLOURS["sett"], abs=8) for colour in shown) == 12
 
 
 def test_failed_and_invalid_answers_are_asked_again_never_guessed(cli, make_world, server):

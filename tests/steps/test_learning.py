@@ -74,6 +74,25 @@ def test_model_is_scored_on_test_photos_that_it_never_learnt(cli, tmp_path):
     assert (scores["scored_on"], scores["model"]["type"]["photos"]) == ("the test photos", 4)
 
 
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("classifier train --version pool --device cuda:99", "no device 'cuda:99'"),
+        ("classifier train --version pool -o .", "is a folder"),
+        ("classifier train --version pool --labels osm", "no OSM tags"),
+        ("classifier evaluate --version pool -o surfacevis.yaml", "is a file"),
+        ("classifier predict --version more", "surfacevis run --version more --until 5"),
+        ("classifier predict --version more --chunk c2", "no chunk 'c2'"),
+        ("find similar --version checked", "no pool of candidates"),
+        ("find vlm --version more", "surfacevis run --version more --until 5"),
+    ],
+)
+def test_mistaken_command_says_how_to_mend_it(cli, tmp_path, monkeypatch, command, message):
+    labelled_world(tmp_path, counts={"sett/bad": 10})
+    monkeypatch.chdir(tmp_path)
+    assert message in cli(*command.split(), exit_code=2).stderr
+
+
 def test_weak_model_is_marked_and_still_doubts_a_wrong_tag(cli, tmp_path):
     world = World(tmp_path, VERSIONS, classifier=TINY)
     photos = paint_all(tmp_path, {"asphalt/good": 14, "sett/bad": 14})

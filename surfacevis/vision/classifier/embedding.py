@@ -19,6 +19,7 @@ from surfacevis.runner.executor import compute
 from surfacevis.vision import backbones, modelfile
 from surfacevis.vision import device as devices
 from surfacevis.vision.classifier.encoder import RECIPE, Encoder, read_crop
+from surfacevis.vision.classifier.transplants import Transplant, paint
 from surfacevis.vision.pictures import skip
 from surfacevis.vision.trainer import fingerprint
 
@@ -27,6 +28,7 @@ UNIT = 32  # photos that a worker takes at a time
 _CPU_BATCH = 8  # more would not stay in the processor's cache
 _loading, _on_gpu = threading.Lock(), threading.Lock()
 
+Photo = Path | Transplant
 Batch = tuple[list[int], np.ndarray]  # positions among the paths, and their features
 
 
@@ -74,6 +76,10 @@ class Site:
     cache: Path | None = None
     """A folder for embeddings. They are keyed by a file's content, so it may be moved, shared or deleted."""
 
+    def __post_init__(self) -> None:
+        if self.scheduler is None:  # a cluster's workers may have devices that this machine lacks
+            devices.choose(self.device)
+
 
 @dataclass(frozen=True)
 class Embedder:
@@ -85,10 +91,16 @@ class Embedder:
     def of(settings: Classifier, site: Site) -> "Embedder":
         return Embedder(Source.of_backbone(settings.backbone, settings.width), settings.crop, site)
 
-    def summary_width(self) -> int:
-        return _encoder(self.source, self.site.device).widths()[0]
+    @property
+    def encoder(self) -> Encoder:
+        return _encoder(self.source, self.site.device)
 
-    def embed(self, paths: Sequence[Path], skipped: list[str]) -> Batch:
+    def shifts(self, paths: Sequence[Path], features: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        """For each pair of positions, how the first photo's features change in the second one's surroundings."""
+        done, moved = self.embed([Transplant(paths[first], paths[second]) for first, second in pairs], [])
+        return moved.astype(np.float32) - features[pairs[done, 0]]
+
+    def embed(self, paths: Sequence[Photo], skipped: list[str]) -> Batch:
         """The positions of the readable photos, in order, and their features."""
         batches = list(self.batches(paths, skipped))
         if not batches:
@@ -97,7 +109,7 @@ class Embedder:
         order = np.argsort(positions)
         return positions[order].tolist(), np.concatenate([features for _, features in batches])[order]
 
-    def batches(self, paths: Sequence[Path], skipped: list[str]) -> Iterator[Batch]:
+    def batches(self, paths: Sequence[Photo], skipped: list[str]) -> Iterator[Batch]:
         """Features as float16, in no set order. An unreadable photo is logged and added to `skipped`."""
         if self.site.cache is None:
             yield from self._computed(dict(enumerate(paths)), skipped)
@@ -110,14 +122,14 @@ class Embedder:
         except sqlite3.DatabaseError as error:
             raise UserError(f"Cannot use the cache {self.site.cache} ({error}). It is safe to delete.") from None
 
-    def _through(self, cache: sqlite3.Connection, paths: Sequence[Path], skipped: list[str]) -> Iterator[Batch]:
+    def _through(self, cache: sqlite3.Connection, paths: Sequence[Photo], skipped: list[str]) -> Iterator[Batch]:
         cache.execute("CREATE TABLE IF NOT EXISTS features (photo TEXT PRIMARY KEY, vector BLOB)")
         lacking, digests = {}, {}
         for start in range(0, len(paths), UNIT):
             known = {}
             for position, path in enumerate(paths[start : start + UNIT], start):
                 with suppress(OSError):  # the worker says what is wrong with it
-                    digests[position] = file_digest(path)
+                    digests[position] = "+".join(map(file_digest, _files(path)))
                 if row := cache.execute(
                     "SELECT vector FROM features WHERE photo=?", [digests.get(position)]
                 ).fetchone():
@@ -132,7 +144,7 @@ class Embedder:
                 cache.executemany("INSERT OR REPLACE INTO features VALUES (?, ?)", rows)
             yield positions, features
 
-    def _computed(self, paths: dict[int, Path], skipped: list[str]) -> Iterator[Batch]:
+    def _computed(self, paths: dict[int, Photo], skipped: list[str]) -> Iterator[Batch]:
         items = [(position, path.absolute()) for position, path in paths.items()]
         if not items:
             return
@@ -150,6 +162,10 @@ class Embedder:
             torch.set_num_threads(threads)
 
 
+def _files(photo: Photo) -> tuple[Path, ...]:
+    return photo if isinstance(photo, Transplant) else (photo,)
+
+
 @lru_cache(maxsize=2)
 def _encoder(source: Source, device_name: str) -> Encoder:
     device, encoder = devices.choose(device_name), source.build()
@@ -160,7 +176,7 @@ def _encoder(source: Source, device_name: str) -> Encoder:
 
 
 def _embed_unit(
-    source: Source, crop: str, device_name: str, unit: list[tuple[int, Path]]
+    source: Source, crop: str, device_name: str, unit: list[tuple[int, Photo]]
 ) -> tuple[list[int], np.ndarray, list[str]]:
     # One thread a unit wastes no time at barriers, and sums in the same order however many workers there are.
     torch.get_num_threads()  # a new thread would otherwise undo the next line at its first operation
@@ -170,7 +186,8 @@ def _embed_unit(
     crops, problems = {}, []
     for position, path in unit:
         try:
-            crops[position] = read_crop(path, encoder.size, crop)
+            parts = [read_crop(file, encoder.size, crop) for file in _files(path)]
+            crops[position] = paint(*parts) if isinstance(path, Transplant) else parts[0]
         except UserError as error:
             problems.append(str(error))
     if not crops:

@@ -23,7 +23,7 @@ def read_crop(path: Path, size: tuple[int, int], crop: str) -> np.ndarray:
 
 
 class Encoder(nn.Module):
-    """The features begin with the backbone's usual embedding, which is `summary_width` long.
+    """The features begin with the backbone's usual embedding, whose length `widths` gives.
 
     A surface is a texture, so the mean and the spread over the picture's patches say more than that summary alone.
     """
@@ -31,15 +31,16 @@ class Encoder(nn.Module):
     def __init__(self, backbone: Backbone, width: int) -> None:
         super().__init__()
         self.architecture = backbone.architecture
-        self.backbone: Any = backbone.create(num_classes=0)
-        if not hasattr(self.backbone, "forward_intermediates"):
+        network = backbone.create(num_classes=0)
+        if not hasattr(network, "forward_intermediates"):
             raise UserError(f"The backbone '{self.architecture}' does not show its inner layers. Choose another.")
+        self.backbone: Any = network
         self.normalise = Normalise(self.backbone)
         self.has_tokens = getattr(self.backbone, "cls_token", None) is not None
         patch = getattr(getattr(self.backbone, "patch_embed", None), "patch_size", (1, 1))[0]
         self.size = (max(round(width / patch), 2) * patch, max(round(0.75 * width / patch), 2) * patch)
-        if hasattr(self.backbone, "set_input_size"):
-            self.backbone.set_input_size(img_size=self.size[::-1])
+        if set_input_size := getattr(network, "set_input_size", None):
+            set_input_size(img_size=self.size[::-1])
 
     def forward(self, crops: torch.Tensor) -> torch.Tensor:
         """Crops are uint8, batch × height × width × RGB."""

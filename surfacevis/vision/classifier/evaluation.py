@@ -53,6 +53,8 @@ def evaluate(
     folder: Path,
 ) -> Evaluation:
     """Writes scores.json, confusion.png, type-mistakes.png and quality-mistakes.png into the folder."""
+    if folder.is_file():
+        raise UserError(f"{folder} is a file. Give -o a folder for the figures and pictures.")
     labels = labels[labels["image_id"].isin(predictions["image_id"])]
     usable = labels.dropna(subset="surface_type")
     if usable.empty:

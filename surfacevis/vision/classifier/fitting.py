@@ -11,31 +11,36 @@ from surfacevis.prediction.splits import Fold
 from surfacevis.prediction.table import MIN_EXAMPLES
 from surfacevis.vision.classifier.head import Head, Targets
 
-PENALTY = 0.3  # on features scaled to unit length
+PENALTY = 1.0  # on features scaled to unit length
 _LOGIT = 5.0  # the lead that the right answer is fitted to have, before calibration
 
 
 def fit(
-    features: np.ndarray, targets: Targets, classes: Classes, folds: list[Fold], min_rejections: int
+    features: np.ndarray, shifts: np.ndarray, targets: Targets, classes: Classes, folds: list[Fold], min_rejections: int
 ) -> tuple[Head, torch.Tensor]:
-    """The head, and each photo's outputs from a head that saw neither it nor its place (NaN if there is none)."""
+    """The head, and each photo's outputs from a head that saw neither it nor its place (NaN if there is none).
+
+    `shifts` are changes of the features that should leave the type alone. They carry no labels.
+    """
     head, rows = Head(features.shape[1], classes), torch.from_numpy(features).float()
     head.mean, spread = rows.mean(dim=0), rows.std(dim=0, correction=0)
     head.scale = (spread + 0.01 * spread.mean() + 1e-6) * features.shape[1] ** 0.5
-    rows = head.standardised(rows)
+    rows, idle = head.standardised(rows), torch.from_numpy(shifts).float() / head.scale
     judges_usable = min(targets.usable.sum(), (1 - targets.usable).sum()).item() >= min_rejections
 
     unseen = torch.full((len(rows), len(head.learnt)), torch.nan)
     for train, held_out in folds:
-        weights, biases = _solve(head, rows[train], targets.at(train), judges_usable)
+        weights, biases = _solve(head, rows[train], idle, targets.at(train), judges_usable)
         unseen[held_out] = rows[held_out] @ weights.T + biases
-    weights, biases = _solve(head, rows, targets, judges_usable)
+    weights, biases = _solve(head, rows, idle, targets, judges_usable)
     head.learnt = ~biases.isnan()
     head.linear.load_state_dict({"weight": weights, "bias": biases.nan_to_num()})
     return head, calibrate(head, unseen, targets)
 
 
-def _solve(head: Head, rows: torch.Tensor, targets: Targets, judges_usable: bool) -> tuple[torch.Tensor, torch.Tensor]:
+def _solve(
+    head: Head, rows: torch.Tensor, idle: torch.Tensor, targets: Targets, judges_usable: bool
+) -> tuple[torch.Tensor, torch.Tensor]:
     """Ridge regressions for the type, for each type's quality, and for usable. An output not learnt has a NaN bias."""
     weights, biases = torch.zeros_like(head.linear.weight), torch.full_like(head.linear.bias, torch.nan)
     counts = torch.bincount(targets.kinds[targets.kinds >= 0], minlength=len(head.types))
@@ -43,7 +48,7 @@ def _solve(head: Head, rows: torch.Tensor, targets: Targets, judges_usable: bool
     if len(known):
         typed = torch.isin(targets.kinds, known)
         one_hot = _LOGIT * (targets.kinds[typed, None] == known)
-        weights[known], biases[known] = _ridge(rows[typed], one_hot, _balancing(targets.kinds[typed]))
+        weights[known], biases[known] = _ridge(rows[typed], one_hot, _balancing(targets.kinds[typed]), idle)
     for kind in known.tolist():
         graded = (targets.kinds == kind) & ~targets.ranks.isnan()
         if graded.sum() >= MIN_EXAMPLES:
@@ -63,11 +68,19 @@ def _balancing(labels: torch.Tensor) -> torch.Tensor:
     return (len(labels) / len(counts) / counts)[positions]
 
 
-def _ridge(rows: torch.Tensor, wanted: torch.Tensor, importance: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Solves whichever system is smaller: photos by photos, or features by features."""
+def _ridge(
+    rows: torch.Tensor, wanted: torch.Tensor, importance: torch.Tensor, idle: torch.Tensor | None = None
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Solves whichever system is smaller: photos by photos, or features by features.
+
+    The `idle` directions are fitted to change nothing, and together weigh as much as the photos.
+    """
     share, root = importance / importance.sum(), importance.sqrt()[:, None]
     centre, average = share @ rows, share @ wanted
     rows, wanted = (rows - centre).mul_(root), (wanted - average) * root
+    if idle is not None and len(idle):
+        wanted = torch.cat([wanted, torch.zeros(len(idle), wanted.shape[1])])
+        rows = torch.cat([rows, idle * (len(rows) / len(idle)) ** 0.5])
     few = rows.shape[0] < rows.shape[1]
     gram = rows @ rows.T if few else rows.T @ rows
     gram.diagonal().add_(PENALTY)

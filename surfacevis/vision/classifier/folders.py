@@ -21,7 +21,7 @@ _REJECTED = [*REJECTIONS, "unusable"]
 
 def read_labels(folder: Path, classes: Classes) -> pd.DataFrame:
     """From `type/[quality/]photo.jpg`. Folders such as `no_street` hold rejected photos; `revise` is passed over."""
-    rows = []
+    rows: list[tuple[str, str, str | None, str | None]] = []
     for path in list_pictures(folder, recursive=True):
         relative = path.relative_to(folder)
         first, second, *_ = [*relative.parts[:-1], "", ""]
@@ -45,10 +45,8 @@ def train(
     images: Path, output: Path, classes: Classes | None = None, settings: Classifier | None = None, site: Site = _HERE
 ) -> model.Model:
     """Without a cache of the site's, embeddings are kept beside the model, in `MODEL.cache/`."""
-    if output.is_dir():
-        raise UserError(f"{output} is a folder. Name the model's file, such as {output / 'model.safetensors'}.")
     classes = classes or Classes()
-    site = Site(site.device, site.scheduler, site.cache or output.with_name(f"{output.name}.cache"))
+    site = Site(site.device, site.scheduler, site.cache or Path(f"{output}.cache"))
     labels = read_labels(images, classes)
     log.info("Folders tell no sequences or places, so similar photos may flatter the held-out figures.")
     return model.train(labels, output, classes, settings or Classifier(), site)
@@ -77,6 +75,7 @@ def evaluate(
     labels = read_labels(images, trained.classes)
     predictions = trained.predict(list(labels["image_id"]), list(map(Path, labels["path"])), site, [], crop)
     scored_on = f"the photos in {images}"
-    if seen := labels["image_id"].isin(trained.settings["photos"]).sum():
+    learnt = {Path(photo).stem for photo in trained.settings["photos"]}
+    if seen := sum(Path(photo).stem in learnt for photo in labels["image_id"]):
         scored_on += f", of which {seen:,} are named like photos that the model learnt from"
     return evaluation.evaluate(labels, predictions, trained.settings["counts"], trained.classes, scored_on, output)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 
@@ -18,6 +19,7 @@ from surfacevis.vision.classifier.embedding import TASK, Embedder, Site, Source,
 from surfacevis.vision.classifier.fine_tuning import Network, fine_tune
 from surfacevis.vision.classifier.fitting import fit
 from surfacevis.vision.classifier.head import Head, Targets
+from surfacevis.vision.classifier.transplants import draw_pairs
 from surfacevis.vision.trainer import checkpoint_for, fingerprint
 
 
@@ -27,7 +29,8 @@ class Fitted:
 
     embedder: Embedder
     labels: pd.DataFrame
-    features: Any
+    features: np.ndarray
+    shifts: np.ndarray
     folds: list[Fold]
     head: Head
     unseen: torch.Tensor
@@ -45,12 +48,14 @@ def fit_head(labels: pd.DataFrame, classes: Classes, settings: Classifier, site:
     readable, features = embedder.embed([Path(path) for path in labels["path"]], skipped)
     labels = labels.iloc[readable].reset_index(drop=True)
     require_labels(labels)
-    folds = grouped_folds(labels)
-    head, unseen = fit(features, Targets.of(labels, classes), classes, folds, settings.min_rejections)
+    folds, typed = grouped_folds(labels), labels.dropna(subset="surface_type")
+    pairs = draw_pairs(list(typed["image_id"]))
+    shifts = embedder.shifts([Path(path) for path in typed["path"]], features[typed.index], pairs)
+    head, unseen = fit(features, shifts, Targets.of(labels, classes), classes, folds, settings.min_rejections)
     notes = [f"{len(skipped):,} unreadable photos were left out."] if skipped else []
     if not folds:
         notes.append("All photos share one sequence or place, so the model is neither tested nor calibrated.")
-    return Fitted(embedder, labels, features, folds, head, unseen, notes)
+    return Fitted(embedder, labels, features, shifts, folds, head, unseen, notes)
 
 
 def require_labels(labels: pd.DataFrame) -> None:
@@ -66,6 +71,8 @@ def train(
     labels: pd.DataFrame, output: Path, classes: Classes, settings: Classifier, site: Site, *, weak: bool = False
 ) -> "Model":
     """Write a model to `output`. A killed run goes on from the site's cache, and from its last epoch."""
+    if output.is_dir():
+        raise UserError(f"{output} is a folder. Name the model's file, such as {output / 'model.safetensors'}.")
     fitted = fit_head(labels, classes, settings, site)
     labels, source, unseen, history = fitted.labels, fitted.embedder.source, fitted.unseen, modelfile.History()
     network, weights_id = Network(source.build(), fitted.head), source.weights_id
@@ -95,7 +102,8 @@ def _fine_tune(network: Network, fitted: Fitted, settings: Classifier, resume: P
     fold, classes = fitted.folds[-1], fitted.head.classes
     targets, inner = Targets.of(fitted.labels, classes), grouped_folds(fitted.labels.iloc[fold.train])
     # The head starts without the held-out photos too, or they could not judge the epochs.
-    network.head, _ = fit(fitted.features[fold.train], targets.at(fold.train), classes, inner, settings.min_rejections)
+    features = fitted.features[fold.train]
+    network.head, _ = fit(features, fitted.shifts, targets.at(fold.train), classes, inner, settings.min_rejections)
     paths, device = [Path(path) for path in fitted.labels["path"]], fitted.embedder.site.device
     history, outputs = fine_tune(
         network, paths, targets, fold, settings.crop, settings.fine_tune_epochs, device, resume

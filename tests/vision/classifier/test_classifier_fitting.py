@@ -9,11 +9,13 @@ from surfacevis.prediction import measures  # noqa: E402
 from surfacevis.prediction.splits import grouped_folds  # noqa: E402
 from surfacevis.vision.classifier.fitting import fit  # noqa: E402
 from surfacevis.vision.classifier.head import Targets  # noqa: E402
+from surfacevis.vision.classifier.transplants import paint  # noqa: E402
 
 
-def fitted(labels, features):
+def fitted(labels, features, shifts=None):
     labels = labels.assign(image_id=labels.index.astype(str))
-    return fit(features, Targets.of(labels, Classes()), Classes(), grouped_folds(labels), 30)
+    shifts = features[:0] if shifts is None else shifts
+    return fit(features, shifts, Targets.of(labels, Classes()), Classes(), grouped_folds(labels), 30)
 
 
 def noisy_world(rng, count):
@@ -41,6 +43,24 @@ def test_probabilities_come_true_on_new_photos():
     assert measures.calibration_error(said["type_probability"][usable], right[usable]) < 0.03
     assert measures.calibration_error(said["usable_probability"], usable) < 0.03
     assert measures.calibration_error(said["p_bad"][usable], labels["surface_quality"][usable] == "bad") < 0.03
+
+
+def test_type_is_not_read_from_what_changes_with_the_surroundings():
+    rng = np.random.default_rng(0)
+    is_sett = np.arange(200) % 2
+    labels = pd.DataFrame({"surface_type": np.array(["asphalt", "sett"])[is_sett], "surface_quality": None})
+    surface, scenery = is_sett + 0.2 * rng.normal(size=200), is_sett + 0.05 * rng.normal(size=200)
+    features = np.column_stack([surface, scenery]).astype(np.float32)
+    sett_in_asphalts_scenery = torch.tensor([[1.0, 0.0]])
+    for shifts, expected in ((None, "asphalt"), (np.column_stack([0 * scenery, scenery[::-1] - scenery]), "sett")):
+        head, _ = fitted(labels, features, shifts)
+        assert head.describe(head(sett_in_asphalts_scenery))["surface_type"].item() == expected
+
+
+def test_transplant_keeps_the_ground_ahead_and_swaps_the_corners():
+    for shade in range(20):
+        painted = paint(np.full((36, 48, 3), shade, np.uint8), np.full((36, 48, 3), 250, np.uint8))
+        assert painted[-10:, 16:32].max() < 90 < painted[:2, [0, -1]].min()
 
 
 def test_out_of_fold_outputs_cannot_learn_a_label_from_the_same_sequence():

@@ -1,5 +1,10 @@
 import json
+import os
 import shutil
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -80,7 +85,10 @@ def test_interrupted_training_embeds_no_finished_photo_again(root, tmp_path, mon
     finished, _ = next(embedder.batches(list(paths), []))
     seen.clear()
     folders.train(root / "train", tmp_path / "m", settings=Classifier(**TINY))
-    assert len(seen) == 60 - len(finished)
+    assert sum(isinstance(photo, Path) for _, photo in seen) == 60 - len(finished)
+    seen.clear()
+    folders.train(root / "train", tmp_path / "m", settings=Classifier(**TINY))
+    assert not seen
 
 
 def test_fine_tuning_changes_the_backbone_and_resumes(root, tmp_path, monkeypatch):
@@ -101,16 +109,32 @@ def test_fine_tuning_changes_the_backbone_and_resumes(root, tmp_path, monkeypatc
     assert folders.train(root / "train", tmp_path / "cut", settings=settings).name == whole.name
 
 
-def test_two_dask_workers_give_the_local_result(root):
+def test_dask_cluster_gives_the_local_table_even_if_a_worker_is_killed(cli, root, tmp_path):
     distributed = pytest.importorskip("distributed")
-    local = folders.predict(root / "model.safetensors", root / "train")
+    photos = fill(tmp_path / "photos", 40, "f")
+
+    def predict(name):
+        cli("-C", tmp_path, "classifier", "predict", root / "model.safetensors", photos, "-o", tmp_path / name)
+        return (tmp_path / name).read_bytes()
+
+    local = predict("local.csv")
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with distributed.LocalCluster(**options) as cluster:
-        remote = folders.predict(
-            root / "model.safetensors", root / "train", site=Site(scheduler=cluster.scheduler_address)
-        )
-        assert cluster.scheduler.n_tasks >= 2
-    pd.testing.assert_frame_equal(remote, local, check_exact=True)
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster, set_as_default=False) as client:
+        (tmp_path / "surfacevis.yaml").write_text(f"dask_scheduler: {cluster.scheduler_address}")
+        assert predict("remote.csv") == local
+
+        # A stopped worker keeps the units it is given, so the kill is sure to come midway.
+        address, pid = client.run(os.getpid).popitem()
+        os.kill(pid, signal.SIGSTOP)
+        with ThreadPoolExecutor() as background:
+            running = background.submit(predict, "killed.csv")
+            try:
+                while not (running.done() or client.processing()[address]):
+                    time.sleep(0.01)
+                assert not running.done()
+            finally:
+                os.kill(pid, signal.SIGKILL)
+            assert running.result() == local
 
 
 def test_unreadable_photo_is_counted_and_the_rest_predicted(cli, root, tmp_path):
@@ -141,7 +165,7 @@ def test_other_kinds_of_backbone_embed(root, backbone):
     embedder = Embedder.of(Classifier(backbone=backbone, width=50), Site())
     _, features = embedder.embed(sorted((root / "test/unpaved").iterdir()), [])
     assert np.isfinite(features).all()
-    assert len(np.unique(features[:, : embedder.summary_width()], axis=0)) == 8
+    assert len(np.unique(features[:, : embedder.encoder.widths()[0]], axis=0)) == 8
 
 
 def test_default_model_knows_real_surfaces(real_data, tmp_path):
