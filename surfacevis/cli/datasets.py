@@ -42,7 +42,9 @@ def import_(files: tuple[Path, ...], version: str, chunk: str | None) -> None:
 )
 @click.option("--table-only", is_flag=True, help="No photos, and so no token and no request.")
 def release(version: str, output: Path | None, sizes: tuple[str, ...], table_only: bool) -> None:
-    """Write the dataset to publish: table, photos, credits, checksums and a dataset card.
+    """Write the dataset to publish.
+
+    It has the table, photos, credits, checksums and a dataset card.
 
     \b
     Example:

@@ -44,7 +44,9 @@ def history(photo: str, version: str | None, as_json: bool) -> None:
 @version_option
 @json_option
 def agreement(version: str, as_json: bool) -> None:
-    """Krippendorff's alpha, and each annotator's agreement and seconds a photo.
+    """Measure how well annotators agree.
+
+    Gives Krippendorff's alpha, and each annotator's agreement and seconds a photo.
 
     \b
     Example:

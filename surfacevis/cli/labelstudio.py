@@ -9,7 +9,7 @@ from surfacevis.cli.options import chunk_option, version_option, workspace
 
 @click.group()
 def labelstudio() -> None:
-    """Start Label Studio, send it batches, fetch answers, end a round.
+    """Start Label Studio, send it batches and fetch answers.
 
     \b
     Example:
@@ -20,9 +20,10 @@ def labelstudio() -> None:
 @labelstudio.command()
 @click.option("--port", type=click.IntRange(1, 65535), help="The port on 127.0.0.1. Default: the last one, or 8080.")
 def start(port: int | None) -> None:
-    """Run an installed Label Studio on loopback, set up for this workspace, until it is stopped.
+    """Run an installed Label Studio for this workspace.
 
-    It is looked for in SURFACEVIS_LABEL_STUDIO, on the PATH, and in ~/.cache/surfacevis/label-studio.
+    It listens on loopback until it is stopped. It is looked for in SURFACEVIS_LABEL_STUDIO, on the PATH, and in
+    ~/.cache/surfacevis/label-studio.
 
     \b
     Example:
@@ -57,7 +58,7 @@ def push(version: str, chunk: str | None) -> None:
 @version_option
 @chunk_option
 def pull(version: str, chunk: str | None) -> None:
-    """Fetch new answers into annotations/, and bring the labels up to date.
+    """Fetch new answers into annotations/, and update the labels.
 
     \b
     Example:

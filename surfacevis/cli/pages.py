@@ -12,7 +12,9 @@ from surfacevis.cli.pipeline import printer, quiet_option
 @version_option
 @click.option("-o", "--output", type=OUTPUT, help="The page. Default: data/versions/V/report.html.")
 def report(version: str, output: Path | None) -> None:
-    """Write one HTML page on a version, which opens with no network and can be mailed.
+    """Write one HTML page on a version.
+
+    It opens with no network, and can be mailed.
 
     \b
     Example:
@@ -49,10 +51,10 @@ def map_roads(
     refresh: bool,
     quiet: bool,
 ) -> None:
-    """Give each OSM way a surface type and quality, from a few of its photos.
+    """Give each OSM way a surface type and quality.
 
-    Writes the ways, those whose OSM tags need a check, a QGIS style and a map page. Nothing is uploaded to OSM.
-    It resumes, and exits as `run` does.
+    It looks at a few photos of each. It writes the ways, those whose OSM tags need a check, a QGIS style and a map
+    page. Nothing is uploaded to OSM. It resumes, and exits as `run` does.
 
     \b
     Example:

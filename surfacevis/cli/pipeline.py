@@ -28,7 +28,7 @@ def printer(quiet: bool) -> Callable[[object], None]:
 @click.option("--refresh", is_flag=True, help="Give up this version's snapshots of roads and imagery.")
 @quiet_option
 def run(version: str, chunk: str | None, until: int, dry_run: bool, refresh: bool, quiet: bool) -> None:
-    """Run what is missing or stale, as far as it gets without people.
+    """Run all that is due, as far as it gets without people.
 
     Exits with 0 when done or waiting for people, 1 on failure, 2 when only you can mend it, 75 to try later.
 

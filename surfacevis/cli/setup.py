@@ -29,9 +29,10 @@ def demo(folder: Path) -> None:
 @click.option("--photos", type=FOLDER, metavar="DIR", help="Use this folder of your own geotagged photos.")
 @click.option("--source", type=click.Choice(["mapillary", "panoramax"]), default="mapillary", help="The photo service.")
 def init(roads: str | None, photos: Path | None, source: str) -> None:
-    """Make a workspace: a commented surfacevis.yaml and a .gitignore.
+    """Make a workspace.
 
-    ROADS is an OpenStreetMap extract on disk, or a Geofabrik region or URL to download.
+    It writes a commented surfacevis.yaml and a .gitignore. ROADS is an OpenStreetMap extract on disk, or a Geofabrik
+    region or URL to download.
 
     \b
     Example:
@@ -44,7 +45,9 @@ def init(roads: str | None, photos: Path | None, source: str) -> None:
 
 @click.command()
 def doctor() -> None:
-    """Check token, database, extract, disk, Label Studio and device.
+    """Check what a run relies on.
+
+    That is the settings, token, database, extract, disk, Label Studio and device. It says how to mend each.
 
     \b
     Example:

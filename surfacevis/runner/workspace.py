@@ -73,6 +73,13 @@ class Workspace:
             lock.release()
 
 
+Where = Workspace | str | Path
+
+
+def opened(workspace: Where) -> Workspace:
+    return workspace if isinstance(workspace, Workspace) else Workspace(workspace)
+
+
 def check_format(stored: dict[str, object], where: Path) -> None:
     if stored.get("format") != FORMAT:
         raise UserError(f"{where} has format {stored.get('format')}; this release reads {FORMAT}. Upgrade surfacevis.")

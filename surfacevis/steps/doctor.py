@@ -3,14 +3,13 @@
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from surfacevis import geo
 from surfacevis.config.settings import SETTINGS_FILE
 from surfacevis.errors import SurfacevisError, UserError, explain
 from surfacevis.extras import has_extra
 from surfacevis.roads.credential import CREDENTIAL_FILE, read_credential
-from surfacevis.runner.workspace import Workspace
+from surfacevis.runner.workspace import Where, Workspace, opened
 
 MIN_FREE_GB = 1
 
@@ -23,10 +22,10 @@ class Check:
     exit_code: int = 0
 
 
-def doctor(workspace: Workspace | str | Path = ".") -> list[Check]:
+def doctor(workspace: Where = ".") -> list[Check]:
     """Check the settings, extract, database, token, disk, Label Studio and device. It costs no tile request."""
-    opened = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
-    settings = _check("settings", _settings, opened)
+    workspace = opened(workspace)
+    settings = _check("settings", _settings, workspace)
     others = {
         "versions": _versions,
         "extract": _extract,
@@ -36,7 +35,7 @@ def doctor(workspace: Workspace | str | Path = ".") -> list[Check]:
         "Label Studio": _label_studio,
         "device": _device,
     }
-    return [settings, *([] if settings.exit_code else (_check(name, look, opened) for name, look in others.items()))]
+    return [settings, *([] if settings.exit_code else (_check(name, look, workspace) for name, look in others.items()))]
 
 
 def _check(name: str, look: Callable[[Workspace], str], workspace: Workspace) -> Check:

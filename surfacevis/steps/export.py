@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from surfacevis.config.version import TEST_SET
 from surfacevis.errors import UserError, nearest
-from surfacevis.runner.workspace import Workspace
+from surfacevis.runner.workspace import Where
 from surfacevis.steps import tables
 from surfacevis.steps.job import Job
 from surfacevis.steps.pipeline import open_version
@@ -17,19 +17,17 @@ from surfacevis.tabular import write_parts
 _ROWS_AT_A_TIME = 500_000
 
 
-def read_table(workspace: Workspace | str | Path, table: str, version: str, chunk: str | None = None) -> pd.DataFrame:
+def read_table(workspace: Where, table: str, version: str, chunk: str | None = None) -> pd.DataFrame:
     """One of a version's tables, whole."""
     return pd.concat(_parts(workspace, table, version, chunk), ignore_index=True)
 
 
-def export(
-    workspace: Workspace | str | Path, table: str, version: str, output: str | Path, chunk: str | None = None
-) -> int:
+def export(workspace: Where, table: str, version: str, output: str | Path, chunk: str | None = None) -> int:
     """Write a table as .csv, .parquet, .gpkg or .geojson, a part at a time. Returns the number of rows."""
     return write_parts(_parts(workspace, table, version, chunk), Path(output))
 
 
-def _parts(workspace: Workspace | str | Path, table: str, version: str, chunk: str | None) -> Iterator[pd.DataFrame]:
+def _parts(workspace: Where, table: str, version: str, chunk: str | None) -> Iterator[pd.DataFrame]:
     name = table.lower().replace("_", "-")
     if name not in tables.MADE_BY:
         raise UserError(

@@ -17,7 +17,7 @@ from surfacevis.config.version import AUDIT, REVIEWS, TEST_SET, WHOLE, Version
 from surfacevis.errors import UserError
 from surfacevis.files import write_bytes
 from surfacevis.runner.fingerprints import digest
-from surfacevis.runner.workspace import Workspace
+from surfacevis.runner.workspace import Where, Workspace, opened
 from surfacevis.steps import predictions
 from surfacevis.steps.job import Job
 from surfacevis.steps.labelling import refresh_labels
@@ -43,11 +43,9 @@ class _Files:
     predictions: list[Path] = field(default_factory=list)
 
 
-def import_files(
-    workspace: Workspace | str | Path, paths: Iterable[str | Path], version: str, chunk: str | None = None
-) -> list[str]:
+def import_files(workspace: Where, paths: Iterable[str | Path], version: str, chunk: str | None = None) -> list[str]:
     """Import the files, told apart by their headers, and bring the labels up to date. Returns what was done."""
-    workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
+    workspace = opened(workspace)
     job = _job(workspace, version, chunk)
     files = _Files()
     for path in dict.fromkeys(Path(path).resolve() for path in paths):

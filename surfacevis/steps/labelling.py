@@ -15,7 +15,7 @@ from surfacevis.annotation.second_looks import close_chunk
 from surfacevis.annotation.server import read_login
 from surfacevis.annotation.sync import Exchange
 from surfacevis.errors import UserError, nearest
-from surfacevis.runner.workspace import Workspace
+from surfacevis.runner.workspace import Where, Workspace, opened
 from surfacevis.steps.job import Job
 from surfacevis.steps.pipeline import open_version, running
 from surfacevis.steps.plan import Plan
@@ -43,24 +43,24 @@ def refresh_labels(workspace: Workspace, version: str, *, required: bool = False
     return lines + [f"Waiting for {of['open']:,} answers to {version}/{name}" for name, of in chunks if of["open"]]
 
 
-def push(workspace: Workspace, version: str, chunk: str | None = None) -> list[str]:
+def push(workspace: Where, version: str, chunk: str | None = None) -> list[str]:
     """Send open tasks to Label Studio. Pushing again sends only what the server lacks."""
-    ledger, chunk = _handed_out(workspace, version, chunk)
+    workspace, ledger, chunk = _handed_out(workspace, version, chunk)
     with workspace.lock(ledger.version):
         return Exchange(workspace, ledger.version, chunk).push(recount=True) or ["Label Studio has every open task."]
 
 
-def pull(workspace: Workspace, version: str, chunk: str | None = None) -> list[str]:
+def pull(workspace: Where, version: str, chunk: str | None = None) -> list[str]:
     """Fetch new answers into annotations/, and bring the labels up to date."""
-    ledger, chunk = _handed_out(workspace, version, chunk)
+    workspace, ledger, chunk = _handed_out(workspace, version, chunk)
     with workspace.lock(ledger.version):
         count = Exchange(workspace, ledger.version, chunk).pull()
     return [f"Pulled {count:,} new answers.", *refresh_labels(workspace, ledger.version)]
 
 
-def close(workspace: Workspace, version: str, chunk: str | None = None, give_to: Collection[str] = ()) -> list[str]:
+def close(workspace: Where, version: str, chunk: str | None = None, give_to: Collection[str] = ()) -> list[str]:
     """Stop waiting for open tasks. With `give_to`, such as ["annotator2"], unanswered photos go to those people."""
-    ledger, chunk = _handed_out(workspace, version, chunk)
+    workspace, ledger, chunk = _handed_out(workspace, version, chunk)
     names = [f"annotator{name}" if name.isdecimal() else name.lower() for name in give_to]
     lines = []
     with workspace.lock(ledger.version):
@@ -74,19 +74,20 @@ def close(workspace: Workspace, version: str, chunk: str | None = None, give_to:
     return [*(lines or ["No task was open."]), *refresh_labels(workspace, ledger.version)]
 
 
-def _handed_out(workspace: Workspace, version: str, chunk: str | None) -> tuple[Ledger, str | None]:
-    _, target, chunk = open_version(workspace, version, chunk)
+def _handed_out(workspace: Where, version: str, chunk: str | None) -> tuple[Workspace, Ledger, str | None]:
+    workspace, target, chunk = open_version(workspace, version, chunk)
     ledger = Ledger(workspace, target.name)
     chunks = ledger.chunks("handout")
     if not chunks:
         raise UserError(f"{target.name} has no batches yet. Make them with: surfacevis run --version {target.name}")
     if chunk and chunk not in chunks:
         raise UserError(f"{target.name} has handed out no chunk '{chunk}'. {nearest(chunk, chunks)}")
-    return ledger, chunk
+    return workspace, ledger, chunk
 
 
-def photo_history(workspace: Workspace, image_id: str, version: str | None = None) -> list[dict[str, Any]]:
+def photo_history(workspace: Where, image_id: str, version: str | None = None) -> list[dict[str, Any]]:
     """Who said what about a photo, and when, in every version or in one. Answers that were replaced are included."""
+    workspace = opened(workspace)
     ledgers = [Ledger(workspace, workspace.versions[version].name)] if version else all_ledgers(workspace)
     image_id = image_id.removesuffix(".jpg")
     events = []
@@ -100,9 +101,9 @@ def photo_history(workspace: Workspace, image_id: str, version: str | None = Non
     return sorted(events, key=lambda event: event["at"])
 
 
-def agreement_of(workspace: Workspace, version: str) -> dict[str, Any]:
+def agreement_of(workspace: Where, version: str) -> dict[str, Any]:
     """Alpha, and each annotator's agreement and pace, over a version's own rounds."""
-    target = workspace.versions[version]
+    workspace, target, _ = open_version(workspace, version)
     ledger = Ledger(workspace, target.name)
     if target.labels and not ledger.stamp("handout", "import"):
         sources = ", ".join(dict.fromkeys(source.partition("/")[0] for source in target.labels))
@@ -113,10 +114,10 @@ def agreement_of(workspace: Workspace, version: str) -> dict[str, Any]:
     return agreement.measure(Rounds(history), workspace.settings.classes)
 
 
-def restore(workspace: Workspace, path: Path, version: str, chunk: str | None = None) -> list[str]:
+def restore(workspace: Where, path: str | Path, version: str, chunk: str | None = None) -> list[str]:
     """Put back the discards that a file lists, one id a line. The next run hands them out."""
-    _, target, chunk = open_version(workspace, version, chunk)
-    listed = read_id_list(path)
+    workspace, target, chunk = open_version(workspace, version, chunk)
+    listed = read_id_list(Path(path))
     if not listed:
         raise UserError(f"{path} is not a list of photo ids, one a line.")
     ledger = Ledger(workspace, target.name)

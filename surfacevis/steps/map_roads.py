@@ -12,7 +12,7 @@ from typing import Any
 from surfacevis.config.schema import Box
 from surfacevis.config.version import Matching, Version
 from surfacevis.runner.stage import Stage
-from surfacevis.runner.workspace import Workspace
+from surfacevis.runner.workspace import Where
 from surfacevis.steps.job import Job
 from surfacevis.steps.pipeline import Report, open_version, running
 from surfacevis.steps.road_map.request import Request, Typed, read_request
@@ -35,7 +35,7 @@ class RoadMap:
 
 
 def map_roads(
-    workspace: Workspace | str | Path,
+    workspace: Where,
     version: str,
     output: Typed = None,
     *,

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from surfacevis.annotation.ledger import Ledger
 from surfacevis.config.version import TEST_SET, Version
@@ -12,7 +11,7 @@ from surfacevis.progress import log
 from surfacevis.runner.journal import journal
 from surfacevis.runner.runner import Runner
 from surfacevis.runner.stage import Record, Stage
-from surfacevis.runner.workspace import Workspace
+from surfacevis.runner.workspace import Where, Workspace, opened
 from surfacevis.steps.plan import Plan
 from surfacevis.steps.stages import TITLES, Stages
 
@@ -32,18 +31,16 @@ class Result:
         return "\n".join(f"Waiting for {what}" for what in self.waiting) or f"{self.version}: up to date."
 
 
-def open_version(
-    workspace: Workspace | str | Path, name: str, chunk: str | None = None
-) -> tuple[Workspace, Version, str | None]:
+def open_version(workspace: Where, name: str, chunk: str | None = None) -> tuple[Workspace, Version, str | None]:
     """The chunk `test` is the test set, whichever version is given."""
-    workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
+    workspace = opened(workspace)
     version, named_chunk = workspace.versions.resolve(name)
     chunk = chunk or named_chunk
     return (workspace, workspace.versions[TEST_SET], None) if chunk == TEST_SET else (workspace, version, chunk)
 
 
 def run(
-    workspace: Workspace | str | Path,
+    workspace: Where,
     version: str,
     chunk: str | None = None,
     *,
@@ -69,7 +66,7 @@ def run(
 
 
 def run_step(
-    workspace: Workspace | str | Path,
+    workspace: Where,
     step: int,
     version: str,
     chunk: str | None = None,

@@ -2,10 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from pathlib import Path
 
 from surfacevis.runner.runner import Runner
-from surfacevis.runner.workspace import Workspace
+from surfacevis.runner.workspace import Where
 from surfacevis.steps.job import Job
 from surfacevis.steps.pipeline import open_version
 from surfacevis.steps.plan import Plan
@@ -23,7 +22,7 @@ class Preview:
         return "\n".join([*(lines or ["Nothing to do."]), *self.estimates])
 
 
-def preview(workspace: Workspace | str | Path, version: str, chunk: str | None = None, *, until: int = 9) -> Preview:
+def preview(workspace: Where, version: str, chunk: str | None = None, *, until: int = 9) -> Preview:
     """Asks for no imagery and marks no step done. It does read the roads, and keeps them for the real run."""
     workspace, target, chunk = open_version(workspace, version, chunk)
     stages, runner = Stages(workspace, target), Runner(workspace)

@@ -17,7 +17,7 @@ from surfacevis.imagery.photos import PhotoStore
 from surfacevis.publish import leaks
 from surfacevis.publish.card import dataset_card
 from surfacevis.publish.release_files import check_target, write_release
-from surfacevis.runner.workspace import Workspace
+from surfacevis.runner.workspace import Where, Workspace
 from surfacevis.steps import tables
 from surfacevis.steps.job import Job
 from surfacevis.steps.labelling import refresh_labels
@@ -33,7 +33,7 @@ _DATES = {
 
 
 def release(
-    workspace: Workspace | str | Path,
+    workspace: Where,
     version: str,
     output: str | Path | None = None,
     sizes: Collection[str] | None = None,

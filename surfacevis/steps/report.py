@@ -10,7 +10,7 @@ from surfacevis.imagery.photos import PhotoStore
 from surfacevis.publish.report import accuracy, funnel, gallery, places, spread
 from surfacevis.publish.web import colours
 from surfacevis.publish.web.page import write_page
-from surfacevis.runner.workspace import Workspace
+from surfacevis.runner.workspace import Where
 from surfacevis.steps import report_facts
 from surfacevis.steps.job import Job
 from surfacevis.steps.pipeline import open_version
@@ -18,7 +18,7 @@ from surfacevis.steps.status import status
 from surfacevis.steps.step7_labels import lineage
 
 
-def report(workspace: Workspace | str | Path, version: str, output: str | Path | None = None) -> Path:
+def report(workspace: Where, version: str, output: str | Path | None = None) -> Path:
     """Write the page, by default into the version's folder. Returns its path."""
     workspace, target, _ = open_version(workspace, version)
     job, classes = Job(workspace, target), workspace.settings.classes

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from surfacevis.errors import UserError
 from surfacevis.runner.runner import Runner
 from surfacevis.runner.stage import Stage
-from surfacevis.runner.workspace import Workspace
+from surfacevis.runner.workspace import Where, Workspace, opened
 from surfacevis.steps.job import Job
 from surfacevis.steps.pipeline import open_version
 from surfacevis.steps.plan import Plan
@@ -36,7 +35,7 @@ class Status:
         return "\n\n".join([f"{self.version} ({self.kind})", *tables, f"Next: {self.next}"])
 
 
-def status(workspace: Workspace | str | Path, version: str) -> Status:
+def status(workspace: Where, version: str) -> Status:
     """Each step's state, each class's counts, and what to do next."""
     workspace, target, _ = open_version(workspace, version)
     runner = Runner(workspace)
@@ -76,9 +75,9 @@ def started(workspace: Workspace) -> list[str]:
     ]
 
 
-def versions(workspace: Workspace | str | Path) -> list[dict[str, Any]]:
+def versions(workspace: Where) -> list[dict[str, Any]]:
     """The known versions, their kind and what each builds on. One that cannot be read says why."""
-    workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
+    workspace = opened(workspace)
     rows = []
     for name in workspace.versions.names():
         try:
