@@ -1,13 +1,12 @@
 """Measure the overhead model: on generated crossings, cross-validated on 60 real chips, and on two SpaceNet tiles."""
 
-import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from companion_runs import show, start, timed
 from sklearn.model_selection import StratifiedGroupKFold
 
+from scripts.companion_runs import show, start, timed
 from surfacevis.vision import plots
 from surfacevis.vision.overhead.chips import read_chips
 from surfacevis.vision.overhead.dataset import cut_chips
@@ -15,8 +14,6 @@ from surfacevis.vision.overhead.evaluate import evaluate, mean_colour, measure
 from surfacevis.vision.overhead.model import fit, train
 from surfacevis.vision.overhead.predict import predict
 from surfacevis.vision.overhead.pseudo_truth import hidden_share
-
-sys.path.append(str(Path(__file__).parent.parent))
 from tests.vision.generated import write_crossings
 
 NETWORKS = {"MaskCNN": True, "no mask": False}
@@ -30,7 +27,7 @@ def generated(output: Path) -> None:
         model = output / f"{name.replace(' ', '-')}.safetensors"
         if not model.exists():
             with timed(f"Training, {name}"):
-                train(output / "train", model, use_way=use_way, epochs=8)
+                train(output / "train", model, use_way=use_way, epochs=8, batch=8)
         show(f"Generated crossings, {name}", evaluate(model, output / "test", output / model.stem))
 
 
@@ -46,7 +43,7 @@ def real(naip: Path, output: Path) -> None:
             chances.loc[asked, "mean colour"] = mean_colour(training, test)
             for name, use_way in NETWORKS.items():
                 with timed(f"Training a fold, {name}"):
-                    model = fit(training, use_way=use_way, val_share=0)
+                    model = fit(training, use_way=use_way, val_share=0, epochs=8, batch=8)
                 chances.loc[asked, name] = model.answers(model.chances(test))["paved_probability"].to_numpy()
                 if use_way:
                     model.save(output / "fold.safetensors")

@@ -6,8 +6,8 @@ from pathlib import Path
 import cv2
 import pandas as pd
 import torch
-from companion_runs import linked, show, start, timed
 
+from scripts.companion_runs import linked, show, start, timed
 from surfacevis.vision.potholes.evaluate import evaluate
 from surfacevis.vision.potholes.export import export_onnx
 from surfacevis.vision.potholes.model import train

@@ -1,8 +1,8 @@
 """Check the dida roof tiles, cross-validate the default recipe over their six folds, and predict the unlabelled."""
 
 import pandas as pd
-from companion_runs import linked, show, start, timed
 
+from scripts.companion_runs import linked, show, start, timed
 from surfacevis.vision.roofs import check
 from surfacevis.vision.roofs.evaluate import evaluate
 from surfacevis.vision.roofs.model import train

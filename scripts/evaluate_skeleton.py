@@ -3,9 +3,9 @@
 import sys
 
 import pandas as pd
-from companion_runs import linked, show, start, timed
 from scipy.spatial.distance import cdist
 
+from scripts.companion_runs import linked, show, start, timed
 from surfacevis.vision.skeleton.evaluate import ablate, evaluate
 from surfacevis.vision.skeleton.model import train
 

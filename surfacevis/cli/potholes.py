@@ -54,7 +54,7 @@ def predict(**options: Any) -> None:
     """
     from surfacevis.vision.potholes.predict import predict
 
-    click.echo(predict(**options).summary("pictures"))
+    click.echo(predict(**options).summary("results for photos or frames"))
 
 
 @potholes.command()
@@ -76,7 +76,7 @@ def evaluate(**options: Any) -> None:
 @potholes.command()
 @shared.model_argument
 @click.option("-o", "--output", required=True, type=shared.NEW_FILE, metavar="FILE", help="The ONNX file to write.")
-@click.option("--size", type=(click.IntRange(32, 2048),) * 2, metavar="W H", help="Of a frame. Default: 512 320.")
+@click.option("--size", type=(click.IntRange(32, 2048),) * 2, metavar="W H", help="Of a frame. Default: 384 240.")
 def export(output: Path, **options: Any) -> None:
     """Write the model as ONNX, once it is checked against torch.
 

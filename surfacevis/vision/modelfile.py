@@ -1,6 +1,7 @@
 """The model file: safetensors, with the task, its settings and a format version in the metadata. Never a pickle."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,16 @@ def save(path: Path, task: str, weights: Weights, settings: dict[str, Any], hist
     header = {"format": FORMAT_VERSION, "task": task, "settings": settings, "history": history}
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in weights.items()}
     write_bytes(path, safetensors.torch.save(tensors, metadata={_KEY: json.dumps(header)}))
+
+
+def guard_output(path: Path) -> None:
+    """Before training: the model may replace an earlier one but no other file, and its folder must be possible."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.is_file() and path.stat().st_size:
+        with suppress(safetensors.SafetensorError), safetensors.safe_open(path, framework="pt") as file:
+            if _KEY in (file.metadata() or {}):
+                return
+        raise UserError(f"{path} is not a surfacevis model, and training would replace it. Give -o another name.")
 
 
 def load(path: Path, task: str) -> ModelFile:

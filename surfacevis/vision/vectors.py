@@ -1,5 +1,6 @@
 """Roads and buildings, from an OSM extract or a map file, in longitude and latitude."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,7 +20,7 @@ from surfacevis.tabular import column_name
 
 MAX_GEOJSON_MB = 1000
 _MAP_SUFFIXES = (".geojson", ".json", ".gpkg", ".shp", ".fgb")
-_ID_COLUMNS = ("way_id", "osm_way_id", "osm_id", "osmid", "road_id", "id")
+_ID_COLUMNS = ("way_id", "osm_way_id", "osm_id", "osmid", "@id", "road_id", "id")
 _PAVED = {"1": "paved", "2": "unpaved", "0": "unpaved", "true": "paved", "false": "unpaved", "yes": "paved"}
 _PAVED |= {"no": "unpaved"}
 
@@ -39,13 +40,20 @@ def read_roads(path: Path, bounds: Sequence[float] | None = None) -> geopandas.G
         cells = features.get(name, pd.Series("", features.index))
         return cells.astype("string").fillna("").str.strip().str.lower().str.removesuffix(".0")
 
-    named = next((name for name in _ID_COLUMNS if name in features and features[name].notna().all()), None)
     surface = text("surface").where(text("surface") != "", text("paved").map(_PAVED).fillna(""))
     tunnel = ~text("tunnel").isin(["", "no", "f", "false", "0"]) | (text("is_tunnel") == "true")
-    table = dict(
-        zip(columns, [features[named] if named else features.index + 1, text("highway"), surface, tunnel], strict=True)
-    )
+    table = dict(zip(columns, [_way_ids(features, path), text("highway"), surface, tunnel], strict=True))
     return geopandas.GeoDataFrame(table, geometry=features.geometry).reset_index(drop=True)
+
+
+def _way_ids(features: geopandas.GeoDataFrame, path: Path) -> pd.Series:
+    """Whole numbers where they are, also if written as 12.0, or as way/12 by Overpass."""
+    named = next((name for name in _ID_COLUMNS if name in features and features[name].notna().all()), None)
+    if not named:
+        log.warning("%s has no way_id or osm_id for every line, so its lines are numbered from 1.", path)
+        return pd.Series(features.index + 1, features.index)
+    digits = features[named].astype(str).str.extract(r"^\s*(?:way/|w)?(-?\d{1,18})(?:\.0)?\s*$")[0]
+    return digits.astype("int64") if digits.notna().all() else features[named]
 
 
 def _road_table(extract: Path, columns: list[str], bounds: Sequence[float] | None) -> geopandas.GeoDataFrame:
@@ -76,6 +84,8 @@ def _read_map(path: Path, **options: Any) -> geopandas.GeoDataFrame:
         raise UserError(f"Cannot read {path}. Give an OSM extract, or a GeoJSON, GeoPackage or Shapefile.") from None
     if not isinstance(features, geopandas.GeoDataFrame) or features.crs is None:
         raise UserError(f"{path} has no shapes with a coordinate system. Save it with one, such as EPSG:4326.")
+    if isinstance(source, bytes) and (lost := len(re.findall(rb'"geometry"\s*:\s*{', source)) - len(features)) > 0:
+        log.warning("%s: left out %d entries whose type is not 'Feature'.", path, lost)  # GDAL says nothing
     features = features.rename(columns=column_name).to_crs(4326)
     if not np.all(np.abs(features.bounds.dropna()) <= [180, 90, 180, 90]):
         raise UserError(f"{path} has coordinates outside its coordinate system. Save it with the right one.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import cv2
@@ -18,7 +19,7 @@ from surfacevis.vision.overhead.surfaces import label_of, material_of
 from surfacevis.vision.segmentation.pairs import read_levels
 
 SIZE = 224
-KEPT = 160  # the middle that is held in memory: what the network sees, and room to shift and turn it
+KEPT = 128  # the middle that is held in memory: what the network sees, and room to shift and turn it
 MAX_CHIPS = 100_000
 _COLUMNS = ("id", "label", "surface", "region", "way_id", "osm_way_id", "lon", "lat")
 
@@ -70,7 +71,8 @@ def read_labels(path: Path) -> pd.DataFrame:
     }
     for problem, rows in problems.items():
         if rows.any():
-            raise UserError(f"{path}, row {rows.idxmax()} {problem}. Mend or remove it.")
+            cells = table.loc[rows.idxmax(), ["id", "label", "surface"]].to_dict()
+            raise UserError(f"{path}, row {rows.idxmax()} {problem}: {cells}. Mend or remove it.")
     region = table[["region", "way_id", "osm_way_id", "id"]].replace("", None).bfill(axis=1)["region"]
     columns = {"paved": label == "paved", "material": table["surface"].map(material_of), "region": region}
     return pd.DataFrame(columns | {axis: numbers(table[axis], path) for axis in ("lon", "lat")}).set_index(table["id"])
@@ -141,4 +143,4 @@ def split_by_region(chips: Sequence[Chip], share: float, seed: int) -> tuple[lis
     near[placed] |= KDTree(metres[placed & is_held]).query(metres[placed])[0] < KEPT * np.sqrt(2)
     if near.all():
         return list(chips), []
-    return [chips[index] for index in np.flatnonzero(~near)], [chips[index] for index in np.flatnonzero(is_held)]
+    return list(compress(chips, ~near)), list(compress(chips, is_held))

@@ -29,7 +29,8 @@ def cut_chips(
     """One chip on the middle of each tagged way. Its region is its zoom-14 tile, about 2 km wide."""
     if (output / "labels.csv").exists():
         raise UserError(f"{output} already has a labels.csv, which may have been edited. Give -o another folder.")
-    outcome, rows = Outcome(output), []
+    outcome = Outcome(output)
+    rows: list[dict[str, object]] = []
     with rasters.gdal():
         mosaic = Mosaic(source, bands, outcome.skipped)
         ways = mosaic.ways(roads)

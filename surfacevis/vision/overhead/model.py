@@ -23,7 +23,7 @@ from surfacevis.vision.overhead.network import Logits, MaskCNN
 from surfacevis.vision.overhead.pseudo_truth import hidden_share
 from surfacevis.vision.overhead.surfaces import MATERIALS, PAVED
 
-VIEW = 128  # the side of what the network sees
+VIEW = 96  # the side of what the network sees
 MIN_CHIPS_A_MATERIAL = 5
 _MASK_WEIGHT, _HIDDEN_WEIGHT = 0.7, 0.9  # more, and the network favours the mask over the class
 _MIDDLE = np.s_[(KEPT - VIEW) // 2 : (KEPT + VIEW) // 2, (KEPT - VIEW) // 2 : (KEPT + VIEW) // 2]
@@ -91,6 +91,7 @@ class Classifier:
 
 def train(chips: Path, output: Path, **options: Any) -> Classifier:
     """Train on a folder of chips and save. The options are those of `fit`."""
+    modelfile.guard_output(output)
     model = fit(read_chips(chips), output=output, **options)
     model.save(output)
     return model
@@ -154,7 +155,7 @@ class _Task:
         if rng.random() < 0.3:  # so that the model also serves imagery without near-infrared
             view[..., 3] = 0
         # Mapped lines are often some metres off the road.
-        misplace = cv2.getRotationMatrix2D((VIEW / 2, VIEW / 2), rng.normal(0, 2), 1)
+        misplace = np.asarray(cv2.getRotationMatrix2D((VIEW / 2, VIEW / 2), rng.normal(0, 2), 1), float)
         misplace[:, 2] += rng.normal(0, 1.5, 2)
         view[..., 4] = cv2.warpAffine(view[..., 4], misplace, (VIEW, VIEW))
         return view, augment.unit(layers[..., 5]), hidden_share(layers[..., 5], layers[..., 6] > 0)

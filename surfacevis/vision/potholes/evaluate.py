@@ -23,6 +23,7 @@ from surfacevis.vision.segmentation.pairs import Pair, read_pairs
 
 _MAX_SVM_PHOTOS = 3000  # its time grows with the square
 _FOLDS = 5
+_LONG_SIDE = 1024  # true boxes are kept finer than the network sees them
 
 
 def evaluate(
@@ -41,7 +42,7 @@ def evaluate(
     cross-validated on the evaluated photos, which favours them.
     """
     segmenter = Segmenter.load(model, "potholes", device)
-    pairs = read_pairs(images, masks, prepare=shrink, mask_threshold=mask_threshold)
+    pairs = read_pairs(images, masks, prepare=lambda photo: shrink(photo, _LONG_SIDE), mask_threshold=mask_threshold)
     truth = [boxes.regions(pair.mask)[1] for pair in pairs]
     present = np.array([len(true) > 0 for true in truth])
     found = [detect(segmenter, pair.picture, min_score=0) for pair in track(pairs, "Predicting")]

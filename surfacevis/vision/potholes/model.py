@@ -15,7 +15,7 @@ from surfacevis.vision.potholes import boxes
 from surfacevis.vision.segmentation.model import Kind, Segmenter, Settings, fit, read_split
 from surfacevis.vision.segmentation.pairs import Pair
 
-LONG_SIDE = 512
+LONG_SIDE = 384
 OUTLINE_LOGIT = -1.0
 _MIN_FRAMES_TO_CALIBRATE = 10  # of each kind
 
@@ -28,9 +28,9 @@ class Detection:
     box_scores: np.ndarray
 
 
-def shrink(picture: np.ndarray) -> np.ndarray:
-    """A photo at the size that the network sees."""
-    factor = LONG_SIDE / max(picture.shape[:2])
+def shrink(picture: np.ndarray, long_side: int = LONG_SIDE) -> np.ndarray:
+    """A photo at the size that the network sees, or another. It is never enlarged."""
+    factor = long_side / max(picture.shape[:2])
     if factor >= 1:
         return picture
     size = [max(1, round(side * factor)) for side in picture.shape[1::-1]]
@@ -83,11 +83,11 @@ POTHOLES = Kind(
     "potholes",
     Settings(
         "timm/convnext_atto.d2_in1k",
-        epochs=4,
+        epochs=5,
         learning_rate=2e-3,
         backbone_rate=0.2,
-        crop=160,
-        coverage=0.5,
+        crop=128,
+        coverage=0.45,
         patience=3,
     ),
     _sample,

@@ -5,7 +5,8 @@ import re
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
@@ -38,25 +39,18 @@ def predict(
     """Write potholes.csv, boxes.csv, a mask STEM.png for each photo, and under drawn/ those that show a pothole.
 
     The source may also be a video file or 'camera:N'. Then the masks are those of the frames that show a pothole,
-    and drawn/ holds the video with boxes. `frames` limits its length.
+    and drawn/ holds the video with boxes. `frames` limits its length, and Ctrl-C ends a camera's.
     """
     segmenter, results = Segmenter.load(model, "potholes", device), _Results(output)
     if camera := re.fullmatch(r"camera(?::(\d{1,3}))?|/dev/video(\d{1,3})", str(source)):
-        capture = cv2.VideoCapture(int(camera[1] or camera[2] or 0))
-        _video(
-            segmenter,
-            capture,
-            source,
-            time.strftime("camera-%Y%m%d-%H%M%S"),
-            results,
-            min_score,
-            frames or CAMERA_FRAMES,
-        )
+        capture, name = cv2.VideoCapture(int(camera[1] or camera[2] or 0)), time.strftime("camera-%Y%m%d-%H%M%S")
+        _video(segmenter, _Stream(capture, source, name, frames or CAMERA_FRAMES, is_live=True), results, min_score)
     elif not (source := Path(source)).exists():
         raise UserError(f"{source} does not exist. Give a photo, a folder, a video file, or camera:0.")
     elif source.is_file() and source.suffix.lower() in VIDEO_SUFFIXES:
         guard_inputs(source, output / "drawn")
-        _video(segmenter, cv2.VideoCapture(str(source.resolve())), source, source.stem, results, min_score, frames)
+        stream = _Stream(cv2.VideoCapture(str(source.resolve())), source, source.stem, frames, is_live=False)
+        _video(segmenter, stream, results, min_score)
     else:
         guard_inputs(source, output, output / "drawn")
         _photos(segmenter, source, results, min_score)
@@ -111,49 +105,55 @@ def _photos(model: Segmenter, source: Path, results: _Results, min_score: float)
             drawn.unlink(missing_ok=True)  # from an earlier model
 
 
-def _video(
-    model: Segmenter,
-    capture: cv2.VideoCapture,
-    source: Path | str,
-    name: str,
-    results: _Results,
-    min_score: float,
-    limit: int | None,
-) -> None:
-    stream = _frames(capture, limit)
-    first = next(stream, None)
+@dataclass(frozen=True)
+class _Stream:
+    capture: cv2.VideoCapture
+    source: Path | str
+    name: str
+    limit: int | None
+    is_live: bool
+
+    def frames(self) -> Iterator[tuple[float, np.ndarray]]:
+        """Each BGR frame with its time in seconds: phones vary their rate, and a camera drops what is not read."""
+        started = time.monotonic()
+        for _ in itertools.islice(itertools.count(), self.limit):
+            has_frame, frame = self.capture.read()
+            if not has_frame:
+                return
+            yield time.monotonic() - started if self.is_live else self.capture.get(cv2.CAP_PROP_POS_MSEC) / 1000, frame
+
+
+def _video(model: Segmenter, stream: _Stream, results: _Results, min_score: float) -> None:
+    frames = stream.frames()
+    first = next(frames, None)
     if first is None:
-        raise UserError(f"Cannot get a frame from {source}. Check that it is a whole video, or a camera that is free.")
-    rate, total = capture.get(cv2.CAP_PROP_FPS), int(capture.get(cv2.CAP_PROP_FRAME_COUNT))
-    rate, total = rate if 0 < rate <= 1000 else 30.0, min(total, limit or total)
+        raise UserError(f"Cannot get a frame from {stream.source}. Is it a whole video, or a camera that is free?")
+    rate, total = stream.capture.get(cv2.CAP_PROP_FPS), int(stream.capture.get(cv2.CAP_PROP_FRAME_COUNT))
+    rate, total, size = rate if 0 < rate <= 1000 else 30.0, min(total, stream.limit or total), first[1].shape[1::-1]
     with ExitStack() as stack:
-        partial = stack.enter_context(atomic(results.output / "drawn" / f"{name}.mp4"))
-        video = cv2.VideoWriter(str(partial.resolve()), cv2.VideoWriter.fourcc(*"mp4v"), rate, first.shape[1::-1])
+        partial = stack.enter_context(atomic(results.output / "drawn" / f"{stream.name}.mp4"))
+        video = cv2.VideoWriter(str(partial.resolve()), cv2.VideoWriter.fourcc(*"mp4v"), rate, size)
         stack.callback(video.release)
         if not video.isOpened():
-            raise SurfacevisError(f"Cannot write a video of {first.shape[1]} × {first.shape[0]} to {partial.parent}.")
+            raise SurfacevisError(f"Cannot write a video of {size[0]} × {size[1]} to {partial.parent}.")
         writer = stack.enter_context(ThreadPoolExecutor(1))
+        if stream.is_live:  # what a camera saw cannot be read again
+            stack.enter_context(suppress(KeyboardInterrupt))
 
-        def write(frame_name: str, frame: np.ndarray, found: Detection) -> None:
+        def write(name: str, frame: np.ndarray, found: Detection) -> None:
             if len(found.boxes):
-                results.write_mask(frame_name, found)
+                results.write_mask(name, found)
                 frame = draw_boxes(frame, found.boxes, plots.RED[::-1], found.box_scores)
             video.write(frame)
 
         writing: Future[None] = writer.submit(lambda: None)
-        for number, frame in enumerate(track(itertools.chain([first], stream), "Frames", max(total, 0) or limit)):
+        shown = track(itertools.chain([first], frames), "Frames", max(total, 0) or stream.limit)
+        for number, (seconds, frame) in enumerate(shown):
+            name = f"{stream.name}_{number:06d}"
             found = detect(model, cv2.cvtColor(frame, cv2.COLOR_BGR2RGB), min_score)
-            results.add(f"{name}_{number:06d}", found, seconds=round(number / rate, 3))
             writing.result()  # one frame is encoded while the next is in the network
-            writing = writer.submit(write, f"{name}_{number:06d}", frame, found)
+            results.add(name, found, seconds=round(seconds, 3))
+            writing = writer.submit(write, name, frame, found)
         writing.result()
-    if results.outcome.done < 0.98 * total:
-        log.warning("%s ended after %d of its %d frames. Is it damaged?", source, results.outcome.done, total)
-
-
-def _frames(capture: cv2.VideoCapture, limit: int | None) -> Iterator[np.ndarray]:
-    for _ in itertools.islice(itertools.count(), limit):
-        has_frame, frame = capture.read()
-        if not has_frame:
-            return
-        yield frame
+    if not stream.is_live and results.outcome.done < 0.98 * total:
+        log.warning("%s ended after %d of its %d frames. Is it damaged?", stream.source, results.outcome.done, total)

@@ -27,7 +27,7 @@ def _small_regions(mask: np.ndarray, pixels: int, *, keep_corner: bool = False) 
     _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8), connectivity=4)
     small = stats[:, cv2.CC_STAT_AREA] < pixels
     small[labels[0, 0]] &= not keep_corner
-    return small[labels] & mask
+    return np.take(small, np.asarray(labels, np.int32)) & mask
 
 
 def polygons(mask: np.ndarray) -> list[shapely.Polygon]:

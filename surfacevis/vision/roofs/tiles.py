@@ -17,6 +17,8 @@ def cut_tiles(
     source: Path, buildings: Path, output: Path, *, size: int = 256, bands: Sequence[int] | None = None
 ) -> Outcome:
     """Write images/ and masks/ for the tiles that hold a building: an empty one may only be unmapped."""
+    if any(path.stem.rsplit("_", 2)[0] == source.stem for path in output.glob("masks/*")):
+        raise UserError(f"{output} already has masks of {source}, which may have been edited. Give -o another folder.")
     outcome, empty = Outcome(output), 0
     with rasters.open_raster(source, bands) as raster:
         shapes = vectors.read_buildings(buildings, raster.footprint().bounds).to_crs(raster.crs)

@@ -120,6 +120,8 @@ def fit(
     The model is not saved, but a killed run goes on from a checkpoint beside `output`.
     """
     settings = replace(kind.defaults, **changes)
+    if output:
+        modelfile.guard_output(output)
     if not any(pair.mask.any() for pair in pairs):
         raise UserError("Every training mask is empty, so there is nothing to learn. Check the masks and their values.")
     if validation is None:

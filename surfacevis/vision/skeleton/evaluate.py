@@ -52,12 +52,13 @@ def evaluate(
 
 
 def _score(model: Segmenter, tiles: Sequence[Pair], views: int) -> tuple[dict[str, float], list[np.ndarray]]:
-    found, losses = [], []
+    found, raw = [], []
     for tile in track(tiles, "Predicting"):
         logits = model.logits(tile.picture, views=views)
         found.append(centre_lines(logits))
-        losses.append(scores.cross_entropy(tile.mask, logits))
-    return {"bce_loss": float(np.mean(losses)), **measure([tile.mask for tile in tiles], found)}, found
+        raw.append((scores.cross_entropy(tile.mask, logits), scores.dice(tile.mask, logits > 0)))
+    loss, dice = np.mean(raw, axis=0).tolist()
+    return {"bce_loss": loss, "dice_before_thinning": dice, **measure([tile.mask for tile in tiles], found)}, found
 
 
 def _draw(path: Path, tiles: Sequence[Pair], found: Sequence[np.ndarray]) -> None:
@@ -84,7 +85,7 @@ def ablate(
     table = {}
     for loss, count in product(losses, epochs):
         log.info("Loss %s, %d epochs.", loss, count)
-        model, validation = fit(SKELETON, pairs, held, **options | {"loss": loss, "epochs": count, "patience": None})
+        model, validation = fit(SKELETON, pairs, held, loss=loss, epochs=count, patience=None, **options)
         if not validation:
             raise UserError("No tile is held out to compare on. Give --val-images, or raise --val-share.")
         table[f"{loss}, {count}"], _ = _score(model, validation, VIEWS)

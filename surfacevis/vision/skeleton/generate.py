@@ -9,6 +9,7 @@ import pyproj
 import rasterio.features
 import shapely
 
+from surfacevis.errors import UserError
 from surfacevis.progress import track
 from surfacevis.tabular import write_table
 from surfacevis.vision import pictures, rasters, vectors
@@ -37,6 +38,8 @@ def generate(roads: Path, output: Path, *, count: int = 500, seed: int = 0) -> O
 
     Tiles are named from west to east, so that the runs which training holds out are strips of land.
     """
+    if any(output.glob("images/*")) or any(output.glob("masks/*")):
+        raise UserError(f"{output} already holds pairs, which new ones would replace. Give -o another folder.")
     ways, rng = vectors.read_roads(roads), np.random.default_rng(seed)
     nodes = shapely.get_coordinates(ways.geometry)
     centres = nodes[rng.integers(len(nodes), size=count)]

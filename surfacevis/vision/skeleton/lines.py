@@ -1,13 +1,20 @@
 """From the network's map to lines that are one pixel wide."""
 
 import heapq
+from itertools import product
 
 import numpy as np
 from scipy import ndimage
 
 FAINT_LOGIT = -2.0  # a line may pass through such a pixel
 END_LOGIT = 0.0  # and may end in such a one
-JUNCTION_LOGIT = 1.0  # which a pixel needs to be put back into a junction
+
+# Thinning leaves kinks, and cuts the corners off junctions and bends. In these patterns # is set, . is clear and
+# ? is either; + is clear and gets set, and - is set and gets cleared.
+_REPAIRS = [
+    np.array([list(row) for row in pattern.split()])
+    for pattern in ("... .-. #+#", "??? #+# .#.", "...? .+## .#.? ?#??")
+]
 
 _EIGHT = np.ones((3, 3), int)
 _RING = [(-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1)]  # clockwise from north
@@ -15,8 +22,7 @@ _RING = [(-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1)]  
 _BITS = np.arange(256)[:, None] >> np.arange(10) % 8 & 1
 _SIDE, _CORNER, _NEXT_SIDE = _BITS[:, 0:8:2], _BITS[:, 1:9:2], _BITS[:, 2:10:2]
 _HOLDS_TOGETHER = (((1 - _SIDE) & (_CORNER | _NEXT_SIDE)).sum(axis=1) > 1).tolist()
-_FILLS_SQUARE = (_SIDE & _CORNER & _NEXT_SIDE).any(axis=1).tolist()
-_IS_ENCLOSED = _SIDE.all(axis=1).tolist()
+_IS_ENCLOSED = (_SIDE.sum(axis=1) == 4).tolist()
 
 
 def valences(lines: np.ndarray) -> np.ndarray:
@@ -52,14 +58,22 @@ def centre_lines(logits: np.ndarray) -> np.ndarray:
                 if around & bit and chances[pixel + step] <= chance:
                     heapq.heappush(waiting, (float(chances[pixel + step]), pixel + step))
 
-    # Thinning cuts the corners off junctions, where true lines do have pixels.
-    at_junction = ndimage.maximum_filter(valences(lines) >= 3, 5).ravel()
-    for pixel in pixels[at_junction[pixels] & (chances[pixels] > JUNCTION_LOGIT)][::-1].tolist():
-        around = ring(pixel)
-        cells[pixel] |= around.bit_count() >= 2 and not _FILLS_SQUARE[around]
-
+    for pattern, turns in product(_REPAIRS, range(4)):
+        _repair(np.rot90(lines, turns), pattern)
     for top, left in blocks(lines):  # rare: two diagonals that cross between pixels
         square = np.s_[top : top + 2, left : left + 2]
         if lines[square].all():
             lines[square].flat[padded[square].argmin()] = False
     return lines[1:-1, 1:-1].copy()
+
+
+def _repair(lines: np.ndarray, pattern: np.ndarray) -> None:
+    """Wherever the pattern fits, unless that would fill a 2 × 2 square."""
+    fits = ndimage.binary_hit_or_miss(lines, np.isin(pattern, ["#", "-"]), np.isin(pattern, [".", "+"]))
+    for top, left in np.argwhere(fits) - len(pattern) // 2:
+        patch = lines[top : top + len(pattern), left : left + len(pattern)]
+        row, column = np.argwhere(pattern == "+")[0] + (top, left)
+        before = patch.copy()
+        patch[pattern == "+"], patch[pattern == "-"] = True, False
+        if len(blocks(lines[row - 1 : row + 2, column - 1 : column + 2])):
+            patch[:] = before

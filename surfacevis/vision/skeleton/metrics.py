@@ -1,6 +1,7 @@
 """Measures for centre lines."""
 
 from collections.abc import Sequence
+from typing import SupportsFloat
 
 import numpy as np
 import shapely
@@ -46,7 +47,7 @@ def junctions(lines: np.ndarray) -> np.ndarray:
 def measure(truth: Sequence[np.ndarray], predicted: Sequence[np.ndarray]) -> dict[str, float]:
     """Overlap and distance are means over tiles. Precision and recall pool the pixels of all tiles."""
     tiles = list(zip(truth, predicted, strict=True))
-    measures = {
+    measures: dict[str, SupportsFloat] = {
         "dice": np.mean([scores.dice(true, found) for true, found in tiles]),
         "iou": np.mean([scores.iou(true, found) for true, found in tiles]),
         "mse_to_truth": np.mean([distance_mse(found, true) for true, found in tiles]),

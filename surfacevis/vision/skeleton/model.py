@@ -34,7 +34,7 @@ def _measure(pairs: Sequence[Pair], logits: Sequence[np.ndarray]) -> dict[str, f
 
 SKELETON = Kind(
     "skeleton",
-    Settings(None, epochs=20, learning_rate=4e-3, crop=64, coverage=3, batch=32, patience=10, channels=1, deepest=8),
+    Settings(None, epochs=8, learning_rate=6e-3, crop=64, coverage=3, batch=16, patience=5, channels=1, width=24),
     _sample,
     _measure,
     prepare=grey,

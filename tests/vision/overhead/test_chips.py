@@ -120,7 +120,7 @@ def test_held_out_regions_share_no_ground_with_training():
     chips = [make_chip(str(n), rgb, None, line, region=str(n // 10), position=(n * 0.001, 0)) for n in range(50)]
     training, held = ([int(chip.name) for chip in part] for part in split_by_region(chips, 0.2, seed=1))
     assert len(held) == 10 and len({n // 10 for n in held}) == 1
-    assert np.abs(np.subtract.outer(training, held)).min() == 3  # 111 m apart, and a chip's diagonal is 226 m
+    assert np.abs(np.subtract.outer(training, held)).min() == 2  # 111 m apart, and a chip's diagonal is 181 m
 
 
 def test_labels_saved_by_a_spreadsheet_find_their_chips(tmp_path):

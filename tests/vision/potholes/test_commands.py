@@ -1,4 +1,5 @@
 import json
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
@@ -64,6 +65,16 @@ def test_camera_stops_after_the_frames_asked_for(cli, model, video, tmp_path, mo
     monkeypatch.setattr(cv2, "VideoCapture", cameras.get)
     cli("potholes", "predict", model, "camera:2", "--frames", 3, "-o", tmp_path / "out")
     assert len(pd.read_csv(tmp_path / "out/potholes.csv")) == 3
+
+
+def test_ctrl_c_keeps_what_the_camera_saw(cli, model, tmp_path, monkeypatch):
+    read = Mock(side_effect=[*((True, picture) for picture, _ in frames(4, 2)), KeyboardInterrupt])
+    with monkeypatch.context() as patch:
+        patch.setattr(cv2, "VideoCapture", lambda number: Mock(read=read, get=lambda what: -1))
+        cli("potholes", "predict", model, "camera", "-o", tmp_path)
+    assert pd.read_csv(tmp_path / "potholes.csv")["pothole"].tolist() == [False, True] * 2
+    (drawn,) = (tmp_path / "drawn").iterdir()
+    assert cv2.VideoCapture(str(drawn)).get(cv2.CAP_PROP_FRAME_COUNT) == 4
 
 
 @pytest.mark.parametrize(("name", "message"), [("a.mp4", "Cannot get a frame"), ("a.jpg", "Cannot read the picture")])

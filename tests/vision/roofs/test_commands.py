@@ -57,6 +57,7 @@ def test_tiles_take_their_masks_from_osm_buildings(cli, tmp_path):
     (mask,) = (tmp_path / "out/masks").iterdir()
     assert mask.name == "town_000000_000064.png"
     assert Image.open(mask).getbbox() == (6, 10, 36, 30)
+    assert "edited" in cli("roofs", "tiles", raster, "--buildings", osm, "-o", tmp_path / "out", exit_code=2).stderr
 
     elsewhere = write_raster(tmp_path / "far.tif", np.full((64, 64, 3), 99, np.uint8), corner=(500_000, 5_000_000))
     assert (

@@ -22,7 +22,7 @@ def crossings(count, seed):
 
 def test_trained_model_turns_a_georeferenced_crossing_into_a_graph(cli, tmp_path):
     model = tmp_path / "model"
-    cli("skeleton", "train", *write_pairs(tmp_path, crossings(12, 0)), "-o", model, "--epochs", 6, "--batch", 4)
+    cli("skeleton", "train", *write_pairs(tmp_path, crossings(12, 0)), "-o", model, "--epochs", 20, "--batch", 4)
     table = json.loads(
         cli("skeleton", "evaluate", model, *write_pairs(tmp_path / "test", crossings(3, 1)), "--json").stdout
     )
@@ -67,3 +67,13 @@ def test_generator_redraws_a_published_target(real_data):
     lines = roads.affine_transform([1, 0, 0, -1, 128 - tile.easting, 128 + tile.northing]).cx[0:256, 0:256]
     _, thin = generate.draw(lines.to_numpy(), roads.loc[lines.index, "highway"], np.random.default_rng(0))
     assert scores.dice(np.asarray(Image.open(real_data / "skeleton/targets/002.png")) > 0, thin) > 0.95
+
+
+def test_generating_and_training_never_replace_pictures(cli, tmp_path):
+    pairs, picture = write_pairs(tmp_path, crossings(2, 0)), tmp_path / "images/00.png"
+    before = picture.read_bytes()
+    assert "already holds" in cli("skeleton", "generate", picture, "-o", tmp_path, exit_code=2).stderr
+    assert "would replace" in cli("skeleton", "train", *pairs, "-o", picture, exit_code=2).stderr
+    assert picture.read_bytes() == before
+    for _ in range(2):
+        cli("skeleton", "train", *pairs, "-o", tmp_path / "new/model", "--epochs", 1, "--batch", 2)

@@ -25,6 +25,14 @@ def test_sure_junction_is_left_as_it_is():
     assert np.array_equal(centre_lines(logits), logits > 0)
 
 
+def test_kink_is_straightened_and_corner_stays_square():
+    logits = np.full((12, 16), -9.0)
+    logits[3, 2:], logits[3:, 2] = 5, 5
+    wanted = logits > 0
+    logits[4, 9] = 6
+    assert np.array_equal(centre_lines(logits), wanted)
+
+
 def test_faint_stretch_is_bridged_and_faint_stub_is_dropped():
     logits = np.full((9, 20), -9.0)
     logits[2], logits[2, 8:12], logits[3:7, 4] = 5, -1, -1
