@@ -1,7 +1,7 @@
 """The tile requests of steps 0 and 1 on a generated Germany, beside the original's one for each tile of the box.
 
-The count depends on how closely photos follow roads, so the country is fitted to what is known of the real one: its
-tiles, its photos, its tagged ways, and the photos in V0.5's tiles. The note gives the count for a looser fit too.
+It has the real one's numbers of tiles, photos and tagged ways. How closely photos follow roads is not known, and
+decides how many tiles V0.200 rejects, so the note also gives the count for other correlations.
 """
 
 from collections.abc import Iterator
@@ -13,19 +13,18 @@ import pandas as pd
 import shapely
 
 from scripts.benchmarks.generated import DENSEST_TILE, job_of, make_workspace, scattered
-from scripts.benchmarks.harness import Row, stopwatch, timed
+from scripts.benchmarks.harness import Row
 from surfacevis import geo
 from surfacevis.roads.table import COUNTS_FILE, TILES_FILE
-from surfacevis.sampling.tiles import rank
-from surfacevis.steps import step0_test_cities, step1_tiles
+from surfacevis.steps import places, step0_test_cities, step1_tiles
 from surfacevis.steps.job import Job
 from tests.stand_ins.mapillary import Mapillary, encode_tile
 
 GERMANY = (5.86624, 47.27011, 15.04188, 54.983105)
 BOX_TILES, ROAD_TILES = 235_478, 159_000
 PHOTOS, TAGGED_WAYS = 170_000_000, 1_000_000
-PHOTOS_IN_A_V05_TILE = 9_500  # 51.5 million in 5,400
 WAYS_A_TILE, WAYS_SPREAD, PHOTOS_SPREAD = 100, 1.0, 2.4  # assumed; the spreads are those of the logarithms
+CORRELATION, OTHERS = 0.6, (0, 0.4, 0.5, 0.8)  # assumed too
 ENOUGH = 500  # no version here tells a fuller tile from this one
 
 
@@ -52,26 +51,18 @@ class Country:
             sizes *= PHOTOS / np.minimum(sizes, DENSEST_TILE).sum()
         return pd.Series(np.minimum(sizes, DENSEST_TILE).astype(int), self.tiles)
 
-    def fitted_correlation(self, job: Job) -> float:
-        """The original drew V0.5's tiles from above the 0.75 quantile."""
-        original = job.version.model_copy(update={"tiles": job.version.tiles.model_copy(update={"quantile": 0.75})})
-        rankings = rank(self.tiles, self.tags, original, job.settings.classes)
-        drawn = [tile for ranking in rankings for tile in ranking.tiles[: ranking.wanted]]
-        return min(np.arange(0, 1, 0.02), key=lambda r: abs(self.photos(r)[drawn].mean() - PHOTOS_IN_A_V05_TILE))
-
 
 def ours(root: Path, version: str) -> int:
     """The tiles kept. Step 1 reads only the summaries of the roads, so the country has no more than those."""
-    with stopwatch():
-        step0_test_cities.run(job_of(root, "test"))
-        with patch.object(Job, "roads", root.parent):
-            return step1_tiles.run(job_of(root, version)).kept
+    step0_test_cities.run(job_of(root, "test"))
+    with patch.object(Job, "roads", root.parent):
+        return step1_tiles.run(job_of(root, version)).kept
 
 
 def _requests(root: Path, version: str, photos: pd.Series) -> int:
-    """What step 1 would ask for, without asking."""
+    """What steps 0 and 1 would ask for, without asking."""
     job = job_of(root, version)
-    asked = set()
+    asked = set().union(*places.test_tiles(job).values())
     for ranking in step1_tiles.rank_tiles(job, root.parent, None)[0]:
         found = (photos.reindex(ranking.tiles, fill_value=0) >= job.version.tiles.min_images).cumsum()
         asked.update(ranking.tiles[: found.searchsorted(ranking.wanted) + 1])
@@ -85,20 +76,18 @@ def rows(folder: Path, scale: int) -> Iterator[Row]:
     country = Country(job)
     country.tags.to_parquet(folder / COUNTS_FILE)
     pd.DataFrame({"tile": country.tiles}).to_parquet(folder / TILES_FILE)
-    correlation = country.fitted_correlation(job)
-    photos = country.photos(correlation)
+    photos = country.photos(CORRELATION)
     bodies = {count: encode_tile(scattered(country.tiles[0], count).to_pandas()) for count in (1, ENOUGH)}
     tiles = {tile: bodies[ENOUGH if count >= ENOUGH else 1] for tile, count in photos.items() if count}
-    cities = [city.model_dump(mode="json") for city in job.settings.test_cities]
+    cities = [{"name": city.name, "area": list(city.area)} for city in job.settings.test_cities]
     for version in ("V0.5", "V0.200"):
         with Mapillary(tiles=tiles) as server:
             root = make_workspace(folder / version, area=list(GERMANY), test_cities=cities, imagery=server.settings())
-            timing, requests = timed(ours, root, version), len(server.asked("tile"))
-        for_cities = requests - _requests(root, version, photos)
-        looser = for_cities + _requests(root, version, country.photos(correlation / 2))
+            kept, requests = ours(root, version), len(server.asked("tile"))
+        assert requests == _requests(root, version, photos)
+        others = (f"{BOX_TILES / _requests(root, version, country.photos(other)):.1f}× at {other}" for other in OTHERS)
         note = (
-            f"the original {BOX_TILES:,} requests, we {requests:,}: **{BOX_TILES / requests:.1f}×** fewer; "
-            f"{timing.result:,} tiles kept, {for_cities:,} asked for the test cities; "
-            f"at half the fitted correlation of {correlation:.2f}, {BOX_TILES / looser:.1f}×"
+            f"the original {BOX_TILES:,} requests, we {requests:,} for {kept:,} tiles and the test cities: "
+            f"**{BOX_TILES / requests:.1f}×** at a correlation of {CORRELATION}; {', '.join(others)}"
         )
-        yield Row(f"Steps 0–1 of {version}", f"{ROAD_TILES:,} tiles with roads", timing, None, {}, "20× fewer", note)
+        yield Row(f"Steps 0–1 of {version}", f"{ROAD_TILES:,} tiles with roads", target="20× fewer", note=note)

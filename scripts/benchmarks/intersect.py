@@ -160,11 +160,12 @@ def _matches(folder: Path) -> pa.Table:
     return pq.read_table(folder, columns=["image_id", "way_id"])
 
 
-def _row(work: str, root: Path, photos: int, joins: dict[str, Callable], target: str, repeats: int) -> Row:
+def _row(work: str, root: Path, photos: int, joins: dict[str, Callable], target: str) -> Row:
+    repeats = 3 if photos == PHOTOS else 1
     timing = best_of(repeats, lambda: timed(ours, root))
     matches, peers, alone = _matches(timing.result), {}, []
     for name, join in joins.items():
-        peer: Timing = best_of(repeats if join is sedona_join else 1, lambda join=join: timed(_peer, root, join))
+        peer: Timing = best_of(1 if join is geopandas_join else repeats, lambda join=join: timed(_peer, root, join))
         theirs = _matches(peer.result[0])
         same = len(matches.join(theirs, ["image_id", "way_id"], join_type="inner"))
         assert same > 0.995 * max(len(matches), len(theirs)), (name, same, len(matches), len(theirs))
@@ -181,10 +182,10 @@ def rows(folder: Path, scale: int) -> Iterator[Row]:
     root, photos, small = folder / "workspace", PHOTOS * scale, scale == 1
     _prepare(root, photos)
     joins = {"SedonaDB": sedona_join} | ({"geopandas": geopandas_join} if small else {})
-    yield _row("Step 3, embedded", root, photos, joins, "2× SedonaDB, 3× geopandas", 3 if small else 1)
+    yield _row("Step 3, embedded", root, photos, joins, "2× SedonaDB, 3× geopandas")
     embedded = _matches(job_of(root, VERSION).folder / "matches")
     with running_server() as server:
         server.new_database().write_credential(root)
-        row = _row("Step 3, PostGIS", root, photos, {"`LATERAL` query": lateral_join}, "2× that query", 1)
+        row = _row("Step 3, PostGIS", root, photos, {"`LATERAL` query": lateral_join}, "2× that query")
     assert _matches(job_of(root, VERSION).folder / "matches").equals(embedded)
     yield row
