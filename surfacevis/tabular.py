@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 
 from surfacevis.errors import UserError
@@ -91,7 +92,11 @@ def numbers(cells: pd.Series, path: Path) -> pd.Series:
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
     """Write by suffix. Map formats need a geometry, or `lon` and `lat` columns."""
-    write_parts([table], path)
+    if path.suffix.lower() == ".csv":  # as pandas spells it, which the published table's layout needs
+        with atomic(path) as partial:
+            defuse_formulas(table).to_csv(partial, index=False)
+    else:
+        write_parts([table], path)
 
 
 def write_parts(parts: Iterable[pd.DataFrame], path: Path) -> int:
@@ -108,13 +113,20 @@ def write_parts(parts: Iterable[pd.DataFrame], path: Path) -> int:
 
     with atomic(path) as partial:
         if suffix == ".csv":
-            for number, part in enumerate(counted()):
-                defuse_formulas(part).to_csv(partial, index=False, mode="a", header=number == 0)
+            _write_csv(counted(), partial)
         elif suffix == ".parquet":
             _write_parquet(counted(), partial)
         else:
             _write_map(counted(), partial, path)
     return rows
+
+
+def _write_csv(parts: Iterator[pd.DataFrame], path: Path) -> None:
+    """Arrow writes ten times as fast as pandas, and quotes all text."""
+    with path.open("wb") as file:
+        for number, part in enumerate(parts):
+            rows = pa.Table.from_pandas(defuse_formulas(part), preserve_index=False)
+            pyarrow.csv.write_csv(rows, file, pyarrow.csv.WriteOptions(include_header=number == 0))
 
 
 def _write_parquet(parts: Iterator[pd.DataFrame], path: Path) -> None:

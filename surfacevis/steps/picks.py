@@ -44,7 +44,7 @@ def to_arrow(photos: pd.DataFrame) -> pa.Table:
 
 def unite(frozen: pd.DataFrame, picks: list[pa.Table]) -> pd.DataFrame:
     """One table, sorted by id. New picks have no chunk yet."""
-    new = [tables.to_pandas(pa.concat_tables(map(tables.plain, picks), promote_options="permissive"))] if picks else []
+    new = [tables.to_pandas(pa.concat_tables(picks, promote_options="permissive"))] if picks else []
     extra = ["city"] if "city" in frozen else []
     photos = pd.concat([frozen, *(conform(table.assign(chunk=None), *extra) for table in new)], ignore_index=True)
     return conform(photos, *extra).sort_values("image_id", ignore_index=True)

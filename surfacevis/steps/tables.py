@@ -84,10 +84,13 @@ def write_image_files(job: Job, tiles: dict[str, tuple[Path, int, list[str]]]) -
 
 def read_part(path: Path, columns: Collection[str] | None) -> pa.Table:
     """Those of the columns that the file has, with repeating text left encoded, which is several times quicker."""
-    schema = pq.read_schema(path)
+    file = pq.ParquetFile(path, pre_buffer=False)
+    schema = file.schema_arrow
     names = [name for name in schema.names if columns is None or name in columns]
     repeating = [name for name in names if name != "image_id" and schema.field(name).type in _TEXT_TYPES]
-    return pq.ParquetFile(path, read_dictionary=repeating).read(names, use_threads=False)
+    if repeating:
+        file = pq.ParquetFile(path, metadata=file.metadata, read_dictionary=repeating, pre_buffer=False)
+    return file.read(names, use_threads=False)
 
 
 def only(table: pa.Table, columns: set[str] | None) -> pa.Table:
