@@ -36,7 +36,7 @@ def test_no_tile_or_sequence_of_a_test_city_reaches_training(tmp_path_factory, w
     with Mapillary(photos) as server:
         site = Site(root, server, write_osm(root / "town.osm", ways))
         site.set(test_cities=[{"name": "Edge", "area": [left, bottom, right, top]}])
-        site.version("everything")
+        site.version("everything", description="No quota and no cap")
         site.run("everything", until=4)
     assert set(site.table("selection", "everything")["image_id"]) == set(photos["image_id"][~barred])
     assert set(site.table("tiles", "everything")["tile"]) == set(photos["tile"]) - touched
@@ -119,7 +119,7 @@ def test_photos_outside_a_polygon_are_not_selected(site):
     triangle = {"type": "Polygon", "coordinates": [[[west, south], [east, south], [west, north], [west, south]]]}
     (site.root / "area.geojson").write_text(json.dumps(triangle), encoding="utf-16")
     site.set(area="area.geojson")
-    site.version("everything")
+    site.version("everything", description="No quota and no cap")
     site.run("everything", until=4)
     selection = site.table("selection", "everything")
     assert len(selection) == pytest.approx(144, abs=10)
