@@ -10,6 +10,10 @@ from surfacevis.vision.backbones import Backbone, Normalise
 from surfacevis.vision.overhead.surfaces import MATERIALS, PAVED
 from surfacevis.vision.unet import UNet
 
+_WAY_LOGIT = (
+    4.0  # the road starts out as the way's line, so the classifier looks in the right place from the first step
+)
+
 
 class Logits(NamedTuple):
     materials: torch.Tensor  # N × MATERIALS
@@ -32,7 +36,7 @@ class MaskCNN(nn.Module):
         nn.init.zeros_(self.head[-1].weight)  # type: ignore[arg-type]
 
     def forward(self, chips: torch.Tensor) -> Logits:
-        road = self.finder(chips)
+        road = self.finder(chips) + _WAY_LOGIT * functional.max_pool2d(chips[:, 4], 3, stride=1, padding=1)
         mask = road.sigmoid()[:, None]
         seen = self.normalise(torch.cat([chips[:, :4], mask], dim=1))
         levels = self.backbone(seen.contiguous(memory_format=torch.channels_last))

@@ -15,7 +15,7 @@ from surfacevis.vision import plots, scores
 from surfacevis.vision.segmentation.model import Segmenter, fit, read_split
 from surfacevis.vision.segmentation.pairs import Pair, read_pairs
 from surfacevis.vision.skeleton import distortions
-from surfacevis.vision.skeleton.lines import centre_lines
+from surfacevis.vision.skeleton.lines import centre_lines, with_missed_roads
 from surfacevis.vision.skeleton.metrics import measure
 from surfacevis.vision.skeleton.model import SKELETON, grey
 from surfacevis.vision.skeleton.predict import VIEWS
@@ -55,7 +55,7 @@ def _score(model: Segmenter, tiles: Sequence[Pair], views: int) -> tuple[dict[st
     found, raw = [], []
     for tile in track(tiles, "Predicting"):
         logits = model.logits(tile.picture, views=views)
-        found.append(centre_lines(logits))
+        found.append(centre_lines(with_missed_roads(logits, tile.picture)))
         raw.append((scores.cross_entropy(tile.mask, logits), scores.dice(tile.mask, logits > 0)))
     loss, dice = np.mean(raw, axis=0).tolist()
     return {"bce_loss": loss, "dice_before_thinning": dice, **measure([tile.mask for tile in tiles], found)}, found

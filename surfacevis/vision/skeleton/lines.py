@@ -3,8 +3,10 @@
 import heapq
 from itertools import product
 
+import cv2
 import numpy as np
 from scipy import ndimage
+from skimage.morphology import skeletonize
 
 FAINT_LOGIT = -2.0  # a line may pass through such a pixel
 END_LOGIT = 0.0  # and may end in such a one
@@ -33,6 +35,20 @@ def valences(lines: np.ndarray) -> np.ndarray:
 def blocks(lines: np.ndarray) -> np.ndarray:
     """The top left pixels of the 2 × 2 squares that are fully set. Lines one pixel wide have none."""
     return np.argwhere(lines[:-1, :-1] & lines[1:, :-1] & lines[:-1, 1:] & lines[1:, 1:])
+
+
+def with_missed_roads(logits: np.ndarray, raster: np.ndarray) -> np.ndarray:
+    """Where the network marks nothing across a road, as on one wider than it has seen, the road's middle stands in."""
+    road = cv2.medianBlur(raster, 5) > 127
+    middle, from_lines = skeletonize(road), _distance_to(logits > END_LOGIT)
+    missed = middle & (from_lines > _distance_to(~road))
+    leads_there = ndimage.binary_propagation(missed, _EIGHT, middle & (from_lines > 2))
+    leads_there = ndimage.binary_dilation(leads_there, _EIGHT, iterations=2, mask=middle)
+    return np.maximum(logits, np.select([missed, leads_there], [END_LOGIT, FAINT_LOGIT / 2], -np.inf))
+
+
+def _distance_to(mask: np.ndarray) -> np.ndarray:
+    return cv2.distanceTransform((~mask).astype(np.uint8), cv2.DIST_L2, 3)
 
 
 def centre_lines(logits: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import SupportsFloat
 import numpy as np
 import shapely
 from scipy.sparse import csr_array
-from scipy.sparse.csgraph import maximum_bipartite_matching
+from scipy.sparse.csgraph import maximum_flow
 from scipy.spatial import KDTree
 
 from surfacevis.vision import scores
@@ -31,8 +31,13 @@ def matched(first: np.ndarray, second: np.ndarray, radius: float = MATCH_PIXELS)
     """The most one-to-one pairs that the two masks' pixels can form within the radius."""
     trees = KDTree(np.argwhere(first)), KDTree(np.argwhere(second))
     near = trees[0].sparse_distance_matrix(trees[1], radius, output_type="ndarray")
-    links = csr_array((np.ones(len(near)), (near["i"], near["j"])), shape=(trees[0].n, trees[1].n))
-    return int((maximum_bipartite_matching(links) >= 0).sum())
+    # As a flow from a source through both sides to a sink: scipy's own matching takes hours on some long lines.
+    left, right = np.arange(trees[0].n), trees[0].n + np.arange(trees[1].n)
+    source, sink = len(left) + len(right), len(left) + len(right) + 1
+    starts = np.hstack([np.full(len(left), source), left[near["i"]], right])
+    ends = np.hstack([left, right[near["j"]], np.full(len(right), sink)])
+    links = csr_array((np.ones(len(starts), np.int32), (starts, ends)), shape=(sink + 1, sink + 1))
+    return int(maximum_flow(links, source, sink).flow_value)
 
 
 def junctions(lines: np.ndarray) -> np.ndarray:

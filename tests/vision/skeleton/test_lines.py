@@ -9,7 +9,7 @@ from scipy import ndimage
 from surfacevis.vision.skeleton import distortions
 from surfacevis.vision.skeleton import graph as graphs
 from surfacevis.vision.skeleton.generate import draw
-from surfacevis.vision.skeleton.lines import blocks, centre_lines
+from surfacevis.vision.skeleton.lines import blocks, centre_lines, with_missed_roads
 from tests.vision.generated import write_raster
 
 
@@ -37,6 +37,14 @@ def test_faint_stretch_is_bridged_and_faint_stub_is_dropped():
     logits = np.full((9, 20), -9.0)
     logits[2], logits[2, 8:12], logits[3:7, 4] = 5, -1, -1
     assert np.argwhere(centre_lines(logits)).tolist() == [[2, column] for column in range(20)]
+
+
+def test_wide_road_that_the_network_misses_gets_a_line_and_joins_its_side_road():
+    raster, logits = np.zeros((80, 120, 1), np.uint8), np.full((80, 120), -9.0)
+    raster[10:35], raster[35:, 58:63], logits[35:, 60] = 255, 255, 5
+    lines = centre_lines(with_missed_roads(logits, raster))
+    assert np.flatnonzero(lines[:, 25]).tolist() == [22] and np.flatnonzero(lines[60]).tolist() == [60]
+    assert ndimage.label(lines, np.ones((3, 3)))[1] == 1
 
 
 @given(st.integers(0, 9999))

@@ -3,6 +3,8 @@ import math
 import numpy as np
 import pytest
 import torch
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 
 from surfacevis.vision import losses, scores
 from surfacevis.vision.skeleton.lines import valences
@@ -45,6 +47,13 @@ def test_empty_prediction_is_perfect_one_way_only():
 
 def test_matching_is_maximal_where_nearest_first_is_not():
     assert matched(drawn("...#...#"), drawn("#...#...")) == 2
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_matching_agrees_with_optimal_assignment_on_long_broken_lines(seed):
+    first, second = np.random.default_rng(seed).random((2, 2, 300)) < 0.6
+    near = cdist(np.argwhere(first), np.argwhere(second)) <= 3
+    assert matched(first, second) == near[linear_sum_assignment(near, maximize=True)].sum()
 
 
 @pytest.mark.parametrize(("offset", "pairs"), [((0, 0), 1), ((0, 3), 1), ((2, 2), 1), ((1, 3), 0)])
