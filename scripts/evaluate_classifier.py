@@ -2,7 +2,7 @@
 
     SURFACEVIS_TEST_DATA=DIR python -m scripts.evaluate_classifier [accuracy] [review] [search] [speed] [--cache DIR]
 
-`review` needs cleanlab. Embedding the 2,317 photos takes about ten minutes of one core, once for each cache.
+`review` needs cleanlab. Embedding takes about ten minutes of one core, once for each cache.
 """
 
 import argparse
@@ -66,17 +66,19 @@ class Photos:
     def of(self, *sources: str) -> pd.DataFrame:
         return self.rows[self.rows["source"].isin(sources)]
 
-    def fit(self, rows: pd.DataFrame, fold_of: pd.DataFrame | None = None):
+    def fit(self, rows: pd.DataFrame, fold_of: pd.DataFrame | None = None, calibrated: bool = True):
         """Folds share the transplants drawn from all their photos, but use none that shows a held-out photo."""
         drawn_from = rows if fold_of is None else fold_of
         pairs = drawn_from.index.to_numpy()[draw_pairs(list(drawn_from["image_id"]))]
         shifts = self.features[:0]
         if rows["surface_type"].nunique() > 1:  # they bear on the type alone
             shifts = self.embedder.shifts(self.paths, self.features, pairs[np.isin(pairs, rows.index).all(axis=1)])
-        return fit(self.features[rows.index], shifts, Targets.of(rows, WITH_RTK), WITH_RTK, grouped_folds(rows), 30)
+        folds = grouped_folds(rows) if calibrated else []
+        return fit(self.features[rows.index], shifts, Targets.of(rows, WITH_RTK), WITH_RTK, folds, 30)
 
-    def predict(self, train: pd.DataFrame, test: pd.DataFrame, fold_of: pd.DataFrame | None = None) -> pd.DataFrame:
-        head, _ = self.fit(train, fold_of)
+    def predict(self, train: pd.DataFrame, test: pd.DataFrame, fold_of=None, calibrated: bool = False) -> pd.DataFrame:
+        """Calibration takes five more fits, and changes only the probabilities."""
+        head, _ = self.fit(train, fold_of, calibrated)
         return head.describe(head(torch.from_numpy(self.features[test.index]))).set_axis(test.index)
 
     def probe(self, train: pd.DataFrame, test: pd.DataFrame) -> pd.Series:
@@ -105,15 +107,14 @@ def spread(values) -> str:
 
 def accuracy(photos: Photos) -> None:
     for source in ("rtk", "deep_pavements"):
-        rows, ours, probe, errors = photos.of(source), [], [], []
+        rows, ours, probe = photos.of(source), [], []
         for seed in SEEDS:
             folds = outer_folds(rows, "surface_type", seed)
-            said = pd.concat([photos.predict(*fold, rows) for fold in folds]).sort_index()
+            said = pd.concat([photos.predict(*fold, rows, seed == SEEDS[-1]) for fold in folds]).sort_index()
             ours.append(macro_f1(rows, said["surface_type"]))
             probe.append(macro_f1(rows, pd.concat([photos.probe(*fold) for fold in folds])))
-            right = said["surface_type"] == rows["surface_type"]
-            errors.append(measures.calibration_error(said["type_probability"], right))
-        print(f"{source}, 5 folds: macro-F1 {spread(ours)}; probe {spread(probe)}; calibration error {spread(errors)}")
+        error = measures.calibration_error(said["type_probability"], said["surface_type"] == rows["surface_type"])
+        print(f"{source}, 5 folds: macro-F1 {spread(ours)}; probe {spread(probe)}; calibration error {error:.3f}")
 
     rows, ours = photos.of("berlin_asphalt"), []
     for seed in SEEDS:

@@ -44,7 +44,7 @@ def make_world(tmp_path, server, monkeypatch):
             return (tmp_path / "photos" / f"{dict(twins).get(photo, photo)}.jpg").read_bytes()
 
         service = stack.enter_context(Mapillary(pool, picture=picture))
-        model = TINY | {"vlm": {"url": server.url, "workers": 1, "retry_wait_s": 0}}
+        model = TINY | {"width": 64, "vlm": {"url": server.url, "workers": 1, "retry_wait_s": 0}}
         world = World(tmp_path, VERSIONS, annotators=1, classifier=model, imagery=service.settings())
         world.hand_out(labelled)
         truth = {row.image_id: (row.surface, row.smoothness) for row in labelled.itertuples()}

@@ -79,6 +79,7 @@ def test_model_is_scored_on_test_photos_that_it_never_learnt(cli, tmp_path):
     [
         ("classifier train --version pool --device cuda:99", "no device 'cuda:99'"),
         ("classifier train --version pool -o .", "is a folder"),
+        ("classifier train --version pool -o surfacevis.yaml", "would replace it"),
         ("classifier train --version pool --labels osm", "no OSM tags"),
         ("classifier evaluate --version pool -o surfacevis.yaml", "is a file"),
         ("classifier predict --version more", "surfacevis run --version more --until 5"),

@@ -1,4 +1,4 @@
-"""From a photo to its features: the crop, and a backbone pooled at two depths."""
+"""From a photo to its features: the crop, and a backbone pooled at several depths."""
 
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,8 @@ from surfacevis.prediction.focus import focus_area
 from surfacevis.vision.backbones import Backbone, Normalise
 from surfacevis.vision.pictures import read_rgb
 
-RECIPE = 1  # raise it when the features change, so that cached ones are left behind
+RECIPE = 2  # raise it when the features change, so that cached ones and older models are left behind
+_DEPTHS = (-7, -5, -3, -1)  # of a transformer's blocks
 
 
 def read_crop(path: Path, size: tuple[int, int], crop: str) -> np.ndarray:
@@ -58,11 +59,20 @@ class Encoder(nn.Module):
 
     def _pooled(self, crops: torch.Tensor) -> list[torch.Tensor]:
         pixels = self.normalise(crops.permute(0, 3, 1, 2) / 255).to(next(self.backbone.parameters()).dtype)
-        options = {"indices": [-3, -1], "return_prefix_tokens": True} if self.has_tokens else {"indices": 2}
+        options: dict[str, Any] = {"indices": 2}
+        if self.has_tokens:
+            depths = [depth for depth in _DEPTHS if -depth <= len(self.backbone.feature_info)]
+            options = {"indices": depths, "return_prefix_tokens": True}
         layers = self.backbone.forward_intermediates(pixels, norm=True, intermediates_only=True, **options)
+        grids = [(layer[0] if self.has_tokens else layer).float() for layer in layers]
         pooled = []
-        for layer in reversed(layers):
-            patches = (layer[0] if self.has_tokens else layer).flatten(2).float()
-            spread = (patches.var(dim=2, correction=0) + 1e-6).sqrt()
-            pooled += [*([layer[1][:, 0].float()] if self.has_tokens else []), patches.mean(dim=2), spread]
-        return pooled
+        for layer, grid in zip(layers[:-3:-1], grids[:-3:-1], strict=True):
+            spread = (grid.var(dim=(2, 3), correction=0) + 1e-6).sqrt()
+            pooled += [*([layer[1][:, 0].float()] if self.has_tokens else []), grid.mean(dim=(2, 3)), spread]
+        return [*pooled, *map(_ground_ahead, grids)]
+
+
+def _ground_ahead(grid: torch.Tensor) -> torch.Tensor:
+    """The mean over the crop's lower middle, where there is least besides the surface."""
+    height, width = grid.shape[2:]
+    return grid[:, :, height // 2 :, width // 4 : width - width // 4].mean(dim=(2, 3))

@@ -11,7 +11,7 @@ from surfacevis.prediction.splits import Fold
 from surfacevis.prediction.table import MIN_EXAMPLES
 from surfacevis.vision.classifier.head import Head, Targets
 
-PENALTY = 1.0  # on features scaled to unit length
+PENALTY = 0.3  # on features scaled to unit length
 _LOGIT = 5.0  # the lead that the right answer is fitted to have, before calibration
 
 

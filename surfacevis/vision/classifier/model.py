@@ -16,6 +16,7 @@ from surfacevis.prediction import measures, table
 from surfacevis.prediction.splits import Fold, grouped_folds
 from surfacevis.vision import modelfile
 from surfacevis.vision.classifier.embedding import TASK, Embedder, Site, Source, part_of
+from surfacevis.vision.classifier.encoder import RECIPE
 from surfacevis.vision.classifier.fine_tuning import Network, fine_tune
 from surfacevis.vision.classifier.fitting import fit
 from surfacevis.vision.classifier.head import Head, Targets
@@ -73,6 +74,7 @@ def train(
     """Write a model to `output`. A killed run goes on from the site's cache, and from its last epoch."""
     if output.is_dir():
         raise UserError(f"{output} is a folder. Name the model's file, such as {output / 'model.safetensors'}.")
+    modelfile.guard_output(output)
     fitted = fit_head(labels, classes, settings, site)
     labels, source, unseen, history = fitted.labels, fitted.embedder.source, fitted.unseen, modelfile.History()
     network, weights_id = Network(source.build(), fitted.head), source.weights_id
@@ -82,6 +84,7 @@ def train(
     held_out = _rows(network.head, unseen, labels["image_id"], "").dropna(subset="surface_type")
     stored = {
         "architecture": network.encoder.architecture,
+        "recipe": RECIPE,
         "weights_id": weights_id,
         "width": settings.width,
         "crop": settings.crop,
@@ -117,6 +120,8 @@ class Model:
 
     def __init__(self, path: Path) -> None:
         file = modelfile.load(path, TASK)
+        if file.settings.get("recipe") != RECIPE:
+            raise UserError(f"{path} was made by a surfacevis that looks at photos differently. Train it again.")
         self.path, self.settings, self.history = path, file.settings, file.history
         self.classes = Classes(**file.settings["classes"])
         self.head = Head(len(file.weights["head.mean"]), self.classes)

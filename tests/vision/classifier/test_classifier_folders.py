@@ -137,6 +137,12 @@ def test_dask_cluster_gives_the_local_table_even_if_a_worker_is_killed(cli, root
             assert running.result() == local
 
 
+def test_model_of_other_features_is_refused(cli, root, tmp_path, monkeypatch):
+    monkeypatch.setattr("surfacevis.vision.classifier.model.RECIPE", 0)
+    command = ["classifier", "predict", root / "model.safetensors", root / "test", "-o", tmp_path / "p.csv"]
+    assert "Train it again" in cli(*command, exit_code=2).stderr
+
+
 def test_unreadable_photo_is_counted_and_the_rest_predicted(cli, root, tmp_path):
     fill(tmp_path / "in", 1, "e")
     (tmp_path / "in/broken.jpg").write_bytes(b"\xff\xd8 no picture")
