@@ -13,13 +13,14 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 from urllib.parse import quote, quote_plus
 
 import click
 import pandas as pd
+import psutil
 
 from scripts.benchmarks.harness import SURFACEVIS, real_data
 from tests.postgis import PASSWORD, running_server
@@ -46,7 +47,7 @@ class Trial:
         site = Site((parent or self.folder) / f"workspace-{next(self._numbers)}", self.server, self.extract)
         west, south = self.server.photos[["lon", "lat"]].quantile(0.05)
         site.set(
-            imagery=self.server.settings(timeout_s=0.5),
+            imagery=self.server.settings(timeout_s=2),
             test_cities=[{"name": "Edge", "area": [west, south, west + 0.001, south + 0.001]}],
         )
         site.version(VERSION, extends="city", selection={"per_class": 8})
@@ -136,15 +137,19 @@ class Trial:
             self.check(self.finish(self.site(), attempt))
 
     def _reaches_a_random_moment(self, process, phase):
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(self.dice.uniform(0, self._durations[phase]))
+        """Moments count in CPU time, so that they spread over the whole run however busy the machine is."""
+        moment = self.dice.uniform(0, self._durations[phase])
+        while process.poll() is None and _cpu_seconds(process) < moment:
+            time.sleep(0.005)
         return process.poll() is None
 
     def _undisturbed(self, site, phase):
-        start = time.monotonic()
-        self._wait(self._start(site), {0})
-        self._durations.append(time.monotonic() - start)
-        return 0
+        process, spent = self._start(site), 0
+        while process.poll() is None:
+            spent = _cpu_seconds(process)
+            time.sleep(0.02)
+        self._durations.append(spent)
+        return self._wait(process, {0})
 
     def _start(self, site):
         command = [*SURFACEVIS, "-C", site.root, "run", "--version", VERSION]
@@ -162,6 +167,10 @@ class Trial:
         tables = {name: site.table(name, VERSION).drop(columns="at", errors="ignore").to_csv() for name in TABLES}
         pictures = {path.relative_to(site.root): path.read_bytes() for path in site.root.glob("data/**/[!.]*.jpg")}
         return tables | {"pictures": pictures, "tasks": site.tasks(VERSION, "all")}
+
+
+def _cpu_seconds(process):
+    return sum(psutil.Process(process.pid).cpu_times()[:2])
 
 
 def finished_units(root):
@@ -204,7 +213,7 @@ def main(kills, engines):
             trial = Trial(folder, server, extract, database)
             trial.signals(kills, signal.SIGKILL)
             click.echo(f"{engine}, killed: {dict(+trial.counts)}")
-            server.fault_rate, server.stall_s = 0.2, 5
+            server.fault_rate, server.stall_s = 0.2, 3
             trial.signals(kills // 10, signal.SIGKILL)
             trial.slowest_stop = 0
             trial.signals(kills // 10, signal.SIGINT, signal.SIGTERM)

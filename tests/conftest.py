@@ -49,8 +49,8 @@ def real_data():
 def cli():
     """Run a command in this process and check its exit code."""
 
-    def invoke(*arguments, exit_code=0):
-        result = CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
+    def invoke(*arguments, exit_code=0, defaults=None):
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False, default_map=defaults)
         assert result.exit_code == exit_code, result.output
         assert "Traceback" not in result.output, result.output
         return result

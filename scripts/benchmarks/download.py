@@ -47,8 +47,12 @@ def rows(folder: Path, scale: int) -> Iterator[Row]:
         command = timed_command(*SURFACEVIS, "-C", root, "run-step", 5, "--version", VERSION)
         assert sorted(server.asked("picture")) == sorted(ids)
         timing = best_of(3 if scale == 1 else 1, lambda: timed(ours, root, ids))
-        peer = timed(one_at_a_time, server.settings()["graph_url"], ids, folder / "peer")
+        peers = {}
+        if scale == 1:  # its time is two waits a photo at any size
+            peers["one at a time"] = timed(one_at_a_time, server.settings()["graph_url"], ids, folder / "peer")
     assert server.most_at_once <= 10
-    assert all(a.read_bytes() == b.read_bytes() for a, b in zip(timing.result, peer.result, strict=True))
+    for paths in (contender.result for contender in (timing, *peers.values())):
+        assert [path.read_bytes() for path in paths] == [server.picture(image_id, "1024") for image_id in ids]
     size = f"{len(ids):,} photos of {sum(map(len, pictures)) / len(pictures) / 1000:.0f} kB"
-    yield Row("Step 5, 100 ms a request", size, timing, command, {"one at a time": peer}, "15×, with 10 connections")
+    note = f"{len(ids) / timing.seconds:.0f} photos/s"
+    yield Row("Step 5, 100 ms a request", size, timing, command, peers, "15×, with 10 connections", note)

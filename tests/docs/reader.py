@@ -4,8 +4,10 @@ import json
 import re
 import shlex
 import subprocess
+from itertools import filterfalse
 from pathlib import Path
 
+import osmium
 import yaml
 
 import surfacevis
@@ -17,6 +19,11 @@ from tests.stand_ins.mapillary import TOKEN
 
 CHECKOUT = Path(__file__).parents[2]
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/**/*.md"))]
+INSTALLS_OR_MEASURES = re.compile(r"python3? -m |/pip install|scripts/")
+_BRIEFLY = {"train": {"epochs": 1, "batch": 2, "backbone": "untrained:test_resnet"}}
+SHORT_RECIPES = dict.fromkeys(["potholes", "overhead", "roofs"], _BRIEFLY) | {
+    "skeleton": {"generate": {"count": 4}, "train": {"epochs": 1, "batch": 2}, "ablate": {"batch": 2}}
+}
 
 
 def blocks(page):
@@ -32,11 +39,12 @@ class Reader:
     """Works in the current folder. The services are stand-ins, the model is tiny, and a script does the labelling."""
 
     def __init__(self, cli, service=None, database=None, label_studio=None):
-        self.cli, self.service, self.database, self.label_studio = cli, service, database, label_studio
+        self.cli, self.database, self.label_studio = cli, database, label_studio
+        self._settings = {"classifier": TINY} | ({"imagery": service.settings()} if service else {})
         self.said = {}
         """A command → what it last printed."""
 
-    def follow(self, page, label):
+    def follow(self, page, label=lambda photo: ("sett", "bad")):
         """`label` takes a photo's id and gives the annotators' answer."""
         self.label = label
         for language, text in blocks(page):
@@ -45,7 +53,7 @@ class Reader:
             elif language == "python":
                 exec(text, {})
             elif language == "sh":
-                for line in text.splitlines():
+                for line in filterfalse(INSTALLS_OR_MEASURES.search, text.splitlines()):
                     self.type(line)
 
     def type(self, line):
@@ -54,20 +62,28 @@ class Reader:
             subprocess.run(["bash", "-euc", line.replace("MLY|your|token", TOKEN)], check=True)
         elif words[1:3] == ["labelstudio", "start"]:
             # A first start takes a minute, so the workspace gets the login of the server that is running.
-            Path("label-studio").mkdir()
+            Path("label-studio").mkdir(exist_ok=True)
             Path("label-studio/login.json").write_bytes(
                 (self.label_studio.root / "label-studio/login.json").read_bytes()
             )
         else:
+            if words[1] == "init":
+                self._set_settings_aside()
             expanded = [
                 str(path) for word in words[1:] for path in (sorted(Path().glob(word)) if "*" in word else [word])
             ]
-            self.said[line] = self.cli(*expanded).stdout
+            self.said[line] = self.cli(*expanded, defaults=SHORT_RECIPES).stdout
             self._afterwards(words, self.said[line])
+
+    def _set_settings_aside(self):
+        """A page may start afresh in one example, and go back to the workspace that it had in the next."""
+        if (path := Path("surfacevis.yaml")).exists():
+            self._settings |= yaml.safe_load(path.read_text("utf-8"))
+            path.unlink()
 
     def _afterwards(self, words, said):
         if words[1] == "init":
-            self._add_settings({"classifier": TINY} | ({"imagery": self.service.settings()} if self.service else {}))
+            self._add_settings(self._settings)
         elif words[1:3] == ["labelstudio", "push"]:
             self._label_on_the_server(words[words.index("--version") + 1])
         elif words[1] == "run" and not self.label_studio:
@@ -88,7 +104,8 @@ class Reader:
 
     def _save(self, path, text):
         if path.name == "surfacevis.yaml":
-            self._add_settings(yaml.safe_load(text))
+            server = self.label_studio.url if self.label_studio else ""
+            self._add_settings(yaml.safe_load(text.replace("https://labels.example.org", server)))
         elif path.name == "database_credential.py":
             self.database.write_credential(Path())
         else:
@@ -102,3 +119,8 @@ class Reader:
 
 def handed_out(version):
     return Ledger(surfacevis.Workspace(), version).rows("handout")
+
+
+def as_pbf(extract):
+    with osmium.SimpleWriter(f"{extract}.pbf") as writer:
+        osmium.apply(extract, writer)

@@ -1,17 +1,12 @@
 """Step 3 in units: resuming, growing, and the same table from any workers."""
 
-import os
-import signal
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
 
 from surfacevis.runner.workspace import Workspace
 from surfacevis.steps import step3_intersect, tables
+from tests.dask_cluster import two_workers, with_a_worker_killed
 from tests.roads.world import at, far_apart_villages, give_photos, make_job, match, parts_of
 
 
@@ -61,36 +56,16 @@ def test_no_match_still_gives_a_table_with_its_columns(root, photos):
 
 
 def test_dask_cluster_gives_the_same_parts_even_if_a_worker_is_killed(tmp_path):
-    distributed = pytest.importorskip("distributed")
     extract, photos = far_apart_villages(tmp_path, 12)
     job = make_job(tmp_path, extract)
     give_photos(job, photos)
     outcome, expected = step3_intersect.run(job), parts_of(job)
 
-    with ExitStack() as stack:
-        options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "processes": False}
-        cluster = stack.enter_context(distributed.LocalCluster(n_workers=0, **options))
-        client = stack.enter_context(distributed.Client(cluster, set_as_default=False))
-        command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address, "--no-nanny"]
-        for _ in range(2):
-            worker = subprocess.Popen([*command, "--host=127.0.0.1", "--nthreads=1", "--no-dashboard"])
-            stack.enter_context(worker)
-            stack.callback(worker.kill)
-        client.wait_for_workers(2, timeout=120)
+    with two_workers() as client:
         with (tmp_path / "surfacevis.yaml").open("a") as settings:
-            settings.write(f"dask_scheduler: {cluster.scheduler_address}\n")
+            settings.write(f"dask_scheduler: {client.scheduler.address}\n")
         remote = replace(job, workspace=Workspace(tmp_path), force=True)
         assert (step3_intersect.run(remote), parts_of(job)) == (outcome, expected)
-
-        # A stopped worker keeps the units it is given, so the kill is sure to come midway.
-        address, pid = client.run(os.getpid).popitem()
-        os.kill(pid, signal.SIGSTOP)
-        running = stack.enter_context(ThreadPoolExecutor()).submit(step3_intersect.run, remote)
-        try:
-            while not (running.done() or client.processing()[address]):
-                pass
-            assert not running.done()
-        finally:
-            os.kill(pid, signal.SIGKILL)
-        assert (running.result(), parts_of(job)) == (outcome, expected)
+        assert with_a_worker_killed(client, lambda: step3_intersect.run(remote)) == outcome
+        assert parts_of(job) == expected
     assert len(tables.read(job, "matches")) == outcome.kept > 0

@@ -60,7 +60,7 @@ def read_labels(path: Path) -> pd.DataFrame:
         raise UserError(f"{path} needs the column 'id', and 'label' (paved or unpaved) or 'surface'.")
     if not 0 < len(table) <= MAX_CHIPS:
         raise UserError(f"{path} has {len(table)} rows. Give between 1 and {MAX_CHIPS:,}.")
-    table = table.reindex(columns=_COLUMNS, fill_value="")
+    table = table.reindex(columns=_COLUMNS).astype("str").fillna("")
     stated, implied = table["label"].map(label_of), table["surface"].map(label_of)
     label = stated.where(table["label"] != "", implied)
     problems = {

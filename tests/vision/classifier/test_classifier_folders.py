@@ -1,9 +1,5 @@
 import json
-import os
 import shutil
-import signal
-import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +14,7 @@ from surfacevis.vision import trainer
 from surfacevis.vision.classifier import embedding, folders
 from surfacevis.vision.classifier.embedding import Embedder, Site
 from surfacevis.vision.classifier.model import Model
+from tests.dask_cluster import two_workers, with_a_worker_killed
 from tests.prediction.surfaces import TINY, paint
 
 CLASSES = ["asphalt/good", "asphalt/bad", "sett/good", "sett/bad", "unpaved"]
@@ -110,7 +107,6 @@ def test_fine_tuning_changes_the_backbone_and_resumes(root, tmp_path, monkeypatc
 
 
 def test_dask_cluster_gives_the_local_table_even_if_a_worker_is_killed(cli, root, tmp_path):
-    distributed = pytest.importorskip("distributed")
     photos = fill(tmp_path / "photos", 40, "f")
 
     def predict(name):
@@ -118,23 +114,10 @@ def test_dask_cluster_gives_the_local_table_even_if_a_worker_is_killed(cli, root
         return (tmp_path / name).read_bytes()
 
     local = predict("local.csv")
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster, set_as_default=False) as client:
-        (tmp_path / "surfacevis.yaml").write_text(f"dask_scheduler: {cluster.scheduler_address}")
+    with two_workers() as client:
+        (tmp_path / "surfacevis.yaml").write_text(f"dask_scheduler: {client.scheduler.address}")
         assert predict("remote.csv") == local
-
-        # A stopped worker keeps the units it is given, so the kill is sure to come midway.
-        address, pid = client.run(os.getpid).popitem()
-        os.kill(pid, signal.SIGSTOP)
-        with ThreadPoolExecutor() as background:
-            running = background.submit(predict, "killed.csv")
-            try:
-                while not (running.done() or client.processing()[address]):
-                    time.sleep(0.01)
-                assert not running.done()
-            finally:
-                os.kill(pid, signal.SIGKILL)
-            assert running.result() == local
+        assert with_a_worker_killed(client, lambda: predict("killed.csv")) == local
 
 
 def test_model_of_other_features_is_refused(cli, root, tmp_path, monkeypatch):

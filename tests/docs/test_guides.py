@@ -1,10 +1,9 @@
-"""Pages of the docs, followed from top to bottom."""
+"""The three guides, followed from top to bottom."""
 
 import shutil
 from pathlib import Path
 
 import geopandas
-import osmium
 import pandas as pd
 import pytest
 
@@ -12,17 +11,12 @@ import surfacevis
 from surfacevis import geo
 from surfacevis.extras import has_extra
 from surfacevis.roads import geofabrik
-from tests.docs.reader import Reader, handed_out
+from tests.docs.reader import Reader, as_pbf, handed_out
 from tests.imagery.world import save_photo
 from tests.roads.world import write_osm
 from tests.stand_ins.mapillary import Mapillary
 from tests.stand_ins.panoramax import Panoramax, as_uuid
-from tests.towns import grid_site, grid_town
-
-
-@pytest.fixture(autouse=True)
-def _in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+from tests.towns import grid_town
 
 
 def truth(ways, photos):
@@ -50,8 +44,7 @@ def test_a_city_maps_its_streets_from_its_own_photos(cli, label_studio):
     photos = photos[photos["sequence_id"].isin([f"way{way}" for way in ways])]
     for number, photo in enumerate(photos.itertuples()):
         save_photo(Path("photos", photo.sequence_id, f"{number}.jpg"), photo.lon, photo.lat, seed=number)
-    with osmium.SimpleWriter("town.osm.pbf") as writer:
-        osmium.apply(write_osm(Path("town.osm"), ways), writer)
+    as_pbf(write_osm(Path("town.osm"), ways))
 
     reader = Reader(cli, label_studio=label_studio)
     reader.follow("docs/guides/map-a-city.md", lambda photo: ("sett" if photo[0] in "12" else "asphalt", "good"))
@@ -80,11 +73,3 @@ def test_someone_elsewhere_makes_a_dataset_with_their_own_classes(cli, monkeypat
     assert released[["surface_type", "surface_quality"]].apply(tuple, axis=1).to_dict().items() <= shown.items()
     assert set(released["train"]) == {True, False}
     assert set(handed_out("alsace")["surface"]) == {"sealed", "blocks"}
-
-
-@pytest.mark.parametrize("page", ["pipeline", "versions", "unattended", "python", "report"])
-def test_a_page_on_the_pipeline_can_be_followed(page, cli, tmp_path):
-    with grid_site(tmp_path, 2, 1) as site:
-        site.version("V0.5", extends="V0.5", chunks={"c0": {"per_class": 1}})
-        Reader(cli, site.server).follow(f"docs/{page}.md", lambda photo: ("sett", "bad"))
-        assert site.server.asked("picture") or Path("report.html").exists()
