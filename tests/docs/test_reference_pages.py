@@ -14,7 +14,7 @@ from tests.docs.reader import Reader, as_pbf
 from tests.prediction.surfaces import TINY, paint
 from tests.roads.world import write_osm
 from tests.stand_ins.vlm import VlmServer
-from tests.towns import grid_site
+from tests.towns import CLASSES, grid_site
 
 needs_vision = pytest.mark.skipif(not has_extra("vision"), reason="needs the vision extra")
 SMALL = {"per_class": 1}
@@ -134,11 +134,21 @@ def write_pothole_data():
 
 @needs_vision
 def test_potholes_and_rare_classes(site, cli, label_studio):
+    def picture(photo, size):
+        kind, grade = CLASSES.pairs[(int(photo) - 10**15) // 8 % 18]
+        path = Path("painted", f"{photo}.jpg")
+        paint(path, kind if kind == "asphalt" else "sett", "bad" if grade == "bad" else "excellent")
+        return path.read_bytes()
+
+    site.server.picture = picture
+    site.version("V0.4", selection={"per_class": 4})
     write_pothole_data()
     with_v1_0(site)
     label(site, "V0.4")
     site.version("V0.101", annotate="finds", learn_from=["V0.4"], selection={"classes": ["asphalt/bad"]})
     site.run("V0.101")
+    site.table("selection", "V0.101")[["image_id"]].assign(model_prediction="asphalt").to_csv("said.csv", index=False)
+    surfacevis.import_files(".", ["said.csv"], "V0.101")
     surfacevis.train_classifier(".", "V1.0")
     reader = Reader(cli, label_studio=label_studio)
     reader.type("surfacevis labelstudio start")
