@@ -41,7 +41,10 @@ class _Commands(click.Group):
         if cmd_name not in _MODULES:
             return None
         members = vars(import_module(f"surfacevis.cli.{_MODULES[cmd_name]}")).values()
-        return next(member for member in members if isinstance(member, click.Command) and member.name == cmd_name)
+        command = next(member for member in members if isinstance(member, click.Command) and member.name == cmd_name)
+        for listed in (command, *getattr(command, "commands", {}).values()):
+            listed.short_help = listed.get_short_help_str(limit=200)  # so that a list wraps it, and does not cut it
+        return command
 
     def invoke(self, ctx: click.Context) -> None:
         with process.as_command():

@@ -12,6 +12,7 @@ from surfacevis.cli.options import (
     FOLDER,
     OUTPUT,
     chunk_option,
+    device_option,
     json_option,
     version_as,
     workspace,
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from surfacevis.vision.classifier.embedding import Site
 
 _model = click.option("--model", "model_option", type=FILE, help="A model file. Default: the version's own.")
-_device = click.option("--device", metavar="NAME", help="auto, cpu, mps, cuda or cuda:N.")
 _crop = click.option(
     "--crop",
     type=click.Choice(["focus", "none"], case_sensitive=False),
@@ -74,7 +74,7 @@ def classifier() -> None:
     "--fine-tune", "fine_tune_epochs", type=click.IntRange(0, 1000), metavar="EPOCHS", help="Train the backbone too."
 )
 @_crop
-@_device
+@device_option
 def train(version: str | None, images: Path | None, output: Path | None, labels: str, **flags: Any) -> None:
     """Train a model. After a kill, the same command goes on where it stopped.
 
@@ -105,7 +105,7 @@ def train(version: str | None, images: Path | None, output: Path | None, labels:
 @_model
 @click.option("-o", "--output", type=OUTPUT, metavar="FILE", help="Write the table, as .csv or .parquet.")
 @_crop
-@_device
+@device_option
 def predict(
     model: Path | None,
     images: Path | None,
@@ -153,7 +153,7 @@ def predict(
     "-o", "--output", type=OUTPUT, metavar="DIR", help="Where figures and pictures go. Default: beside the model."
 )
 @_crop
-@_device
+@device_option
 @json_option
 def evaluate(
     model: Path | None,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from surfacevis.cli.options import FILE, FILE_OR_FOLDER, FOLDER, json_option
+from surfacevis.cli.options import FILE, FILE_OR_FOLDER, FOLDER, device_option, json_option
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,7 +59,6 @@ model_argument = click.argument("model", type=FILE)
 source_argument = click.argument("source", metavar="INPUT", type=FILE_OR_FOLDER)
 model_output = click.option("-o", "--output", required=True, type=NEW_FILE, metavar="MODEL", help="The model to write.")
 folder_output = click.option("-o", "--output", required=True, type=NEW_FOLDER, metavar="DIR", help="Where results go.")
-device_option = click.option("--device", metavar="NAME", help="cpu, cuda, cuda:N or mps. Default: the fastest.")
 seed_option = click.option("--seed", type=SEED, metavar="N", help="The same seed gives the same result. Default: 0.")
 epochs_option = click.option("--epochs", type=COUNT, metavar="N", help="Default: the recipe in the manual.")
 backbone_option = click.option(

@@ -32,6 +32,7 @@ def version_as(help: str = "The dataset version, such as V0.5.", *, required: bo
 
 version_option = version_as(required=True)
 chunk_option = click.option("--chunk", metavar="C", help="Only this chunk, such as c0.")
+device_option = click.option("--device", metavar="NAME", help="cpu, cuda, cuda:N or mps. Default: the fastest.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
 
 

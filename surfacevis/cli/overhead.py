@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from surfacevis.cli import companions as shared
-from surfacevis.cli.options import FILE, FOLDER
+from surfacevis.cli.options import FILE, FOLDER, device_option
 
 _roads_option = click.option("--roads", required=True, type=FILE, help="An OSM extract, or a map file of lines.")
 _chips_option = click.option(
@@ -66,7 +66,7 @@ def train(output: Path, **options: Any) -> None:
 @_roads_option
 @click.option("-o", "--output", required=True, type=shared.NEW_FILE, help="A .csv, .parquet, .gpkg or .geojson.")
 @shared.bands_option
-@shared.device_option
+@device_option
 def predict(**options: Any) -> None:
     """Write a table by way id: paved or not, the material, and how much of the road is hidden.
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from surfacevis.cli import companions as shared
-from surfacevis.cli.options import FOLDER
+from surfacevis.cli.options import FOLDER, device_option
 
 
 @click.group(cls=shared.Group)
@@ -42,7 +42,7 @@ def train(output: Path, **options: Any) -> None:
 @shared.folder_output
 @click.option("--min-score", type=click.FloatRange(0, 1), help="The least score of a pothole. Default: 0.5.")
 @click.option("--frames", type=click.IntRange(1), metavar="N", help="Stop after N frames. Default: 1800 of a camera.")
-@shared.device_option
+@device_option
 def predict(**options: Any) -> None:
     """Write masks, potholes.csv, boxes.csv, and pictures or video with the boxes drawn.
 

@@ -8,15 +8,13 @@ import pandas as pd
 from surfacevis.config.version import TEST_SET, WHOLE
 from surfacevis.errors import UserError, nearest
 from surfacevis.extras import require_extra
-from surfacevis.runner.workspace import Workspace
+from surfacevis.runner.workspace import Where
 from surfacevis.steps import learning, pipeline, tables
 from surfacevis.steps.job import Job
 
 if TYPE_CHECKING:
     from surfacevis.vision.classifier.evaluation import Evaluation
     from surfacevis.vision.classifier.model import Model
-
-Where = Workspace | str | Path
 
 
 def train(workspace: Where, version: str, *, labels: str = "people", output: Path | None = None) -> "Model":

@@ -14,8 +14,8 @@ from surfacevis.prediction.prompt import UNUSABLE, Question
 from surfacevis.prediction.vlm import Client
 from surfacevis.progress import log, track
 from surfacevis.runner.executor import in_threads
+from surfacevis.runner.workspace import Where
 from surfacevis.steps import learning, pipeline
-from surfacevis.steps.classifier import Where
 from surfacevis.steps.job import Job
 from surfacevis.steps.search import Finds, Search, hand_out
 

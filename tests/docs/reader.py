@@ -22,7 +22,7 @@ PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/**/*.md"))]
 INSTALLS_OR_MEASURES = re.compile(r"python3? -m |/pip install|scripts/")
 _BRIEFLY = {"train": {"epochs": 1, "batch": 2, "backbone": "untrained:test_resnet"}}
 SHORT_RECIPES = dict.fromkeys(["potholes", "overhead", "roofs"], _BRIEFLY) | {
-    "skeleton": {"generate": {"count": 4}, "train": {"epochs": 1, "batch": 2}, "ablate": {"batch": 2}}
+    "skeleton": {"generate": {"count": 4}, "train": {"epochs": 1, "batch": 2}, "ablate": {"batch": 2, "losses": "dice"}}
 }
 
 
