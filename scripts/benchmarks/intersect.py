@@ -161,7 +161,7 @@ def _matches(folder: Path) -> pa.Table:
 
 
 def _row(work: str, root: Path, photos: int, joins: dict[str, Callable], target: str) -> Row:
-    repeats = 3 if photos == PHOTOS else 1
+    repeats = 3 if photos == PHOTOS and not read_credential(root) else 1
     timing = best_of(repeats, lambda: timed(ours, root))
     matches, peers, alone = _matches(timing.result), {}, []
     for name, join in joins.items():

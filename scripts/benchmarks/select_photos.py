@@ -96,6 +96,7 @@ def with_pandas(root: Path) -> float:
 
 def rows(folder: Path, scale: int) -> Iterator[Row]:
     with grid_site(folder) as site, patch.object(step3_intersect, "run", lambda job: _write_matches(job, scale)):
+        site.set(test_cities=[])
         site.run(VERSION, until=3)
     timing, peer = best_of(3, lambda: timed(ours, folder)), best_of(3, lambda: timed(with_pandas, folder))
     command = timed_command(*SURFACEVIS, "-C", folder, "run-step", 4, "--version", VERSION, "--force")
