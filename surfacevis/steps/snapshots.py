@@ -28,7 +28,7 @@ class Snapshots:
 
     def _still_holds(self, tile: StoredTile) -> bool:
         after = self._job.imagery_after
-        is_recent = after is None or datetime.fromisoformat(tile.fetched_at) >= after.replace(microsecond=0)
+        is_recent = after is None or datetime.fromisoformat(tile.fetched_at) >= after
         return is_recent and self._job.workspace.path(tile.path).exists()
 
     def get(self, tiles: Collection[str]) -> dict[str, StoredTile]:

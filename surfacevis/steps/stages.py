@@ -4,6 +4,7 @@ This module and `plan` import no table library, so that `status` and a run with 
 """
 
 import json
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -77,7 +78,7 @@ class Stages:
         def expiry(record: Record) -> str | None:
             if not self.workspace.path(record.facts["snapshot"]).exists():
                 return "its snapshot was lost"
-            if after is None or datetime.fromisoformat(record.facts["imported_at"]) >= after.replace(microsecond=0):
+            if after is None or datetime.fromisoformat(record.facts["imported_at"]) >= after:
                 return None
             if not self.settings.osm:
                 return "the roads are due for a refresh"
@@ -286,5 +287,6 @@ class Stages:
         if "file_list" not in record.facts:
             return None
         paths = json.loads(self.workspace.path(record.facts["file_list"]).read_bytes())
-        lost = sum(not self.workspace.root.joinpath(path).exists() for path in paths)
+        root = str(self.workspace.root)  # pathlib would take most of an idle run's time
+        lost = sum(not os.access(os.path.join(root, path), os.F_OK) for path in paths)  # noqa: PTH118
         return f"{lost:,} of its {what} are no longer on disk" if lost else None

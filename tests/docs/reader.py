@@ -85,13 +85,13 @@ class Reader:
         if words[1] == "init":
             self._add_settings(self._settings)
         elif words[1:3] == ["labelstudio", "push"]:
-            self._label_on_the_server(words[words.index("--version") + 1])
+            self._label_on_the_server(re.findall(r"/projects/(\d+)", said))
         elif words[1] == "run" and not self.label_studio:
             self._label_in_files(words, said)
 
-    def _label_on_the_server(self, version):
+    def _label_on_the_server(self, projects):
         server = self.label_studio
-        for project in server.projects(f"{version} ").values():
+        for project in projects:
             for task in server.tasks(project):
                 annotate(server.admin, task, "/".join(self.label(task["data"]["image_id"])))
 

@@ -1,10 +1,12 @@
 """What went to people stays as it is, whatever changes around it."""
 
 import shutil
+from datetime import timedelta
 
 import pytest
 
 import surfacevis
+from surfacevis.steps.stages import Stages
 from tests.roads.world import write_osm
 from tests.towns import CORNER, grid_site, grid_town, numbered
 
@@ -113,6 +115,17 @@ def test_a_new_extract_waits_for_a_refresh_and_changes_no_batch(site):
     assert site.tasks("mine", "all") == tasks
     assert site.table("selection", "mine").equals(selection)
     assert site.run("mine").ran == []
+
+
+def test_a_refresh_within_the_second_of_the_import_is_not_lost(site):
+    site.run("mine", until=0)
+    workspace = site.workspace
+    stages = Stages(workspace, workspace.versions["mine"], refresh=True)
+    (roads,) = stages.roads(workspace.versions["mine"])
+    record = roads.record
+    just_before = stages.job(workspace.versions["mine"]).roads_after - timedelta(microseconds=1)
+    record.facts |= {"imported_at": just_before.isoformat(), "source_digest": "of an older extract"}
+    assert roads.expiry(record) == "the extract has changed"
 
 
 def test_held_out_tiles_stay_put_once_photos_are_out(tmp_path):
