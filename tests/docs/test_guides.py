@@ -1,4 +1,4 @@
-"""The three guides, followed from top to bottom."""
+"""The README and the three guides, followed from top to bottom."""
 
 import shutil
 from pathlib import Path
@@ -73,3 +73,15 @@ def test_someone_elsewhere_makes_a_dataset_with_their_own_classes(cli, monkeypat
     assert released[["surface_type", "surface_quality"]].apply(tuple, axis=1).to_dict().items() <= shown.items()
     assert set(released["train"]) == {True, False}
     assert set(handed_out("alsace")["surface"]) == {"sealed", "blocks"}
+
+
+def test_the_readmes_real_run_and_the_pages_on_its_inputs(cli, monkeypatch, tmp_path_factory):
+    ways, photos = grid_town(2, 1)
+    extract = write_osm(tmp_path_factory.mktemp("extract") / "bremen-latest.osm", ways)
+    monkeypatch.setattr(geofabrik, "fetch_extract", lambda region, folder: Path(shutil.copy(extract, folder)))
+    with Mapillary(photos) as service:
+        reader = Reader(cli, service)
+        for page in ("README.md", "docs/roads.md", "docs/imagery.md"):
+            reader.follow(page)
+    assert "answers to city/all" in reader.said["surfacevis run --version city"]
+    assert "8738_5555_14" in service.asked("tile")
