@@ -64,14 +64,16 @@ def centre_lines(logits: np.ndarray) -> np.ndarray:
         return sum([bit for step, bit in steps if cells[pixel + step]])
 
     waiting = list(zip(chances[pixels].tolist(), pixels.tolist(), strict=True))  # sorted, and so a heap
+    reached = FAINT_LOGIT  # every pixel below this has had its turn
     while waiting:
         chance, pixel = heapq.heappop(waiting)
+        reached = max(reached, chance)
         around = ring(pixel)
         is_end = around.bit_count() == 1 and chance >= END_LOGIT
         if cells[pixel] and not (is_end or _HOLDS_TOGETHER[around] or _IS_ENCLOSED[around]):
             cells[pixel] = False
             for step, bit in steps:  # a neighbour that was needed until now may be free to go
-                if around & bit and chances[pixel + step] <= chance:
+                if around & bit and chances[pixel + step] <= reached:
                     heapq.heappush(waiting, (float(chances[pixel + step]), pixel + step))
 
     for pattern, turns in product(_REPAIRS, range(4)):

@@ -39,6 +39,13 @@ def test_faint_stretch_is_bridged_and_faint_stub_is_dropped():
     assert np.argwhere(centre_lines(logits)).tolist() == [[2, column] for column in range(20)]
 
 
+@given(st.integers(0, 9999))
+def test_faint_stubs_and_loose_faint_lines_go_however_their_chances_vary(seed):
+    logits, faint = np.full((30, 30), -9.0), np.random.default_rng(seed).uniform(-0.9, -0.6, (2, 20))
+    logits[2], logits[3:23, 4], logits[26, 5:25] = 5, *faint
+    assert np.array_equal(centre_lines(logits), logits > 0)
+
+
 def test_wide_road_that_the_network_misses_gets_a_line_and_joins_its_side_road():
     raster, logits = np.zeros((80, 120, 1), np.uint8), np.full((80, 120), -9.0)
     raster[10:35], raster[35:, 58:63], logits[35:, 60] = 255, 255, 5
