@@ -35,7 +35,7 @@ def linked(folder: Path, files: Iterable[Path]) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     for file in files:
         (folder / file.name).unlink(missing_ok=True)
-        (folder / file.name).symlink_to(file)
+        (folder / file.name).symlink_to(file.resolve())
     return folder
 
 

@@ -21,13 +21,13 @@ NETWORKS = {"MaskCNN": True, "no mask": False}
 
 def generated(output: Path) -> None:
     if not (output / "test" / "labels.csv").exists():
-        write_crossings(output / "train", scenes=150, seed=1)
+        write_crossings(output / "train", scenes=600, seed=1)
         write_crossings(output / "test", scenes=150, seed=2)
     for name, use_way in NETWORKS.items():
         model = output / f"{name.replace(' ', '-')}.safetensors"
         if not model.exists():
             with timed(f"Training, {name}"):
-                train(output / "train", model, use_way=use_way, epochs=8, batch=8)
+                train(output / "train", model, use_way=use_way, epochs=6)
         show(f"Generated crossings, {name}", evaluate(model, output / "test", output / model.stem))
 
 

@@ -1,4 +1,4 @@
-"""Train the default centre-line recipe on the Oxford tiles, and measure it on the 75 test tiles."""
+"""Train the centre-line model on Oxford's roads, and measure it on the 75 test tiles."""
 
 import sys
 from pathlib import Path
@@ -8,49 +8,72 @@ import numpy as np
 import pandas as pd
 import shapely
 from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
 
 from scripts.companion_runs import linked, show, start, timed
-from surfacevis.vision.scores import dice
 from surfacevis.vision.segmentation.pairs import read_levels
 from surfacevis.vision.skeleton.evaluate import ablate, evaluate
+from surfacevis.vision.skeleton.generate import REACH_M, SIZE, draw, generate
 from surfacevis.vision.skeleton.lines import centre_lines
+from surfacevis.vision.skeleton.metrics import measure
 from surfacevis.vision.skeleton.model import train
 
-TILE_METRES = 256
+GENERATED_TILES = 2200
+EPOCHS = 3
 
 
-def exact_dice(data: Path, tiles: pd.DataFrame) -> float:
-    """What the pixels nearest to the true vectors score: the targets join rounded vertices, and so stray from them."""
-    roads, values = geopandas.read_file(data / "network.geojson").geometry, []
-    points = shapely.get_coordinates(roads.segmentize(0.25))
+def ground(tiles: pd.DataFrame) -> shapely.Geometry:
+    centres = shapely.points(tiles[["easting", "northing"]])
+    return shapely.union_all(shapely.buffer(centres, SIZE / 2, cap_style="square"))
+
+
+def generate_apart(roads: geopandas.GeoDataFrame, held: shapely.Geometry, output: Path) -> list[str]:
+    """The file names of generated pairs that show none of the held-out ground."""
+    if not (output / "tiles.csv").exists():
+        roads = roads[roads.disjoint(held)]
+        output.mkdir(parents=True, exist_ok=True)
+        # The published tiles draw each way once in each direction, and so at the wider of two random widths.
+        pd.concat([roads, roads.set_geometry(roads.reverse())]).to_file(output / "roads.geojson")
+        with timed("Generating"):
+            generate(output / "roads.geojson", output, count=GENERATED_TILES)
+    tiles = pd.read_csv(output / "tiles.csv", dtype={"id": str})
+    centres = geopandas.points_from_xy(tiles["lon"], tiles["lat"], crs=4326).to_crs(roads.crs)
+    return [f"{id}.png" for id in tiles["id"][centres.distance(held) > REACH_M]]
+
+
+def bounds(roads: geopandas.GeoDataFrame, tiles: pd.DataFrame, targets: Path) -> pd.DataFrame:
+    """What the true vectors score: drawn once with the targets' own rounding, and through the nearest pixels."""
+    truth, redrawn, nearest = [], [], []
     for tile in tiles.itertuples():
-        inner = (points - (tile.easting, tile.northing)) * (1, -1) + TILE_METRES / 2
-        near = KDTree(inner[np.abs(inner - TILE_METRES / 2).max(axis=1) < TILE_METRES / 2 + 2, ::-1])
-        metres = near.query(np.indices((TILE_METRES,) * 2).transpose(1, 2, 0) + 0.5, distance_upper_bound=1)[0]
-        values.append(dice(read_levels(data / "targets" / f"{tile.id}.png") > 0, centre_lines(2 - 5 * metres)))
-    return float(np.mean(values))
+        lines = roads.affine_transform([1, 0, 0, -1, SIZE / 2 - tile.easting, SIZE / 2 + tile.northing])
+        lines = lines.cx[0:SIZE, 0:SIZE]
+        points = KDTree(shapely.get_coordinates(lines.segmentize(0.25))[:, ::-1])
+        metres = points.query(np.indices((SIZE, SIZE)).transpose(1, 2, 0) + 0.5, distance_upper_bound=1)[0]
+        truth.append(read_levels(targets / f"{tile.id}.png") > 0)
+        redrawn.append(draw(lines.to_numpy(), [""] * len(lines), np.random.default_rng(0))[1])
+        nearest.append(centre_lines(2 - 5 * metres))
+    return pd.DataFrame({"rounded vertices": measure(truth, redrawn), "nearest pixels": measure(truth, nearest)})
 
 
 def main() -> None:
-    data, output, parts = start(__doc__, "skeleton", ("accuracy", "ablation"))
+    data, output, parts = start(__doc__, "skeleton", ("accuracy", "bounds", "ablation"))
     splits = dict(list(pd.read_csv(data / "tiles.csv", dtype={"id": str}).groupby("split")))
-    seen = pd.concat([splits["train"], splits["val"]])
-    gap = cdist(seen[["easting", "northing"]], splits["test"][["easting", "northing"]], "chebyshev").min() - TILE_METRES
-    if gap < 0:
+    if ground(pd.concat([splits["train"], splits["val"]])).intersects(ground(splits["test"])):
         sys.exit("A training or validation tile overlaps a test tile.")
-    print(f"No training or validation tile comes within {gap:.1f} m of a test tile.")
-    folders = {
-        split: linked(output / split, (data / "images" / f"{id}.png" for id in tiles["id"]))
-        for split, tiles in splits.items()
-    }
-    model, masks = output / "skeleton.safetensors", data / "targets"
+    files = {split: [data / "images" / f"{id}.png" for id in tiles["id"]] for split, tiles in splits.items()}
+    folders = {split: linked(output / split, paths) for split, paths in files.items()}
+    roads, model = geopandas.read_file(data / "network.geojson"), output / "skeleton.safetensors"
+    masks = linked(output / "masks", (data / "targets").iterdir())
     if "accuracy" in parts:
         if not model.exists():
+            names = generate_apart(roads, ground(pd.concat([splits["val"], splits["test"]])), output / "generated")
+            linked(masks, (output / "generated/masks" / name for name in names))
+            both = linked(output / "both", [*files["train"], *(output / "generated/images" / name for name in names)])
             with timed("Training"):
-                train(folders["train"], masks, model, val_images=folders["val"])
+                train(both, masks, model, val_images=folders["val"], epochs=EPOCHS)
+        show("The validation tiles", evaluate(model, folders["val"], masks, output / "validation"))
         show("The test tiles", evaluate(model, folders["test"], masks, output / "evaluation"))
-        print(f"Dice of the true vectors, drawn exactly: {exact_dice(data, splits['test']):.3f}")
+    if "bounds" in parts:
+        show("The true vectors on the test tiles", bounds(roads, splits["test"], masks))
     if "ablation" in parts:
         losses = ["bce", "dice", "combined"]
         show("Validation", ablate(folders["train"], masks, val_images=folders["val"], losses=losses, epochs=[1]))

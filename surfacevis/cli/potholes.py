@@ -76,7 +76,9 @@ def evaluate(**options: Any) -> None:
 @potholes.command()
 @shared.model_argument
 @click.option("-o", "--output", required=True, type=shared.NEW_FILE, metavar="FILE", help="The ONNX file to write.")
-@click.option("--size", type=(click.IntRange(32, 2048),) * 2, metavar="W H", help="Of a frame. Default: 384 240.")
+@click.option(
+    "--size", type=(click.IntRange(32, 2048),) * 2, metavar="W H", help="Of a frame. Default: as in training."
+)
 def export(output: Path, **options: Any) -> None:
     """Write the model as ONNX, once it is checked against torch.
 

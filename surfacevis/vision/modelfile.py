@@ -14,7 +14,7 @@ from torch import nn
 from surfacevis.errors import UserError
 from surfacevis.files import write_bytes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEY = "surfacevis"
 
 History = list[dict[str, float]]
@@ -64,6 +64,8 @@ def load(path: Path, task: str) -> ModelFile:
                 raise UserError(f"{path} was written by a newer surfacevis. Upgrade to read it.")
             if header["task"] != task:
                 raise UserError(f"{path} is a model for '{header['task']}', not for '{task}'. {remedy}")
+            if header["format"] == 1 and task == "potholes":  # the size was fixed, and so not stored
+                header["settings"]["settings"]["long_side"] = 384
             weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
             return ModelFile(path, weights, header["settings"], header["history"])
     except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError):

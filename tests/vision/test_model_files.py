@@ -1,11 +1,15 @@
 import json
+from pathlib import Path
 
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
 
 from surfacevis.errors import UserError
 from surfacevis.vision import backbones, device, modelfile
+from surfacevis.vision.potholes.model import detect
+from surfacevis.vision.segmentation.model import Segmenter
 from surfacevis.vision.unet import UNet
 
 
@@ -13,6 +17,18 @@ def test_model_file_keeps_weights_settings_and_history(tmp_path):
     modelfile.save(tmp_path / "m", "roofs", {"w": torch.arange(3)}, {"crop": 9}, [{"epoch": 1}])
     file = modelfile.load(tmp_path / "m", "roofs")
     assert (file.weights["w"].tolist(), file.settings, file.history) == ([0, 1, 2], {"crop": 9}, [{"epoch": 1}])
+
+
+def test_pothole_model_of_format_1_answers_as_it_did(tmp_path):
+    # A tiny model of generated pictures. The answer is that of the release that wrote it.
+    model = Segmenter.load(Path(__file__).parent / "stored/potholes-format-1.model", "potholes", "cpu")
+    model.save(tmp_path / "again")
+    photo = np.full((480, 768, 3), 125, np.uint8)
+    photo[200:241, 301:345] = 20
+    for each in (model, Segmenter.load(tmp_path / "again", "potholes", "cpu")):
+        found = detect(each, photo)
+        assert found.boxes.tolist() == [[302, 198, 348, 242]]
+        assert found.score == pytest.approx(0.9959, abs=1e-3)
 
 
 @pytest.mark.parametrize("command", ["potholes", "skeleton", "overhead"])

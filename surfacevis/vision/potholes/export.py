@@ -10,19 +10,23 @@ import torch
 
 from surfacevis.errors import SurfacevisError
 from surfacevis.files import atomic
-from surfacevis.vision.potholes.model import OUTLINE_LOGIT
+from surfacevis.vision.potholes.model import LONG_SIDE, OUTLINE_LOGIT
 from surfacevis.vision.segmentation.model import Segmenter
 
 TOLERANCE = 1e-3
 
 
-def export_onnx(model: Path, output: Path, size: tuple[int, int] = (384, 240)) -> float:
+def export_onnx(model: Path, output: Path, size: tuple[int, int] | None = None) -> float:
     """Export for frames of one (width, height). Returns the largest difference from torch's logits, if it is small.
+
+    The default is a 16:10 frame at the size that the model was trained on.
 
     Input `picture`: 1 × 3 × height × width, RGB in 0–1. Output `logits`: 1 × height × width. The metadata holds the
     `slope` and `offset` that turn a logit into a score, and the `outline` above which a pixel is part of a pothole.
     """
     segmenter = Segmenter.load(model, "potholes", "cpu")
+    width = segmenter.settings.long_side or LONG_SIDE
+    size = size or (width, width * 10 // 16)
     network = segmenter.network.to(memory_format=torch.contiguous_format).eval()
     example, probe = torch.rand(2, 1, 3, *size[::-1], generator=torch.Generator().manual_seed(0))
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)

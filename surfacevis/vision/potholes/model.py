@@ -1,7 +1,8 @@
 """The pothole model is a segmenter. Boxes, scores and the answer for the photo all come from its map."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,12 @@ from scipy.special import expit
 from surfacevis.progress import log
 from surfacevis.vision import augment
 from surfacevis.vision.potholes import boxes
-from surfacevis.vision.segmentation.model import Kind, Segmenter, Settings, fit, read_split
+from surfacevis.vision.segmentation.model import Crop, Kind, Segmenter, Settings, fit, read_split
 from surfacevis.vision.segmentation.pairs import Pair
 
-LONG_SIDE = 384
+LONG_SIDE = 512
 OUTLINE_LOGIT = -1.0
+_PASTE_CHANCE = 0.3
 _MIN_FRAMES_TO_CALIBRATE = 10  # of each kind
 
 
@@ -28,9 +30,9 @@ class Detection:
     box_scores: np.ndarray
 
 
-def shrink(picture: np.ndarray, long_side: int = LONG_SIDE) -> np.ndarray:
+def shrink(picture: np.ndarray, long_side: int | None = LONG_SIDE) -> np.ndarray:
     """A photo at the size that the network sees, or another. It is never enlarged."""
-    factor = long_side / max(picture.shape[:2])
+    factor = long_side / max(picture.shape[:2]) if long_side else 1
     if factor >= 1:
         return picture
     size = [max(1, round(side * factor)) for side in picture.shape[1::-1]]
@@ -39,7 +41,8 @@ def shrink(picture: np.ndarray, long_side: int = LONG_SIDE) -> np.ndarray:
 
 def detect(model: Segmenter, picture: np.ndarray, min_score: float = 0.5) -> Detection:
     """The potholes in an RGB photo of any size, in its own pixels."""
-    return from_logits(model.logits(shrink(picture)), picture.shape[:2], min_score, **model.fitted)
+    logits = model.logits(shrink(picture, model.settings.long_side))
+    return from_logits(logits, picture.shape[:2], min_score, **model.fitted)
 
 
 def from_logits(
@@ -56,14 +59,25 @@ def from_logits(
     return Detection(float(scores.max()), mask, np.rint(found[kept] * scale).astype(int), peaks[kept + 1])
 
 
-def _sample(pair: Pair, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _sample(pair: Pair, size: int, rng: np.random.Generator) -> Crop:
     centre = augment.random_centre(pair.mask.shape, size, rng)
     if rng.random() < 0.7 and len(found := boxes.regions(pair.mask)[1]):  # potholes are under 1% of pixels
         box = rng.choice(found)
         centre = rng.uniform(box[:2], box[2:]) + rng.uniform(-0.35, 0.35, 2) * size
-    picture, mask = augment.warp(pair.picture, pair.mask, centre, size, rng, degrees=10, zoom=1.4, shear=0.1)
+    picture, mask = augment.warp(pair.picture, pair.mask, centre, size, rng, degrees=7, zoom=1.3, shear=0.1)
     picture = augment.relight(picture, rng, 0.35)
     return augment.shade(picture, rng) if rng.random() < 0.2 else picture, mask
+
+
+def _transplant(crops: list[Crop], rng: np.random.Generator) -> list[Crop]:
+    """Put some potholes on other roads too, or the network learns which roads have them."""
+    donors, mixed = [crop for crop in crops if crop[1].any()], []
+    for picture, mask in crops:
+        if donors and rng.random() < _PASTE_CHANCE:
+            source, holes = donors[rng.integers(len(donors))]
+            picture, mask = augment.paste(picture, source, holes), np.maximum(mask, holes)
+        mixed.append((picture, mask))
+    return mixed
 
 
 def _measure(pairs: Sequence[Pair], logits: Sequence[np.ndarray]) -> dict[str, float]:
@@ -83,17 +97,19 @@ POTHOLES = Kind(
     "potholes",
     Settings(
         "timm/convnext_atto.d2_in1k",
-        epochs=5,
+        epochs=8,
         learning_rate=2e-3,
         backbone_rate=0.2,
-        crop=128,
-        coverage=0.45,
-        patience=3,
+        crop=192,
+        coverage=1,
+        loss="combined with peaks",
+        deepest=32,
+        long_side=LONG_SIDE,
     ),
     _sample,
     _measure,
-    prepare=shrink,
     weight=lambda pair: 3.0 if pair.mask.any() else 1.0,
+    mix=_transplant,
 )
 
 
@@ -107,8 +123,9 @@ def train(
     **options: Any,
 ) -> Segmenter:
     """Train, calibrate the scores on the validation photos, and save. The options are those of `fit`."""
-    pairs, held = read_split(POTHOLES, images, masks, val_images, mask_threshold)
-    model, validation = fit(POTHOLES, pairs, held, output=output, **options)
+    kind = replace(POTHOLES, prepare=partial(shrink, long_side=options.get("long_side", LONG_SIDE)))
+    pairs, held = read_split(kind, images, masks, val_images, mask_threshold)
+    model, validation = fit(kind, pairs, held, output=output, **options)
     model.fitted = calibrate(model, validation)
     model.save(output)
     return model

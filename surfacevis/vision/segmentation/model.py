@@ -21,6 +21,8 @@ from surfacevis.vision.unet import UNet
 
 _MIN_STEPS = 10  # so that a handful of pictures still trains
 
+Crop = tuple[np.ndarray, np.ndarray]  # a piece of a picture, and its target
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -39,6 +41,7 @@ class Settings:
     width: int = 32
     finest: int = 4
     deepest: int = 16
+    long_side: int | None = None  # photos are scaled down to this; maps keep their scale
 
     def network(self, backbone: backbones.Backbone | None) -> UNet:
         return UNet(backbone, channels=self.channels, width=self.width, finest=self.finest, deepest=self.deepest)
@@ -50,10 +53,11 @@ class Kind:
 
     name: str
     defaults: Settings
-    sample: Callable[[Pair, int, np.random.Generator], tuple[np.ndarray, np.ndarray]]  # a crop and its target
+    sample: Callable[[Pair, int, np.random.Generator], Crop]
     measure: Callable[[Sequence[Pair], Sequence[np.ndarray]], dict[str, float]]  # from logits; has a 'score'
     prepare: Callable[[np.ndarray], np.ndarray] = lambda picture: picture  # from RGB to the network's input
     weight: Callable[[Pair], float] = lambda pair: 1.0  # how often a picture is drawn, for its area
+    mix: Callable[[list[Crop], np.random.Generator], list[Crop]] = lambda crops, rng: crops  # within a batch
 
 
 @dataclass
@@ -163,6 +167,7 @@ class _Task:
     def batches(self, rng: np.random.Generator) -> Iterator[trainer.Batch]:
         for drawn in rng.choice(len(self.pairs), (self.steps, self.settings.batch), p=self.chances):
             crops = [self.kind.sample(self.pairs[index], self.settings.crop, rng) for index in drawn]
+            crops = self.kind.mix(crops, rng)
             yield augment.as_batch([crop for crop, _ in crops]), torch.from_numpy(np.stack([mask for _, mask in crops]))
 
     def loss(self, network: nn.Module, batch: trainer.Batch) -> torch.Tensor:

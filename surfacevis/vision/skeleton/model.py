@@ -34,7 +34,7 @@ def _measure(pairs: Sequence[Pair], logits: Sequence[np.ndarray]) -> dict[str, f
 
 SKELETON = Kind(
     "skeleton",
-    Settings(None, epochs=8, learning_rate=6e-3, crop=64, coverage=3, batch=16, patience=5, channels=1, width=24),
+    Settings(None, epochs=8, learning_rate=6e-3, crop=96, coverage=3, batch=8, patience=5, channels=1),
     _sample,
     _measure,
     prepare=grey,
