@@ -1,6 +1,7 @@
 """Train the centre-line model on Oxford's roads, and measure it on the 75 test tiles."""
 
 import sys
+from itertools import compress
 from pathlib import Path
 
 import geopandas
@@ -21,9 +22,12 @@ GENERATED_TILES = 2200
 EPOCHS = 3
 
 
-def ground(tiles: pd.DataFrame) -> shapely.Geometry:
-    centres = shapely.points(tiles[["easting", "northing"]])
-    return shapely.union_all(shapely.buffer(centres, SIZE / 2, cap_style="square"))
+def squares(tiles: pd.DataFrame) -> geopandas.GeoSeries:
+    return geopandas.GeoSeries.from_xy(tiles["easting"], tiles["northing"]).buffer(SIZE / 2, cap_style="square")
+
+
+def ground(*tiles: pd.DataFrame) -> shapely.Geometry:
+    return squares(pd.concat(tiles)).union_all()
 
 
 def generate_apart(roads: geopandas.GeoDataFrame, held: shapely.Geometry, output: Path) -> list[str]:
@@ -57,7 +61,7 @@ def bounds(roads: geopandas.GeoDataFrame, tiles: pd.DataFrame, targets: Path) ->
 def main() -> None:
     data, output, parts = start(__doc__, "skeleton", ("accuracy", "bounds", "ablation"))
     splits = dict(list(pd.read_csv(data / "tiles.csv", dtype={"id": str}).groupby("split")))
-    if ground(pd.concat([splits["train"], splits["val"]])).intersects(ground(splits["test"])):
+    if ground(splits["train"], splits["val"]).intersects(ground(splits["test"])):
         sys.exit("A training or validation tile overlaps a test tile.")
     files = {split: [data / "images" / f"{id}.png" for id in tiles["id"]] for split, tiles in splits.items()}
     folders = {split: linked(output / split, paths) for split, paths in files.items()}
@@ -65,13 +69,18 @@ def main() -> None:
     masks = linked(output / "masks", (data / "targets").iterdir())
     if "accuracy" in parts:
         if not model.exists():
-            names = generate_apart(roads, ground(pd.concat([splits["val"], splits["test"]])), output / "generated")
+            names = generate_apart(roads, ground(splits["val"], splits["test"]), output / "generated")
             linked(masks, (output / "generated/masks" / name for name in names))
             both = linked(output / "both", [*files["train"], *(output / "generated/images" / name for name in names)])
             with timed("Training"):
                 train(both, masks, model, val_images=folders["val"], epochs=EPOCHS)
         show("The validation tiles", evaluate(model, folders["val"], masks, output / "validation"))
         show("The test tiles", evaluate(model, folders["test"], masks, output / "evaluation"))
+        has_trunk = squares(splits["test"]).intersects(roads[roads["highway"] == "trunk"].union_all())
+        narrow = linked(output / "no-trunk", compress(files["test"], ~has_trunk))
+        show(
+            f"The {sum(~has_trunk)} with no trunk road", evaluate(model, narrow, masks, output / "no-trunk-evaluation")
+        )
     if "bounds" in parts:
         show("The true vectors on the test tiles", bounds(roads, splits["test"], masks))
     if "ablation" in parts:
