@@ -17,7 +17,8 @@ from surfacevis.vision.segmentation.model import Crop, Kind, Segmenter, Settings
 from surfacevis.vision.segmentation.pairs import Pair
 
 LONG_SIDE = 512
-OUTLINE_LOGIT = -1.0
+OUTLINE_LOGIT = -1.0  # until one is fitted
+_OUTLINES = (-1.0, 0.0, -2.0, -3.0, -4.0, -5.0)
 _PASTE_CHANCE = 0.3
 _MIN_FRAMES_TO_CALIBRATE = 10  # of each kind
 
@@ -46,11 +47,16 @@ def detect(model: Segmenter, picture: np.ndarray, min_score: float = 0.5) -> Det
 
 
 def from_logits(
-    logits: np.ndarray, shape: tuple[int, ...], min_score: float = 0.5, slope: float = 1.0, offset: float = 0.0
+    logits: np.ndarray,
+    shape: tuple[int, ...],
+    min_score: float = 0.5,
+    slope: float = 1.0,
+    offset: float = 0.0,
+    outline: float = OUTLINE_LOGIT,
 ) -> Detection:
     """A region's score is its peak, calibrated, and the photo's is the highest of all. Weaker regions are dropped."""
     scores = expit(slope * logits.astype(float) + offset)
-    labels, found = boxes.regions((logits > OUTLINE_LOGIT) | (scores >= 0.5))
+    labels, found = boxes.regions((logits > outline) | (scores >= 0.5))
     peaks = np.zeros(len(found) + 1)
     np.maximum.at(peaks, labels[labels > 0], scores[labels > 0])
     kept = np.array([index for index in np.argsort(-peaks[1:]) if peaks[index + 1] >= min_score], int)
@@ -60,7 +66,8 @@ def from_logits(
 
 
 def _sample(pair: Pair, size: int, rng: np.random.Generator) -> Crop:
-    centre = augment.random_centre(pair.mask.shape, size, rng)
+    centres = [augment.random_centre(pair.mask.shape, size, rng) for _ in range(3)]
+    centre = max(centres, key=lambda point: point[1])  # the lowest: the sky teaches little
     if rng.random() < 0.7 and len(found := boxes.regions(pair.mask)[1]):  # potholes are under 1% of pixels
         box = rng.choice(found)
         centre = rng.uniform(box[:2], box[2:]) + rng.uniform(-0.35, 0.35, 2) * size
@@ -97,9 +104,10 @@ POTHOLES = Kind(
     "potholes",
     Settings(
         "timm/convnext_atto.d2_in1k",
-        epochs=8,
+        epochs=16,
         learning_rate=2e-3,
         backbone_rate=0.2,
+        freeze_depthwise=True,
         crop=192,
         coverage=1,
         loss="combined with peaks",
@@ -126,22 +134,32 @@ def train(
     kind = replace(POTHOLES, prepare=partial(shrink, long_side=options.get("long_side", LONG_SIDE)))
     pairs, held = read_split(kind, images, masks, val_images, mask_threshold)
     model, validation = fit(kind, pairs, held, output=output, **options)
-    model.fitted = calibrate(model, validation)
+    model.fitted = calibrate([pair.mask for pair in validation], [model.logits(pair.picture) for pair in validation])
     model.save(output)
     return model
 
 
-def calibrate(model: Segmenter, validation: Sequence[Pair]) -> dict[str, float]:
-    """Platt scaling from a photo's peak logit to the chance that it shows a pothole."""
+def calibrate(masks: Sequence[np.ndarray], logits: Sequence[np.ndarray]) -> dict[str, float]:
+    """Platt scaling from a photo's peak logit to the chance that it shows a pothole, and the best outline."""
     from sklearn.linear_model import LogisticRegression
 
-    present = np.array([pair.mask.any() for pair in validation], bool)
+    present = np.array([mask.any() for mask in masks], bool)
     if min(present.sum(), (~present).sum()) >= _MIN_FRAMES_TO_CALIBRATE:
-        line = LogisticRegression().fit([[model.logits(pair.picture).max()] for pair in validation], present)
+        line = LogisticRegression().fit([[each.max()] for each in logits], present)
         if line.coef_[0, 0] > 0:
-            return {"slope": float(line.coef_[0, 0]), "offset": float(line.intercept_[0])}
+            scaling = {"slope": float(line.coef_[0, 0]), "offset": float(line.intercept_[0])}
+            choices = [scaling | {"outline": outline} for outline in _OUTLINES]
+            return max(choices, key=partial(_pooled_dice, masks, logits))
     log.warning(
         "The scores are not calibrated: that takes %d validation photos with a pothole and %d without, told apart.",
         *[_MIN_FRAMES_TO_CALIBRATE] * 2,
     )
     return {}
+
+
+def _pooled_dice(masks: Sequence[np.ndarray], logits: Sequence[np.ndarray], fitted: dict[str, float]) -> float:
+    shared = total = 0
+    for true, each in zip(masks, logits, strict=True):
+        found = from_logits(each, each.shape, **fitted).mask
+        shared, total = shared + (found & true).sum(), total + found.sum() + true.sum()
+    return 2 * shared / total

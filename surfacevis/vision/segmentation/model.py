@@ -33,6 +33,7 @@ class Settings:
     coverage: float  # an epoch's crops add up to this many times the pictures' area
     batch: int = 8
     backbone_rate: float = 1.0
+    freeze_depthwise: bool = False
     patience: int | None = None
     loss: str = "combined"
     val_share: float = 0.15
@@ -137,6 +138,8 @@ def fit(
     log.info("Training on %d pictures and validating on %d, on %s.", len(pairs), len(validation), chosen)
     torch.manual_seed(settings.seed)
     network = settings.network(backbone)
+    if settings.freeze_depthwise and backbone and backbone.weights:
+        backbones.freeze_depthwise(network.backbone)
     recipe = trainer.Recipe(
         settings.epochs,
         settings.learning_rate,

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from surfacevis.vision import augment, losses
+from surfacevis.vision import augment, backbones, losses
+from surfacevis.vision.potholes.model import calibrate, from_logits
 
 
 def test_peak_loss_takes_the_best_hit_and_the_worst_false_spot():
@@ -29,3 +30,20 @@ def test_pasted_pothole_takes_on_the_light_of_its_new_road():
     pasted = augment.paste(picture, source, mask)
     assert pasted[25, 25] == pytest.approx((0.2, 0.15, 0.1), abs=0.01)
     assert pasted[mask == 0] == pytest.approx(picture[mask == 0], abs=0.01)
+
+
+@pytest.mark.parametrize("rim", [-0.5, -2.5, -4.5])
+def test_outline_is_fitted_to_where_the_labels_end(rim):
+    hole, sound = np.zeros((2, 32, 32), bool)
+    hole[8:20, 8:20] = True
+    seen = np.full(hole.shape, -9.0)
+    seen[4:24, 4:24], seen[hole], seen[14, 14] = rim - 1, rim, 6
+    fitted = calibrate([hole, sound] * 10, [seen, np.full(hole.shape, -9.0)] * 10)
+    assert from_logits(seen, seen.shape, **fitted).boxes.tolist() == [[8, 8, 20, 20]]
+
+
+def test_only_the_depthwise_filters_are_frozen():
+    network = backbones.fetch("untrained:convnext_atto").create()
+    backbones.freeze_depthwise(network)
+    names = dict(network.named_parameters())
+    assert {name for name in names if not names[name].requires_grad} == {name for name in names if "conv_dw" in name}
