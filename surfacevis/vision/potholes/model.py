@@ -65,25 +65,28 @@ def from_logits(
     return Detection(float(scores.max()), mask, np.rint(found[kept] * scale).astype(int), peaks[kept + 1])
 
 
-def _sample(pair: Pair, size: int, rng: np.random.Generator) -> Crop:
+def _sample(pair: Pair, size: int, rng: np.random.Generator, hints: int = 0) -> Crop:
+    """The target's first layer is the potholes. The others are the bits of what else the mask marks."""
     centres = [augment.random_centre(pair.mask.shape, size, rng) for _ in range(3)]
     centre = max(centres, key=lambda point: point[1])  # the lowest: the sky teaches little
     if rng.random() < 0.7 and len(found := boxes.regions(pair.mask)[1]):  # potholes are under 1% of pixels
         box = rng.choice(found)
         centre = rng.uniform(box[:2], box[2:]) + rng.uniform(-0.35, 0.35, 2) * size
-    picture, mask = augment.warp(pair.picture, pair.mask, centre, size, rng, degrees=7, zoom=1.3, shear=0.1)
-    picture = augment.relight(picture, rng, 0.35)
-    return augment.shade(picture, rng) if rng.random() < 0.2 else picture, mask
+    layers = np.dstack([pair.mask, *((pair.others & (1 << bit)) > 0 for bit in range(hints))])
+    picture, layers = augment.warp(pair.picture, layers, centre, size, rng, degrees=7, zoom=1.5, shear=0.2)
+    picture = augment.refocus(augment.relight(picture, rng, 0.5), rng)
+    return augment.shade(picture, rng) if rng.random() < 0.35 else picture, np.atleast_3d(layers)
 
 
 def _transplant(crops: list[Crop], rng: np.random.Generator) -> list[Crop]:
     """Put some potholes on other roads too, or the network learns which roads have them."""
-    donors, mixed = [crop for crop in crops if crop[1].any()], []
-    for picture, mask in crops:
+    donors, mixed = [crop for crop in crops if crop[1][..., 0].any()], []
+    for picture, layers in crops:
         if donors and rng.random() < _PASTE_CHANCE:
-            source, holes = donors[rng.integers(len(donors))]
-            picture, mask = augment.paste(picture, source, holes), np.maximum(mask, holes)
-        mixed.append((picture, mask))
+            source, donated = donors[rng.integers(len(donors))]
+            picture = augment.paste(picture, source, donated[..., 0])
+            layers = np.where(donated[..., :1] > layers[..., :1], donated, layers)
+        mixed.append((picture, layers))
     return mixed
 
 
@@ -104,7 +107,7 @@ POTHOLES = Kind(
     "potholes",
     Settings(
         "timm/convnext_atto.d2_in1k",
-        epochs=16,
+        epochs=12,
         learning_rate=2e-3,
         backbone_rate=0.2,
         freeze_depthwise=True,
@@ -133,7 +136,11 @@ def train(
     """Train, calibrate the scores on the validation photos, and save. The options are those of `fit`."""
     kind = replace(POTHOLES, prepare=partial(shrink, long_side=options.get("long_side", LONG_SIDE)))
     pairs, held = read_split(kind, images, masks, val_images, mask_threshold)
-    model, validation = fit(kind, pairs, held, output=output, **options)
+    hints = max(int(np.max(pair.others)) for pair in pairs).bit_length()
+    if hints:
+        log.info("The masks' lower values mark other things. Those are learnt too, to tell them from potholes.")
+    kind = replace(kind, sample=partial(_sample, hints=hints))
+    model, validation = fit(kind, pairs, held, output=output, hints=hints, **options)
     model.fitted = calibrate([pair.mask for pair in validation], [model.logits(pair.picture) for pair in validation])
     model.save(output)
     return model

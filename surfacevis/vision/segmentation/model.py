@@ -14,14 +14,14 @@ from surfacevis.errors import UserError
 from surfacevis.progress import log
 from surfacevis.vision import augment, backbones, modelfile, trainer
 from surfacevis.vision import device as devices
-from surfacevis.vision.losses import LOSSES
+from surfacevis.vision.losses import LOSSES, hinted
 from surfacevis.vision.scores import cross_entropy
 from surfacevis.vision.segmentation.pairs import Pair, hold_out, read_pairs
 from surfacevis.vision.unet import UNet
 
 _MIN_STEPS = 10  # so that a handful of pictures still trains
 
-Crop = tuple[np.ndarray, np.ndarray]  # a piece of a picture, and its target
+Crop = tuple[np.ndarray, np.ndarray]  # a piece of a picture, and its target: one map, or a last axis of them
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,18 @@ class Settings:
     width: int = 32
     finest: int = 4
     deepest: int = 16
+    hints: int = 0  # other maps that are learnt beside the task's own
     long_side: int | None = None  # photos are scaled down to this; maps keep their scale
 
     def network(self, backbone: backbones.Backbone | None) -> UNet:
-        return UNet(backbone, channels=self.channels, width=self.width, finest=self.finest, deepest=self.deepest)
+        return UNet(
+            backbone,
+            channels=self.channels,
+            width=self.width,
+            finest=self.finest,
+            deepest=self.deepest,
+            hints=self.hints,
+        )
 
 
 @dataclass(frozen=True)
@@ -147,7 +155,7 @@ def fit(
         patience=settings.patience,
         seed=settings.seed,
     )
-    arrays = (array for pair in (*pairs, *validation) for array in (pair.picture, pair.mask))
+    arrays = (array for pair in (*pairs, *validation) for array in (pair.picture, pair.mask, pair.others))
     history = trainer.train(
         network,
         _Task(kind, settings, pairs, validation),
@@ -174,7 +182,9 @@ class _Task:
             yield augment.as_batch([crop for crop, _ in crops]), torch.from_numpy(np.stack([mask for _, mask in crops]))
 
     def loss(self, network: nn.Module, batch: trainer.Batch) -> torch.Tensor:
-        return LOSSES[self.settings.loss](network(batch[0]), batch[1])
+        logits = network(batch[0], with_hints=True)
+        targets = batch[1].view(*batch[1].shape[:3], -1).permute(0, 3, 1, 2)
+        return LOSSES[self.settings.loss](logits[:, 0], targets[:, 0]) + hinted(logits[:, 1:], targets[:, 1:])
 
     def validate(self, network: nn.Module) -> dict[str, float]:
         if not self.validation:

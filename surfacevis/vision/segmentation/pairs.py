@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 MAX_GIGABYTES = 16
 _BLOCKS = 20
+_MAX_CLASSES = 8  # under a higher threshold, the lower values are shades
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Pair:
     name: str
     picture: np.ndarray  # uint8, height × width × channels
     mask: np.ndarray  # bool, height × width
+    others: np.ndarray | int = 0  # in a mask of several classes, the values below the threshold
 
 
 def by_stem(paths: Sequence[Path], skipped: list[str]) -> list[Path]:
@@ -72,7 +74,8 @@ def read_pairs(
         raise UserError(f"No picture in {images} has a usable mask in {masks}. The first problem: {skipped[0]}")
     threshold = mask_threshold or _highest_bit(max(int(pair.mask.max()) for pair in pairs), masks)
     for index, pair in enumerate(pairs):
-        pairs[index] = replace(pair, mask=pair.mask >= threshold)
+        others = pair.mask * (pair.mask < threshold) if 1 < threshold <= _MAX_CLASSES else 0
+        pairs[index] = replace(pair, mask=pair.mask >= threshold, others=others)
     return pairs
 
 

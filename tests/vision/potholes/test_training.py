@@ -5,7 +5,9 @@ import pytest
 import torch
 
 from surfacevis.vision import augment, backbones, losses
-from surfacevis.vision.potholes.model import calibrate, from_logits
+from surfacevis.vision.potholes.model import calibrate, detect, from_logits, train
+from surfacevis.vision.segmentation.model import Segmenter
+from tests.vision.generated import patch_on_ground, write_pairs
 
 
 def test_peak_loss_takes_the_best_hit_and_the_worst_false_spot():
@@ -47,3 +49,23 @@ def test_only_the_depthwise_filters_are_frozen():
     backbones.freeze_depthwise(network)
     names = dict(network.named_parameters())
     assert {name for name in names if not names[name].requires_grad} == {name for name in names if "conv_dw" in name}
+
+
+def cracked_road(rng, has_pothole):
+    """In the mask, 2 is a crack and 4 a pothole."""
+    picture, hole = patch_on_ground(rng, (20, 20, 20) if has_pothole else None)
+    mask, row = hole.astype(np.uint8) * 4, rng.integers(4, 52)
+    picture[row : row + 8], mask[row : row + 8] = (255, 0, 0), 2
+    return picture, mask
+
+
+def test_other_classes_in_the_masks_are_learnt_but_never_reported(tmp_path):
+    rng = np.random.default_rng(0)
+    write_pairs(tmp_path, [cracked_road(rng, index % 2) for index in range(20)])
+    recipe = {"backbone": "untrained:test_resnet", "epochs": 8, "batch": 4, "learning_rate": 0.02, "crop": 64}
+    train(tmp_path / "images", tmp_path / "masks", tmp_path / "model", mask_threshold=4, val_share=0, **recipe)
+
+    model, (picture, mask) = Segmenter.load(tmp_path / "model", "potholes", "cpu"), cracked_road(rng, False)
+    assert not len(detect(model, picture).boxes) and len(detect(model, cracked_road(rng, True)[0]).boxes)
+    cracks = model.network(augment.as_batch([picture]), with_hints=True)[0, 2].detach().numpy() > 0
+    assert cracks[mask == 2].mean() > 0.7 and cracks[mask == 0].mean() < 0.2
