@@ -42,6 +42,7 @@ def main() -> None:
             train(folders["train"], masks, model, val_images=folders["val"], mask_threshold=POTHOLE_BIT)
     if "accuracy" in parts:
         options = {"train_images": folders["train"], "mask_threshold": POTHOLE_BIT}
+        show("The validation highways", evaluate(model, folders["val"], masks, output / "validation", **options))
         show("Highway RS-386", evaluate(model, folders["test"], masks, output / "evaluation", **options))
     if "video" in parts:
         for size in ((512, 320), (1920, 1080)):

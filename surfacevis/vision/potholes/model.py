@@ -68,7 +68,7 @@ def from_logits(
 def _sample(pair: Pair, size: int, rng: np.random.Generator, hints: int = 0) -> Crop:
     """The target's first layer is the potholes. The others are the bits of what else the mask marks."""
     centres = [augment.random_centre(pair.mask.shape, size, rng) for _ in range(3)]
-    centre = max(centres, key=lambda point: point[1])  # the lowest: the sky teaches little
+    centre = max(centres, key=lambda point: point[1])  # the lowest: the sky and the far road teach little
     if rng.random() < 0.7 and len(found := boxes.regions(pair.mask)[1]):  # potholes are under 1% of pixels
         box = rng.choice(found)
         centre = rng.uniform(box[:2], box[2:]) + rng.uniform(-0.35, 0.35, 2) * size
