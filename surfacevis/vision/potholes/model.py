@@ -13,6 +13,7 @@ from scipy.special import expit
 from surfacevis.progress import log
 from surfacevis.vision import augment
 from surfacevis.vision.potholes import boxes
+from surfacevis.vision.scores import dice
 from surfacevis.vision.segmentation.model import Crop, Kind, Segmenter, Settings, fit, read_split
 from surfacevis.vision.segmentation.pairs import Pair
 
@@ -165,8 +166,5 @@ def calibrate(masks: Sequence[np.ndarray], logits: Sequence[np.ndarray]) -> dict
 
 
 def _pooled_dice(masks: Sequence[np.ndarray], logits: Sequence[np.ndarray], fitted: dict[str, float]) -> float:
-    shared = total = 0
-    for true, each in zip(masks, logits, strict=True):
-        found = from_logits(each, each.shape, **fitted).mask
-        shared, total = shared + (found & true).sum(), total + found.sum() + true.sum()
-    return 2 * shared / total
+    found = [from_logits(each, each.shape, **fitted).mask for each in logits]
+    return dice(np.concatenate(masks, axis=None), np.concatenate(found, axis=None))
