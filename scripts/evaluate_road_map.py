@@ -18,12 +18,12 @@ import shapely
 import yaml
 
 from scripts.benchmarks.harness import real_data
+from surfacevis.commands.map_roads import map_roads
+from surfacevis.datasets.job import Job
+from surfacevis.datasets.predictions import import_predictions
 from surfacevis.roads.table import read_roads
 from surfacevis.runner.workspace import Workspace
-from surfacevis.steps import roads as road_step
-from surfacevis.steps.job import Job
-from surfacevis.steps.map_roads import map_roads
-from surfacevis.steps.predictions import import_predictions
+from surfacevis.steps.roads import work as road_step
 from surfacevis.text import columns
 from tests.publish import drives
 from tests.stand_ins.mapillary import TOKEN, Mapillary

@@ -15,9 +15,11 @@ import shapely
 from scripts.benchmarks.generated import DENSEST_TILE, job_of, make_workspace, scattered
 from scripts.benchmarks.harness import Row
 from surfacevis import geo
+from surfacevis.datasets import places
+from surfacevis.datasets.job import Job
 from surfacevis.roads.table import COUNTS_FILE, TILES_FILE
-from surfacevis.steps import places, step0_test_cities, step1_tiles
-from surfacevis.steps.job import Job
+from surfacevis.steps.step0_test_cities import work as step0_test_cities
+from surfacevis.steps.step1_tiles import work as step1_tiles
 from tests.stand_ins.mapillary import Mapillary, encode_tile
 
 GERMANY = (5.86624, 47.27011, 15.04188, 54.983105)

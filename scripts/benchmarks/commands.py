@@ -11,8 +11,12 @@ from scripts.benchmarks.generated import job_of, make_workspace, photos_at, stor
 from scripts.benchmarks.harness import SURFACEVIS, Row, Timing, best_of, stopwatch, timed, timed_command
 from surfacevis import geo
 from surfacevis.annotation.scripted import answer_open_tasks
+from surfacevis.commands import export, importing
 from surfacevis.imagery.tiles import TileStore
-from surfacevis.steps import export, importing, pipeline, status, step8_type_review, step9_quality_review
+from surfacevis.pipeline import running as pipeline
+from surfacevis.pipeline import status
+from surfacevis.steps.step8_type_review import work as step8_type_review
+from surfacevis.steps.step9_quality_review import work as step9_quality_review
 from tests.roads.world import write_osm
 from tests.stand_ins.mapillary import Mapillary
 from tests.towns import grid_town

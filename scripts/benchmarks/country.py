@@ -12,10 +12,12 @@ import numpy as np
 from scripts.benchmarks.generated import along_roads, job_of, make_workspace, photos_at, shifted_copies, tile_sizes
 from scripts.benchmarks.harness import SURFACEVIS, Row, Timing, real_data, timed_command, watching
 from surfacevis import geo
+from surfacevis.datasets import tables
 from surfacevis.roads.lines import Lines
 from surfacevis.roads.table import roads_in, tag_counts
 from surfacevis.runner.stage import Record
-from surfacevis.steps import roads, step1_tiles, tables
+from surfacevis.steps.roads import work as roads
+from surfacevis.steps.step1_tiles import work as step1_tiles
 from tests.postgis import running_server
 from tests.stand_ins.mapillary import Mapillary, encode_tile
 

@@ -10,8 +10,8 @@ from scripts.benchmarks.decode_tiles import TILES, VERSION, without_roads
 from scripts.benchmarks.generated import scattered
 from scripts.benchmarks.harness import SURFACEVIS, Row, best_of, real_data, stopwatch, timed, timed_command
 from surfacevis.imagery.photos import PhotoStore
+from surfacevis.pipeline import running as pipeline
 from surfacevis.runner.workspace import Workspace
-from surfacevis.steps import pipeline
 from tests.stand_ins.mapillary import TOKEN, Mapillary
 
 PHOTOS = 100

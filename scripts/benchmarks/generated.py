@@ -13,11 +13,11 @@ import pyarrow as pa
 import yaml
 
 from surfacevis import geo
+from surfacevis.datasets.job import Job
 from surfacevis.imagery.source import PHOTO_COLUMNS, TileContent
 from surfacevis.imagery.tiles import TileStore
 from surfacevis.roads.lines import UNITS_PER_DEGREE, Lines, project
 from surfacevis.runner.workspace import Workspace
-from surfacevis.steps.job import Job
 from tests.stand_ins.mapillary import TOKEN
 
 SEQUENCE_PHOTOS = 80

@@ -21,7 +21,8 @@ from scripts.benchmarks.harness import (
 from surfacevis.roads import osmosis  # noqa: F401 - loading it is start-up
 from surfacevis.roads.credential import read_credential
 from surfacevis.roads.tags import KEYS
-from surfacevis.steps import roads, step3_intersect
+from surfacevis.steps.roads import work as roads
+from surfacevis.steps.step3_intersect import work as step3_intersect
 from tests.postgis import ADMIN, ADMIN_PASSWORD, HOST, Database, Server, running_server
 
 COPIES = 16

@@ -17,14 +17,17 @@ import shapely
 from scripts.benchmarks.generated import along_roads, job_of, make_workspace, photos_at, store_tile
 from scripts.benchmarks.harness import SURFACEVIS, Row, Timing, best_of, real_data, stopwatch, timed, timed_command
 from surfacevis import geo
+from surfacevis.datasets import tables
 from surfacevis.imagery.tiles import TileStore
+from surfacevis.pipeline import running as pipeline
 from surfacevis.roads import bulk, table, tags
 from surfacevis.roads.credential import read_credential
 from surfacevis.roads.database import connect
 from surfacevis.roads.intersect import TAG_COLUMNS
 from surfacevis.roads.lines import Lines
 from surfacevis.runner.executor import CORES, in_threads
-from surfacevis.steps import pipeline, roads, step3_intersect, tables
+from surfacevis.steps.roads import work as roads
+from surfacevis.steps.step3_intersect import work as step3_intersect
 
 PHOTOS = 1_000_000
 VERSION = "city"

@@ -9,9 +9,9 @@ import numpy as np
 
 from scripts import evaluate_road_map
 from scripts.benchmarks.harness import SURFACEVIS, Row, real_data, stopwatch, timed, timed_command
-from surfacevis.steps.importing import import_files
-from surfacevis.steps.map_roads import map_roads
-from surfacevis.steps.report import report
+from surfacevis.commands.importing import import_files
+from surfacevis.commands.map_roads import map_roads
+from surfacevis.commands.report import report
 from tests.publish import drives
 from tests.roads.world import read_osm
 from tests.stand_ins.mapillary import TOKEN, Mapillary

@@ -16,11 +16,13 @@ import pyarrow.parquet as pq
 from scripts.benchmarks.generated import job_of, photos_at, tile_sizes
 from scripts.benchmarks.harness import SURFACEVIS, Row, best_of, stopwatch, timed, timed_command
 from surfacevis import geo
+from surfacevis.datasets import tables
+from surfacevis.datasets.job import Job
 from surfacevis.roads.intersect import TAG_COLUMNS
 from surfacevis.runner.executor import in_threads
 from surfacevis.runner.stage import Outcome
-from surfacevis.steps import step3_intersect, step4_select, tables
-from surfacevis.steps.job import Job
+from surfacevis.steps.step3_intersect import work as step3_intersect
+from surfacevis.steps.step4_select import work as step4_select
 from tests.towns import CORNER, grid_site
 
 CANDIDATES, TILES, TILES_A_PART = 1_300_000, 400, 16

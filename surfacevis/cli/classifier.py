@@ -84,7 +84,7 @@ def train(version: str | None, images: Path | None, output: Path | None, labels:
       surfacevis classifier train --images photos/ -o model.safetensors
     """
     if version and not images:
-        from surfacevis.steps import classifier as library
+        from surfacevis.commands import classifier as library
 
         model = library.train(_workspace(**flags), version, labels=labels, output=output)
     elif images and output and not version and labels == "people":
@@ -126,7 +126,7 @@ def predict(
     if output and output.suffix.lower() not in (".csv", ".parquet"):
         raise click.UsageError(f"End the name of {output} in .csv or .parquet.")
     if version and not (images or crop):
-        from surfacevis.steps import classifier as library
+        from surfacevis.commands import classifier as library
         from surfacevis.tabular import write_table
 
         rows = library.predict(_workspace(device=device), version, chunk, model=model or model_option)
@@ -175,7 +175,7 @@ def evaluate(
     """
     model, images = model or model_option, images or folder
     if version and not (images or crop):
-        from surfacevis.steps import classifier as library
+        from surfacevis.commands import classifier as library
 
         result = library.evaluate(_workspace(device=device), version, model=model, output=output)
     elif model and images and not version:

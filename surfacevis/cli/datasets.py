@@ -25,7 +25,7 @@ def import_(files: tuple[Path, ...], version: str, chunk: str | None) -> None:
       surfacevis import streetSurfaceVis_v1_0.csv --version V1.0
       surfacevis import c1_*ids.txt annotations_*.csv --version V0.5 --chunk c1
     """
-    from surfacevis.steps.importing import import_files
+    from surfacevis.commands.importing import import_files
 
     click.echo("\n".join(import_files(workspace(), files, version, chunk)) or "Nothing new.")
 
@@ -51,7 +51,7 @@ def release(version: str, output: Path | None, sizes: tuple[str, ...], table_onl
       surfacevis release --version V1.0 --size all -o StreetSurfaceVis
       surfacevis release --version V1.0 --table-only
     """
-    from surfacevis.steps.release import release as write_release
+    from surfacevis.commands.release import release as write_release
 
     if table_only and sizes:
         raise click.UsageError("Give --size or --table-only, not both.")

@@ -45,7 +45,7 @@ def similar(version: str, chunk: str | None, backbone: str | None, model: Path |
     """
     if backbone and model:
         raise click.UsageError("Give --backbone or --model, not both.")
-    from surfacevis.steps import find as library
+    from surfacevis.commands import find as library
 
     click.echo(library.similar(workspace(), version, chunk, backbone=backbone, model=model, **options))
 
@@ -65,6 +65,6 @@ def vlm(version: str, chunk: str | None, **options: Any) -> None:
     Example:
       surfacevis find vlm --version V0.101 --dry-run
     """
-    from surfacevis.steps import find as library
+    from surfacevis.commands import find as library
 
     click.echo(library.vlm(workspace(), version, chunk, **options))

@@ -29,7 +29,7 @@ def history(photo: str, version: str | None, as_json: bool) -> None:
     Example:
       surfacevis labels history 673574629625456
     """
-    from surfacevis.steps.labelling import photo_history
+    from surfacevis.commands.labelling import photo_history
 
     events = photo_history(workspace(), photo, version)
     lines = (
@@ -53,7 +53,7 @@ def agreement(version: str, as_json: bool) -> None:
       surfacevis labels agreement --version V0.5
     """
     from surfacevis.annotation.agreement import describe
-    from surfacevis.steps.labelling import agreement_of
+    from surfacevis.commands.labelling import agreement_of
 
     figures = agreement_of(workspace(), version)
     click.echo(json.dumps(figures, indent=2) if as_json else "\n".join(describe(figures)) or "No answers yet.")
@@ -70,6 +70,6 @@ def restore(file: Path, version: str, chunk: str | None) -> None:
     Example:
       surfacevis labels restore wrongly_filtered.txt --version V0.5 --chunk c1
     """
-    from surfacevis.steps import labelling
+    from surfacevis.commands import labelling
 
     click.echo("\n".join(labelling.restore(workspace(), file, version, chunk)))

@@ -49,7 +49,7 @@ def push(version: str, chunk: str | None) -> None:
     Example:
       surfacevis labelstudio push --version V0.5 --chunk c0
     """
-    from surfacevis.steps import labelling
+    from surfacevis.commands import labelling
 
     click.echo("\n".join(labelling.push(workspace(), version, chunk)))
 
@@ -64,7 +64,7 @@ def pull(version: str, chunk: str | None) -> None:
     Example:
       surfacevis labelstudio pull --version V0.5
     """
-    from surfacevis.steps import labelling
+    from surfacevis.commands import labelling
 
     click.echo("\n".join(labelling.pull(workspace(), version, chunk)))
 
@@ -80,6 +80,6 @@ def close(version: str, chunk: str | None, give_to: tuple[str, ...]) -> None:
     Example:
       surfacevis labelstudio close --version V0.5 --chunk c1 --give-to annotator2
     """
-    from surfacevis.steps import labelling
+    from surfacevis.commands import labelling
 
     click.echo("\n".join(labelling.close(workspace(), version, chunk, give_to)))

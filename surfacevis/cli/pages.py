@@ -20,7 +20,7 @@ def report(version: str, output: Path | None) -> None:
     Example:
       surfacevis report --version V0.5 -o report.html
     """
-    from surfacevis.steps import report as library
+    from surfacevis.commands import report as library
 
     click.echo(library.report(workspace(), version, output))
 
@@ -60,7 +60,7 @@ def map_roads(
     Example:
       surfacevis map-roads --version city -o roads.gpkg
     """
-    from surfacevis.steps import map_roads as library
+    from surfacevis.commands import map_roads as library
 
     say = printer(quiet)
     evidence = {"model": model, "potholes": potholes, "overhead": overhead}

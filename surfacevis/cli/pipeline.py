@@ -38,11 +38,11 @@ def run(version: str, chunk: str | None, until: int, dry_run: bool, refresh: boo
     """
     say = printer(quiet)
     if dry_run:
-        from surfacevis.steps.preview import preview
+        from surfacevis.pipeline.preview import preview
 
         say(preview(workspace(), version, chunk, until=until))
     else:
-        from surfacevis.steps import pipeline
+        from surfacevis.pipeline import running as pipeline
 
         say(pipeline.run(workspace(), version, chunk, until=until, refresh=refresh, report=say))
 
@@ -64,7 +64,7 @@ def run_step(step: int, version: str, chunk: str | None, force: bool, quiet: boo
     Example:
       surfacevis run-step 3 --version V0.5
     """
-    from surfacevis.steps import pipeline
+    from surfacevis.pipeline import running as pipeline
 
     say = printer(quiet)
     say(pipeline.run_step(workspace(), step, version, chunk, force=force, report=say))
@@ -80,7 +80,7 @@ def status(version: str | None, as_json: bool) -> None:
     Example:
       surfacevis status --version V0.5
     """
-    from surfacevis.steps import status as library
+    from surfacevis.pipeline import status as library
 
     opened = workspace()
     found = [library.status(opened, name) for name in ([version] if version else library.started(opened))]
@@ -99,7 +99,7 @@ def versions(as_json: bool) -> None:
     Example:
       surfacevis versions
     """
-    from surfacevis.steps import status as library
+    from surfacevis.pipeline import status as library
     from surfacevis.text import columns
 
     rows = library.versions(workspace())
@@ -121,6 +121,6 @@ def export(table: str, version: str, chunk: str | None, output: Path) -> None:
     Example:
       surfacevis export selection --version V0.5 -o selection.gpkg
     """
-    from surfacevis.steps import export as library
+    from surfacevis.commands import export as library
 
     click.echo(f"Wrote {library.export(workspace(), table, version, output, chunk):,} rows to {output}")

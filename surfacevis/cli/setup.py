@@ -19,7 +19,7 @@ def demo(folder: Path) -> None:
     Example:
       surfacevis demo
     """
-    from surfacevis.steps import demo as library
+    from surfacevis.commands import demo as library
 
     library.demo(directory() / folder, report=click.echo)
 
@@ -38,7 +38,7 @@ def init(roads: str | None, photos: Path | None, source: str) -> None:
     Example:
       surfacevis init bremen
     """
-    from surfacevis.steps import init as library
+    from surfacevis.commands import init as library
 
     click.echo(library.init(directory(), roads, photos=photos, source=source))
 
@@ -53,7 +53,7 @@ def doctor() -> None:
     Example:
       surfacevis doctor
     """
-    from surfacevis.steps import doctor as library
+    from surfacevis.commands import doctor as library
 
     checks = library.doctor(workspace())
     for check in checks:

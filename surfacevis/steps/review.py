@@ -8,10 +8,10 @@ import pandas as pd
 from surfacevis.annotation.batches import hand_out, write_task_files
 from surfacevis.config.classes import Classes
 from surfacevis.config.version import REVIEWS
+from surfacevis.datasets import learning, tables
+from surfacevis.datasets.job import Job
+from surfacevis.datasets.predictions import imported_predictions, require_model
 from surfacevis.runner.stage import Outcome
-from surfacevis.steps import learning, tables
-from surfacevis.steps.job import Job
-from surfacevis.steps.predictions import imported_predictions, require_model
 
 FindSuspects = Callable[[pd.DataFrame, pd.DataFrame, Classes], pd.DataFrame]
 _PREDICTED = {"type": "surface_type", "quality": "quality_value"}

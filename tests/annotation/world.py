@@ -8,9 +8,10 @@ import yaml
 from PIL import Image
 
 from surfacevis.annotation.batches import choice_results, hand_out, read_batches, write_task_files
+from surfacevis.datasets import tables
+from surfacevis.datasets.job import Job
 from surfacevis.runner.workspace import Workspace
-from surfacevis.steps import step7_labels, tables
-from surfacevis.steps.job import Job
+from surfacevis.steps.step7_labels import work as step7_labels
 
 SKIP = "skip"
 _numbers = itertools.count(1)

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 import surfacevis
-from surfacevis.steps.stages import Stages
+from surfacevis.pipeline.stages import Stages
 from tests.roads.world import write_osm
 from tests.towns import CORNER, grid_site, grid_town, numbered
 

@@ -12,8 +12,8 @@ import pytest
 
 import surfacevis
 from surfacevis import extras, geo
+from surfacevis.commands import find
 from surfacevis.config.version import TEST_SET
-from surfacevis.steps import find
 from tests.roads.world import read_osm, write_osm
 from tests.stand_ins.mapillary import Mapillary
 from tests.stand_ins.vlm import VlmServer, completion

@@ -6,10 +6,10 @@ import geopandas
 import numpy as np
 import pandas as pd
 
+from surfacevis.commands.importing import import_files
+from surfacevis.datasets import learning
 from surfacevis.errors import TryLaterError
 from surfacevis.prediction.table import complete
-from surfacevis.steps import learning
-from surfacevis.steps.importing import import_files
 from tests.publish.pages import MARKUP
 from tests.roads.world import GOOD_ASPHALT, at, write_osm
 from tests.stand_ins.mapillary import Mapillary

@@ -11,11 +11,11 @@ import pandas as pd
 import pytest
 
 from scripts import evaluate_road_map
+from surfacevis.commands.importing import import_files
+from surfacevis.commands.map_roads import map_roads
+from surfacevis.datasets import learning
 from surfacevis.errors import TryLaterError
-from surfacevis.steps import learning
-from surfacevis.steps.importing import import_files
-from surfacevis.steps.map_roads import map_roads
-from surfacevis.steps.road_map import models, photos
+from surfacevis.survey import models, photos
 from tests.prediction.surfaces import TINY, paint
 from tests.publish import drives
 from tests.publish.pages import MARKUP, opened, table
@@ -127,7 +127,7 @@ def test_markup_in_a_tag_is_text_in_the_page_and_the_csv(mapped, tmp_path, brows
 def test_nothing_changed_means_no_request_and_no_table_library(mapped):
     map_roads(mapped.root, "city")
     asked = len(mapped.server.log)
-    script = "import sys; from surfacevis.steps.map_roads import map_roads as m; "
+    script = "import sys; from surfacevis.commands.map_roads import map_roads as m; "
     script += "assert m(sys.argv[1], 'city').ran == [] and 'pandas' not in sys.modules"
     subprocess.run([sys.executable, "-c", script, mapped.root], check=True)
     assert len(mapped.server.log) == asked

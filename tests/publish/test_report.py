@@ -8,12 +8,12 @@ from PIL import Image
 
 import surfacevis
 from surfacevis import geo
+from surfacevis.commands.importing import import_files
+from surfacevis.commands.report import report
 from surfacevis.config.classes import Classes
 from surfacevis.publish.report import funnel, spread
 from surfacevis.publish.web import colours, drawing
 from surfacevis.publish.web.page import web_link
-from surfacevis.steps.importing import import_files
-from surfacevis.steps.report import report
 from tests.publish.pages import MARKUP, map_data, opened, table
 from tests.roads.world import write_osm
 from tests.stand_ins.mapillary import Mapillary

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from surfacevis.config.classes import Classes
 from surfacevis.prediction.table import complete
-from surfacevis.publish.road_map import candidates, ways
-from surfacevis.publish.road_map.votes import tally
+from surfacevis.survey import candidates, ways
+from surfacevis.survey.votes import tally
 from tests.roads.world import at
 
 CLASSES = Classes()

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from surfacevis import geo
 from surfacevis.errors import UserError
 from surfacevis.roads import extract, prepare, table
-from surfacevis.steps import roads
+from surfacevis.steps.roads import work as roads
 from tests.roads.world import GOOD_ASPHALT, at, make_job, read_osm, write_osm
 
 WAYS = {1: ([at(0, 0), at(50, 0), at(100, 20)], GOOD_ASPHALT), 2: ([at(0, 50), at(90, 50)], {"highway": "motorway"})}

@@ -7,13 +7,15 @@ from datetime import UTC, datetime
 
 import pytest
 
+from surfacevis.datasets import tables
 from surfacevis.errors import TryLaterError, UserError
 from surfacevis.roads import bulk
 from surfacevis.roads.credential import read_credential
 from surfacevis.roads.database import check
 from surfacevis.roads.schema import schema_name
 from surfacevis.runner.workspace import Workspace
-from surfacevis.steps import roads, step3_intersect, tables
+from surfacevis.steps.roads import work as roads
+from surfacevis.steps.step3_intersect import work as step3_intersect
 from tests.postgis import PASSWORD, USER
 from tests.roads.world import far_apart_villages, give_photos, make_job, parts_of
 

@@ -8,7 +8,7 @@ import pyproj
 import shapely
 
 from surfacevis.roads.table import read_roads
-from surfacevis.steps import roads
+from surfacevis.steps.roads import work as roads
 from tests.postgis import OSMOSIS_SCRIPTS, USER
 from tests.roads.world import (
     GOOD_ASPHALT,

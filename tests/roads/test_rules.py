@@ -6,7 +6,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from surfacevis import geo
-from surfacevis.steps import step3_intersect
+from surfacevis.steps.step3_intersect import work as step3_intersect
 from tests.roads.world import GOOD_ASPHALT, HOME, assert_same, at, brute_force, make_job, match, read_osm, write_osm
 
 FOOTWAY = {"highway": "footway"}

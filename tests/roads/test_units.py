@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from surfacevis.datasets import tables
 from surfacevis.runner.workspace import Workspace
-from surfacevis.steps import step3_intersect, tables
+from surfacevis.steps.step3_intersect import work as step3_intersect
 from tests.dask_cluster import two_workers, with_a_worker_killed
 from tests.roads.world import at, far_apart_villages, give_photos, make_job, match, parts_of
 

@@ -10,12 +10,14 @@ import pyproj
 import shapely
 
 from surfacevis.config.version import Version
+from surfacevis.datasets import tables
+from surfacevis.datasets.job import Job
 from surfacevis.files import write_json
 from surfacevis.geo import tiles_of
 from surfacevis.runner.stage import Record
 from surfacevis.runner.workspace import Workspace
-from surfacevis.steps import roads, step3_intersect, tables
-from surfacevis.steps.job import Job
+from surfacevis.steps.roads import work as roads
+from surfacevis.steps.step3_intersect import work as step3_intersect
 
 GEOD = pyproj.Geod(ellps="WGS84")
 MERCATOR = pyproj.Proj(proj="merc", ellps="WGS84")

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 from surfacevis.config.classes import Classes
 from surfacevis.config.version import Chunk, Photos, Selection
+from surfacevis.datasets.tables import only
 from surfacevis.sampling.candidates import Sieve, cells
 from surfacevis.sampling.chunks import cut
 from surfacevis.sampling.eligibility import Eligibility
 from surfacevis.sampling.hashing import random_fractions, random_keys
 from surfacevis.sampling.selection import select
-from surfacevis.steps.tables import only
 from tests.roads.world import at
 
 

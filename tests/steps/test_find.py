@@ -6,8 +6,10 @@ import pytest
 from PIL import Image
 
 from surfacevis.annotation.scripted import answer_open_tasks
+from surfacevis.commands import classifier, find, search
+from surfacevis.datasets import predictions, tables
 from surfacevis.extras import has_extra
-from surfacevis.steps import classifier, find, pipeline, predictions, search, tables
+from surfacevis.pipeline import running as pipeline
 from tests.annotation.world import World
 from tests.prediction.surfaces import COLOURS, TINY, paint_all
 from tests.roads.world import write_osm

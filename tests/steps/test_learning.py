@@ -5,8 +5,10 @@ import json
 import pytest
 
 from surfacevis.annotation.scripted import answer_open_tasks
+from surfacevis.datasets import predictions, tables
 from surfacevis.errors import UserError
-from surfacevis.steps import predictions, step8_type_review, step9_quality_review, tables
+from surfacevis.steps.step8_type_review import work as step8_type_review
+from surfacevis.steps.step9_quality_review import work as step9_quality_review
 from tests.annotation.world import World
 from tests.prediction.surfaces import TINY, paint_all
 

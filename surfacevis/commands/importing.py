@@ -1,0 +1,208 @@
+"""`import`: files that people already have stand in for a version's or a chunk's recipe."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from surfacevis.annotation import exports, originals
+from surfacevis.annotation.exports import Export
+from surfacevis.annotation.history import History
+from surfacevis.annotation.label_table import imported_rows, is_in
+from surfacevis.annotation.ledger import Kind
+from surfacevis.commands.labelling import refresh_labels
+from surfacevis.config.version import AUDIT, REVIEWS, TEST_SET, WHOLE, Version
+from surfacevis.datasets import predictions
+from surfacevis.datasets.job import Job
+from surfacevis.datasets.lineage import lineage
+from surfacevis.errors import UserError
+from surfacevis.files import write_bytes
+from surfacevis.runner.fingerprints import digest
+from surfacevis.runner.workspace import Where, Workspace, opened
+from surfacevis.tabular import read_csv
+
+_DISCARDS = re.compile(r"filtered.?out|discard", re.IGNORECASE)
+_KNOWN_FILES = (
+    "Label Studio exports, tables of labels, id lists, and the tile, metadata, selection and prediction CSVs of "
+    "StreetSurfaceVis"
+)
+
+
+@dataclass
+class _Files:
+    """What the files hold. All are read before anything is written, so that a bad one changes nothing."""
+
+    tables: dict[str, dict[Path, pd.DataFrame]] = field(default_factory=lambda: defaultdict(dict))
+    exports: dict[Path, Export] = field(default_factory=dict)
+    published: list[pd.DataFrame] = field(default_factory=list)
+    listed: list[str] | None = None
+    discarded: list[str] | None = None
+    predictions: list[Path] = field(default_factory=list)
+
+
+def import_files(workspace: Where, paths: Iterable[str | Path], version: str, chunk: str | None = None) -> list[str]:
+    """Import the files, told apart by their headers, and bring the labels up to date. Returns what was done."""
+    workspace = opened(workspace)
+    job = _job(workspace, version, chunk)
+    files = _Files()
+    for path in dict.fromkeys(Path(path).resolve() for path in paths):
+        _read(job, path, files)
+    with workspace.lock(job.version.name):
+        new_chunk = _chunk_to_freeze(job, files)
+        lines = [_add_table(job, name, parts) for name, parts in files.tables.items()]
+        lines += [predictions.import_predictions(job, path) for path in files.predictions]
+        if new_chunk:
+            lines += _freeze(job, new_chunk, files)
+        history = History(job.ledger)
+        lines += [_add_answers(job, history, path, export) for path, export in files.exports.items()]
+    return lines + (refresh_labels(workspace, job.version.name) if new_chunk or files.exports else [])
+
+
+def _job(workspace: Workspace, typed: str, chunk: str | None) -> Job:
+    name, _, named_chunk = typed.partition("/")
+    chunk = chunk or named_chunk or None
+    if chunk == TEST_SET:
+        name, chunk = TEST_SET, None
+    if not re.fullmatch(r"\w[\w.-]{0,49}", name) or not re.fullmatch(r"\w[\w-]{0,49}", chunk or WHOLE):
+        raise UserError("Versions and chunks become file names: use up to 50 letters, digits, '_' and '-'.")
+    version = workspace.versions[name] if workspace.versions.find(name) else Version(name=name)
+    spellings = {known.lower(): known for known in version.chunk_names}
+    return Job(workspace, version, chunk and spellings.get(chunk.lower(), chunk))
+
+
+def _read(job: Job, path: Path, files: _Files) -> None:
+    if path.suffix.lower() == ".json":
+        return _keep_export(path, exports.read_export(path), files)
+    if (ids := originals.read_id_list(path)) is not None:
+        if _DISCARDS.search(path.name):
+            files.discarded = [*(files.discarded or []), *ids]
+        elif ids:
+            files.listed = [*(files.listed or []), *ids]
+        else:
+            raise UserError(f"{path} is empty. `import` reads {_KNOWN_FILES}.")
+        return None
+    table = read_csv(path, {*exports.COLUMNS, *originals.COLUMNS, *predictions.PREDICTION_COLUMNS})
+    if predictions.is_prediction_header(table.columns):
+        files.predictions.append(path)
+    elif not exports.holds_answers(table.columns) and (name := originals.table_name(table, path)):
+        if table.empty:
+            raise UserError(f"{path} has a header but no rows.")
+        is_tiles, classes = name == "tiles", job.settings.classes
+        rows = originals.read_tiles(table, path) if is_tiles else originals.read_photos(table, path, classes)
+        files.tables[name][path] = rows
+    else:
+        if exports.is_published(table.columns):
+            files.published.append(originals.read_published(table, path, job.settings.classes))
+        _keep_export(path, exports.read_table(table, path), files)
+    return None
+
+
+def _keep_export(path: Path, export: Export | None, files: _Files) -> None:
+    if export is None:
+        raise UserError(f"{path} is none of the files that `import` reads: {_KNOWN_FILES}.")
+    if not export.answers:
+        raise UserError(export.problems[0] if export.problems else f"{path} holds no answers.")
+    files.exports[path] = export
+
+
+def _chunk_to_freeze(job: Job, files: _Files) -> str | None:
+    """None if the files only answer, or correct, what this version has already."""
+    ledger, version = job.ledger, job.version
+    has_lists = files.listed is not None or files.discarded is not None
+    if not (has_lists or files.exports):
+        return None
+    if ledger.stamp("handout", chunk=job.chunk) and not files.published:
+        if has_lists:
+            raise UserError(f"{version.name} has handed that out itself. Give the id lists a --chunk of their own.")
+        return None
+    if job.chunk or files.published or ledger.stamp("import", chunk=WHOLE):
+        return job.chunk or WHOLE
+    answers = [answer for export in files.exports.values() for answer in export.answers]
+    if not has_lists and version.kind == "labelled" and all(answer.from_table for answer in answers):
+        return None
+    if chunks := ledger.chunks("import"):
+        known = set(ledger.rows("import", columns=["image_id"])["image_id"].tolist())
+        if has_lists or not all(answer.from_table or answer.image_id in known for answer in answers):
+            raise UserError(f"{version.name} was imported chunk by chunk ({', '.join(chunks)}). Give a --chunk.")
+        return None
+    _refuse_a_mere_round(job, {answer.image_id for answer in answers}.union(files.listed or []))
+    return WHOLE
+
+
+def _refuse_a_mere_round(job: Job, photos: set[str]) -> None:
+    """A review's exports must not stand in for the whole labelled set, because an import cannot be undone."""
+    parts = (
+        source.ledger.rows("handout", "import", chunk=source.chunk, columns=["image_id"]) for source in lineage(job)
+    )
+    united = {photo for rows in parts for photo in rows["image_id"].tolist()}
+    if 2 * len(photos) < len(united):
+        rounds = [*([AUDIT] if job.version.audit else []), *map(REVIEWS.get, job.version.review), "review"]
+        raise UserError(
+            f"{job.version.name} unites {len(united):,} photos, and these files name {len(photos):,}. To add them as "
+            f"a round, give --chunk {rounds[0]}. To have them stand in for the whole set, give --chunk {WHOLE}."
+        )
+
+
+def _add_table(job: Job, name: str, parts: dict[Path, pd.DataFrame]) -> str:
+    sources = ", ".join(path.name for path in parts)
+    fingerprint = digest([sorted(str(job.workspace.digests.of(path)) for path in parts), job.settings.classes])
+    earlier = job.ledger.entries("table", chunk=name)
+    if earlier and earlier[-1].details.get("digest") == fingerprint:
+        return f"{sources}: imported before"
+    rows = pd.concat(parts.values(), ignore_index=True)
+    unique = rows.drop_duplicates("tile" if name == "tiles" else "image_id")
+    job.ledger.add("table", name, unique, digest=fingerprint, files=sources)
+    repeats = f"; dropped {len(rows) - len(unique):,} repeats" if len(unique) < len(rows) else ""
+    return (
+        f"{sources}: {len(unique):,} rows as the table '{name}'{', in place of the last' if earlier else ''}{repeats}"
+    )
+
+
+def _freeze(job: Job, chunk: str, files: _Files) -> list[str]:
+    """A chunk's id list also names its discards, and a discard that has an answer was put back."""
+    answers = [answer for export in files.exports.values() for answer in export.answers]
+    # Corrections to a chunk that exists add no photo to it: a mistyped id must not become one.
+    is_new = not job.ledger.stamp("import", chunk=chunk)
+    answered = {answer.image_id for answer in answers if is_new or answer.kind != "corrections"}
+    discarded = set(files.discarded or []) - answered
+    set_aside = discarded | set(job.ledger.rows("discard", chunk=chunk, columns=["image_id"])["image_id"].tolist())
+    groups: dict[Kind, set[str]] = {"discard": discarded, "import": answered | (set(files.listed or []) - set_aside)}
+    lines = []
+    for kind, ids in groups.items():
+        new = ids - set(job.ledger.rows(kind, chunk=chunk, columns=["image_id"])["image_id"].tolist())
+        if new or (kind == "import" and is_new):
+            rows = _rows(job, sorted(new), files.published)
+            job.ledger.add(kind, chunk, rows.assign(reason="imported as a discard") if kind == "discard" else rows)
+            what = "discards" if kind == "discard" else "photos, frozen and finished"
+            lines.append(f"{job.version.name}/{chunk}: {len(new):,} {what}")
+    return lines
+
+
+def _rows(job: Job, image_ids: list[str], published: list[pd.DataFrame]) -> pd.DataFrame:
+    """With all that the imported tables know about these photos."""
+    ids = pd.DataFrame({"image_id": pd.Series(image_ids, dtype="str")})
+    known = pd.concat([*published, *imported_rows(job.ledger, ids["image_id"]), ids], ignore_index=True)
+    rows = known[is_in(known["image_id"], ids["image_id"])].groupby("image_id", as_index=False, sort=False).first()
+    default = "test" if job.version.kind == "test" else "train"
+    return rows.assign(split=rows["split"].fillna(default) if "split" in rows else default)
+
+
+def _add_answers(job: Job, history: History, path: Path, export: Export) -> str:
+    """The file is kept beside the ledger, like any export that was dropped there."""
+    folder = job.ledger.folder.parent
+    kept = path
+    if not path.is_relative_to(folder):
+        name = path.name.lstrip(".~")
+        kept = folder / "imported" / (job.chunk or "") / name
+        if job.workspace.digests.of(kept) not in (None, content := job.workspace.digests.of(path)):
+            kept = kept.with_stem(f"{kept.stem}.{content}")
+        if not (kept.exists() or history.has_read(path)):
+            write_bytes(kept, path.read_bytes(), durable=True)
+    before = len(history.records)
+    if kept.exists():
+        history.read_file(kept, export)
+    count = len(history.records) - before
+    return f"{path.name}: {count:,} new answers" if count else f"{path.name}: imported before"

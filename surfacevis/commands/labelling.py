@@ -1,0 +1,139 @@
+"""What `labelstudio` and `labels` do: exchange tasks and answers, end a round, and look into the history."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from surfacevis.annotation import agreement
+from surfacevis.annotation.history import History
+from surfacevis.annotation.ledger import Ledger, all_ledgers
+from surfacevis.annotation.originals import read_id_list
+from surfacevis.annotation.rounds import Rounds
+from surfacevis.annotation.second_looks import close_chunk
+from surfacevis.annotation.server import read_login
+from surfacevis.annotation.sync import Exchange
+from surfacevis.datasets.job import Job
+from surfacevis.errors import UserError, nearest
+from surfacevis.pipeline.plan import Plan
+from surfacevis.pipeline.running import open_version, running
+from surfacevis.pipeline.stages import Stages
+from surfacevis.runner.workspace import Where, Workspace, opened
+
+
+def refresh_labels(workspace: Workspace, version: str, *, required: bool = False) -> list[str]:
+    """Run step 7 where it is stale, and return what it reports. The caller must not hold the version's lock.
+
+    A pool's answers are read even while its earlier steps are stale. A labelled set waits for its sources, which is an
+    error if its labels are `required`.
+    """
+    lines: list[str] = []
+    target = workspace.versions[version]
+    plan = Plan(Stages(workspace, target))
+    with running(workspace, target, lines.append) as (runner, _):
+        runner.settle(plan.step(target, 7), lambda stage: stage.step == 7)
+        state = runner.state(plan.labels(target))
+    if not state.done:
+        cause = f"Waiting for {state.reason}" if state.name == "waiting" else f"Run: surfacevis run --version {version}"
+        lines.append(f"The labels of {version} are not up to date. {cause}")
+        if required:
+            raise UserError(lines[-1])
+    chunks = Job(workspace, target).facts("step7_labels").get("chunks", {}).items()
+    return lines + [f"Waiting for {of['open']:,} answers to {version}/{name}" for name, of in chunks if of["open"]]
+
+
+def push(workspace: Where, version: str, chunk: str | None = None) -> list[str]:
+    """Send open tasks to Label Studio. Pushing again sends only what the server lacks."""
+    workspace, ledger, chunk = _handed_out(workspace, version, chunk)
+    with workspace.lock(ledger.version):
+        return Exchange(workspace, ledger.version, chunk).push(recount=True) or ["Label Studio has every open task."]
+
+
+def pull(workspace: Where, version: str, chunk: str | None = None) -> list[str]:
+    """Fetch new answers into annotations/, and bring the labels up to date."""
+    workspace, ledger, chunk = _handed_out(workspace, version, chunk)
+    with workspace.lock(ledger.version):
+        count = Exchange(workspace, ledger.version, chunk).pull()
+    return [f"Pulled {count:,} new answers.", *refresh_labels(workspace, ledger.version)]
+
+
+def close(workspace: Where, version: str, chunk: str | None = None, give_to: Collection[str] = ()) -> list[str]:
+    """Stop waiting for open tasks. With `give_to`, such as ["annotator2"], unanswered photos go to those people."""
+    workspace, ledger, chunk = _handed_out(workspace, version, chunk)
+    names = [f"annotator{name}" if name.isdecimal() else name.lower() for name in give_to]
+    lines = []
+    with workspace.lock(ledger.version):
+        if workspace.settings.label_studio or (names and read_login(workspace)):
+            Exchange(workspace, ledger.version, chunk).pull()  # or finished work would count as left over
+        History(ledger).read_folder()
+        for name in [chunk] if chunk else ledger.chunks("handout"):
+            tasks, given = close_chunk(workspace, workspace.versions[ledger.version], name, names)
+            leftovers = f"; {given:,} photos went to {', '.join(names)}" if given else ""
+            lines += [f"Closed {tasks:,} open tasks of {ledger.version}/{name}{leftovers}."] if tasks else []
+    return [*(lines or ["No task was open."]), *refresh_labels(workspace, ledger.version)]
+
+
+def _handed_out(workspace: Where, version: str, chunk: str | None) -> tuple[Workspace, Ledger, str | None]:
+    workspace, target, chunk = open_version(workspace, version, chunk)
+    ledger = Ledger(workspace, target.name)
+    chunks = ledger.chunks("handout")
+    if not chunks:
+        raise UserError(f"{target.name} has no batches yet. Make them with: surfacevis run --version {target.name}")
+    if chunk and chunk not in chunks:
+        raise UserError(f"{target.name} has handed out no chunk '{chunk}'. {nearest(chunk, chunks)}")
+    return workspace, ledger, chunk
+
+
+def photo_history(workspace: Where, image_id: str, version: str | None = None) -> list[dict[str, Any]]:
+    """Who said what about a photo, and when, in every version or in one. Answers that were replaced are included."""
+    workspace = opened(workspace)
+    ledgers = [Ledger(workspace, workspace.versions[version].name)] if version else all_ledgers(workspace)
+    image_id = image_id.removesuffix(".jpg")
+    events = []
+    for ledger in ledgers:
+        history = History(ledger)
+        if records := [record for record in history.records if record.answer.image_id == image_id]:
+            rounds = Rounds(history, {image_id})
+            events += [{"version": ledger.version} | rounds.describe(record) for record in records]
+    if not events:
+        raise UserError(f"No answer about the photo {image_id} has been read. Step 7 reads new exports.")
+    return sorted(events, key=lambda event: event["at"])
+
+
+def agreement_of(workspace: Where, version: str) -> dict[str, Any]:
+    """Alpha, and each annotator's agreement and pace, over a version's own rounds."""
+    workspace, target, _ = open_version(workspace, version)
+    ledger = Ledger(workspace, target.name)
+    if target.labels and not ledger.stamp("handout", "import"):
+        sources = ", ".join(dict.fromkeys(source.partition("/")[0] for source in target.labels))
+        raise UserError(f"{target.name} has no rounds of its own. Give --version one of those it unites: {sources}.")
+    history = History(ledger)
+    with workspace.lock(ledger.version):
+        history.read_folder()
+    return agreement.measure(Rounds(history), workspace.settings.classes)
+
+
+def restore(workspace: Where, path: str | Path, version: str, chunk: str | None = None) -> list[str]:
+    """Put back the discards that a file lists, one id a line. The next run hands them out."""
+    workspace, target, chunk = open_version(workspace, version, chunk)
+    listed = read_id_list(Path(path))
+    if not listed:
+        raise UserError(f"{path} is not a list of photo ids, one a line.")
+    ledger = Ledger(workspace, target.name)
+    lines, unknown = [], set(listed)
+    with workspace.lock(target.name):
+        for name in [chunk] if chunk else ledger.chunks("discard"):
+            discarded, restored = (
+                set(ledger.rows(kind, chunk=name, columns=["image_id"])["image_id"]) for kind in ("discard", "restore")
+            )
+            unknown -= discarded
+            if (new := discarded.intersection(listed) - restored) and ledger.stamp("import", chunk=name):
+                raise UserError(f"{target.name}/{name} was imported and is frozen. Import the photos' labels instead.")
+            if new:
+                ledger.add("restore", name, pd.DataFrame({"image_id": sorted(new)}))
+                lines.append(f"Put back {len(new):,} discards of {target.name}/{name}. The next run hands them out.")
+    strangers = f"{len(unknown):,} ids are not among the discards of {target.name}: {', '.join(sorted(unknown)[:5])}"
+    if unknown == set(listed):
+        raise UserError(f"{strangers}. Check --version and --chunk.")
+    return (lines or ["They were put back before."]) + ([strangers] if unknown else [])

@@ -1,0 +1,73 @@
+"""`report`: one HTML page on a version, at whatever stage it is. It only reads, and makes no request."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from surfacevis import geo
+from surfacevis.commands import report_facts
+from surfacevis.datasets.job import Job
+from surfacevis.datasets.lineage import lineage
+from surfacevis.errors import UserError
+from surfacevis.imagery.photos import PhotoStore
+from surfacevis.pipeline.running import open_version
+from surfacevis.pipeline.status import status
+from surfacevis.publish.report import accuracy, funnel, gallery, places, spread
+from surfacevis.publish.web import colours
+from surfacevis.publish.web.page import write_page
+from surfacevis.runner.workspace import Where
+
+
+def report(workspace: Where, version: str, output: str | Path | None = None) -> Path:
+    """Write the page, by default into the version's folder. Returns its path."""
+    workspace, target, _ = open_version(workspace, version)
+    job, classes = Job(workspace, target), workspace.settings.classes
+    path = _page_path(Path(output or job.folder), is_folder=output is None)
+    state, jobs = status(workspace, target.name), lineage(job)
+    photos, origins = report_facts.photos(jobs), report_facts.origins(jobs)
+
+    quotas = {row["class"]: row["quota"] for row in state.classes if row["quota"] and row["class"] in classes.names}
+    caps = {row["class"]: row["short_because_of"] for row in state.classes if row["short_because_of"]}
+    names = [name for name in classes.names if name.partition("/")[0] in (target.types or classes.types)]
+    placed, tiles = photos.dropna(subset=["lon", "lat"]), report_facts.tiles(origins)
+    held_out = {tile for origin in origins for tile in origin.facts("step1_tiles").get("held_out", [])}
+    cities = {city.name: geo.read_area(workspace, city.area) for city in workspace.settings.test_cities}
+    roads = next((origin.roads for origin in origins if origin.roads and origin.roads.exists()), None)
+    agreement = {other.version.name: other.facts("step7_labels").get("agreement") for other in jobs}
+    store, sizes = PhotoStore(workspace), dict.fromkeys(other.version.image_size for other in jobs)
+
+    def look_up(ids: list[str]) -> pd.DataFrame:
+        return pd.concat(store.lookup(ids, size) for size in sizes).drop_duplicates("image_id")
+
+    write_page(
+        path,
+        "report.html",
+        status=state,
+        description=target.description,
+        figures={
+            "photos": len(photos),
+            "labelled": photos["label"].count(),
+            "not yet labelled": photos["is_open"].sum(),
+            "classes with labels": photos["label"].nunique(),
+        },
+        in_no_chunk=report_facts.in_no_chunk(job),
+        colours=colours.distinct(classes.types),
+        funnel=funnel.trace(names, photos, report_facts.supply(jobs), quotas, caps),
+        filter_cost=job.facts("step7_labels").get("filter_cost"),
+        drawing=places.draw(placed, tiles, held_out, cities, roads, classes),
+        placed=len(placed),
+        gallery=gallery.shelves(photos, names, workspace.root, look_up),
+        service=workspace.settings.imagery.source.title(),
+        accuracy=accuracy.scores(photos),
+        agreement={name: figures for name, figures in agreement.items() if figures and figures["annotators"]},
+        spread=spread.spread(photos),
+    )
+    return path
+
+
+def _page_path(path: Path, *, is_folder: bool) -> Path:
+    if is_folder or path.is_dir() or not path.suffix:
+        return path / "report.html"
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise UserError(f"The report is a web page, so it cannot be {path.name}. End the name in .html.")
+    return path

@@ -1,0 +1,137 @@
+"""What the two searches for rare classes share: the wanted classes, their candidates, and the chunk of finds."""
+
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+
+import pandas as pd
+
+from surfacevis.annotation.ledger import taken_elsewhere
+from surfacevis.commands.classifier import downloaded
+from surfacevis.config.version import WHOLE
+from surfacevis.datasets import learning, predictions, tables
+from surfacevis.datasets.job import Job
+from surfacevis.errors import UserError, nearest
+from surfacevis.extras import has_extra
+from surfacevis.pipeline import running as pipeline
+from surfacevis.prediction import potholes, table
+from surfacevis.prediction.agreement import apply_filter
+from surfacevis.prediction.measures import class_counts
+from surfacevis.sampling.hashing import random_order
+
+
+@dataclass
+class Finds:
+    """What a search proposed. `photos` has selection rows, with `surface` and `smoothness` as proposed."""
+
+    photos: pd.DataFrame = field(default_factory=pd.DataFrame)
+    chunk: str | None = None
+    lines: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines)
+
+
+class Search:
+    def __init__(self, job: Job, classes: list[str] | None, pothole_table: Path | None) -> None:
+        if job.version.kind != "pool":
+            raise UserError(f"{job.version.name} is no pool of candidates. Search one, such as V0.101 or V0.200.")
+        self.job, self.lines, photos = job, list[str](), downloaded(job)
+        labels = learning.labels_of(job, [*job.version.learn_from, job.version.name])
+        self.labels = _shuffled(labels[~learning.is_test(labels)], job)
+        selection = tables.read(job, "selection").reindex(columns=["image_id", "surface", "smoothness"])
+        self.wanted = self._named(classes) if classes else self._rare(selection)
+
+        self._potholes = potholes.read_scores(pothole_table, photos["image_id"]) if pothole_table else None
+        photos = photos.assign(**photos.reindex(columns=["surface", "smoothness"]).astype("str"))
+        own = job.ledger.rows("handout", "import", "finds", columns=["image_id"])["image_id"]
+        spoken_for = {*own, *labels["image_id"], *taken_elsewhere(job.workspace, job.version.name)}
+        is_free = photos["image_id"].isin(selection["image_id"]) & ~photos["image_id"].isin(spoken_for)
+        is_wanted = photos["surface"].isna() | (photos["surface"] + "/" + photos["smoothness"]).isin(self.wanted)
+        photos = learning.with_paths(job, photos[is_free & is_wanted & ~learning.is_test(photos)])
+        if gone := photos["path"].isna().sum():
+            self.lines.append(f"{gone:,} photos are left out: they are gone.")
+        self._pool = _shuffled(self._agreeing(photos.dropna(subset="path")), job)
+        if self._potholes is not None and len(self._pool):
+            scored = self._pool["image_id"].isin(self._potholes.index).sum()
+            self.lines.append(f"{pothole_table} scores {scored:,} of the {len(self._pool):,} candidates.")
+
+    def candidates(self, name: str) -> pd.DataFrame:
+        """In random order: the photos that OSM gives this class, or that have no tags and the model gives its type."""
+        kind, grade = name.split("/")
+        pool = self._pool
+        return pool[(pool["surface"] == kind) & pool["smoothness"].fillna(grade).eq(grade)].reset_index(drop=True)
+
+    def best_first(self, name: str, photos: pd.DataFrame) -> pd.DataFrame:
+        """By `score`, if they have one, and for the worst grades by potholes too."""
+        if "score" in photos:
+            photos = photos.sort_values("score", ascending=False, kind="stable")
+        if self._potholes is None or name.split("/")[1] not in potholes.GRADES:
+            return photos
+        return photos.loc[potholes.reorder(photos["image_id"], photos.get("score"), self._potholes)]
+
+    def record(self, method: str, found: dict[str, pd.DataFrame]) -> Finds:
+        """Add the finds to the ledger, as a new chunk. A photo found for two classes is proposed for the first."""
+        parts = [rows.assign(smoothness=name.split("/")[1]) for name, rows in found.items()]
+        photos = pd.concat(parts or [self._pool[:0]], ignore_index=True).drop_duplicates("image_id")
+        earlier = self.job.ledger.entries("finds")
+        if photos.empty and any(entry.details["method"] == method for entry in earlier):
+            return Finds(photos, None, [*self.lines, "Nothing new was found."])
+        used = {*self.job.version.chunk_names, *self.job.ledger.chunks()}
+        chunk = next(name for number in count(1) if (name := f"{method}-{number}") not in used)
+        self.job.ledger.add("finds", chunk, photos.assign(chunk=chunk), method=method)
+        return Finds(photos, chunk, [*self.lines, f"Proposed {len(photos):,} photos, as the chunk {chunk}."])
+
+    def _named(self, typed: list[str]) -> list[str]:
+        classes, wanted = self.job.settings.classes, []
+        for text in typed:
+            kind, _, grade = text.replace("__", "/").partition("/")
+            name = "/".join(filter(None, [classes.clean_surface(kind), classes.clean_smoothness(grade)]))
+            if not classes.expand(name):
+                raise UserError(f"'{text}' is no class. {nearest(text, classes.names)}")
+            wanted += classes.expand(name)
+        return list(dict.fromkeys(wanted))
+
+    def _rare(self, selection: pd.DataFrame) -> list[str]:
+        """The classes that the pool was drawn for; if that is all or none, the third with the fewest labels."""
+        names, tags = self.job.settings.classes.names, selection.astype("str")
+        drawn, counts = set(tags["surface"] + "/" + tags["smoothness"]) & set(names), class_counts(self.labels)
+        by_rarity = sorted(names, key=lambda name: counts.get(name, 0))
+        if 0 < len(drawn) < len(names):
+            return [name for name in by_rarity if name in drawn]
+        return ([name for name in by_rarity if name in counts] or by_rarity)[: max(len(names) // 3, 1)]
+
+    def _agreeing(self, photos: pd.DataFrame) -> pd.DataFrame:
+        """Those that pass the filter. A photo without tags takes its `surface` from the model."""
+        job, said = self.job, table.latest([entry.rows() for entry in self.job.ledger.entries("predictions")])
+        lacking = photos[~photos["image_id"].isin(said["image_id"])]
+        brought = len(predictions.imported_predictions(job)) > 0
+        if len(lacking) and not brought and has_extra("vision") and table.enough_to_train(self.labels):
+            made = learning.predict(job, learning.train(job, self.labels, "filter"), lacking)
+            predictions.keep_predictions(job, made, job.chunk or WHOLE)
+            said = table.latest([made, said])
+        kept, discards, missing, notes = apply_filter(photos, said, job.settings.classifier.min_usable)
+        untagged = missing["surface"].isna()
+        if untagged.any() and untagged.sum() == len(photos):
+            predictions.require_model(job, f"{job.version.name} has no OSM tags, so a search of it")
+            raise UserError(f"{job.version.name} has no OSM tags and no predictions, and too few labels to train on.")
+        self.lines += notes
+        self.lines += [f"{n:,} photos are left out: {why}." for why, n in discards["reason"].value_counts().items()]
+        if len(missing):
+            counts = f"{(~untagged).sum():,} go by their OSM tags alone, and {untagged.sum():,} have none and wait"
+            self.lines.append(f"{len(missing):,} photos have no prediction: {counts}.")
+        predicted = kept["image_id"].map(said.set_index("image_id")["surface_type"]).astype("str")
+        return pd.concat([kept.assign(surface=kept["surface"].fillna(predicted)), missing[~untagged]])
+
+
+def _shuffled(photos: pd.DataFrame, job: Job) -> pd.DataFrame:
+    return photos.iloc[random_order(photos["image_id"], job.version.seed, "search")].reset_index(drop=True)
+
+
+def hand_out(job: Job, finds: Finds) -> Finds:
+    """Run steps 5 and 6 for the new chunk. The version's lock must be free."""
+    if finds.chunk and len(finds.photos):
+        for step in (5, 6):
+            pipeline.run_step(job.workspace, step, job.version.name, finds.chunk)
+        finds.lines.append(f"Tasks for Label Studio: {job.workspace.relative(job.folder / 'batches' / finds.chunk)}")
+    return finds

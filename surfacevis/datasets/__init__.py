@@ -1,0 +1,1 @@
+"""What a version holds: its chunks, tables, lineage and predictions, and the rule against leaks."""

@@ -1,0 +1,113 @@
+"""The bridge from a workspace to the street-photo model: which labels, which photos, and where the model is kept."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from surfacevis.annotation import label_table
+from surfacevis.config.classifier import Classifier
+from surfacevis.datasets.job import Job
+from surfacevis.datasets.lineage import source_labels
+from surfacevis.errors import UserError
+from surfacevis.extras import require_extra
+from surfacevis.imagery.photos import PhotoStore
+from surfacevis.prediction import table
+from surfacevis.progress import log
+
+if TYPE_CHECKING:
+    from surfacevis.vision.classifier.embedding import Site
+    from surfacevis.vision.classifier.model import Model
+
+
+def is_usable(labels: pd.DataFrame) -> pd.Series:
+    return labels["surface_type"].notna() & labels["unusable"].isna()
+
+
+def is_test(photos: pd.DataFrame) -> pd.Series:
+    return photos.reindex(columns=["split"])["split"].isin(["test"])
+
+
+def with_paths(job: Job, photos: pd.DataFrame) -> pd.DataFrame:
+    """With `path`, downloading what the workspace lacks. It is null for a photo that is gone."""
+    photos = photos.reset_index(drop=True)
+    paths = photos.reindex(columns=["path"])["path"].astype("str")
+    lacking = [not (isinstance(path, str) and path and job.workspace.path(path).is_file()) for path in paths]
+    if any(lacking):
+        fetched = PhotoStore(job.workspace).download(list(photos.loc[lacking, "image_id"]), job.version.image_size)
+        paths[lacking] = fetched["path"].to_numpy()
+    return photos.assign(path=paths.where(paths != ""))
+
+
+def labels_of(job: Job, sources: list[str]) -> pd.DataFrame:
+    """The labels of these versions or chunks, test photos among them. Later ones override earlier ones."""
+    nothing = label_table.typed(pd.DataFrame())
+    return label_table.unite([nothing, *(source_labels(job.of(source)) for source in sources)], nothing, "train")
+
+
+def examples(job: Job, labels: pd.DataFrame, *, test: bool = False) -> pd.DataFrame:
+    """The labels on one side of the split that are a verdict, with absolute paths. A rejected photo has no type."""
+    labels = labels[(is_usable(labels) | labels["unusable"].isin(table.REJECTIONS)) & (is_test(labels) == test)]
+    return on_disk(job, labels.assign(surface_type=labels["surface_type"].where(is_usable(labels))))
+
+
+def on_disk(job: Job, photos: pd.DataFrame) -> pd.DataFrame:
+    """The photos that can be had, with absolute paths."""
+    present = with_paths(job, photos).dropna(subset="path").reset_index(drop=True)
+    if len(present) < len(photos):
+        log.warning(f"Left out, because they are gone: {len(photos) - len(present):,} of {len(photos):,} photos.")
+    return present.assign(path=[str(job.workspace.path(path)) for path in present["path"]])
+
+
+def model_path(job: Job, name: str = "classifier") -> Path:
+    return job.folder / f"{name}.safetensors"
+
+
+def site(job: Job) -> "Site":
+    require_extra("vision", "The classifier")
+    from surfacevis.vision.classifier.embedding import Site
+
+    return Site(job.settings.classifier.device, job.settings.dask_scheduler, job.workspace.data / "embeddings")
+
+
+def model_settings(job: Job, backbone: str | None = None) -> Classifier:
+    """A backbone's folder is relative to the workspace."""
+    backbone = backbone or job.settings.classifier.backbone
+    folder = job.workspace.path(backbone)
+    return job.settings.classifier.model_copy(update={"backbone": str(folder) if folder.is_dir() else backbone})
+
+
+def train(job: Job, labels: pd.DataFrame, name: str | Path = "classifier", *, weak: bool = False) -> "Model":
+    """Train on the labels that are not held out for testing. A `name` puts the model in the version's folder."""
+    where = site(job)
+    from surfacevis.vision.classifier import model
+
+    path = name if isinstance(name, Path) else model_path(job, name)
+    return model.train(examples(job, labels), path, job.settings.classes, model_settings(job), where, weak=weak)
+
+
+def load(job: Job, path: Path) -> "Model":
+    require_extra("vision", "The classifier")
+    from surfacevis.vision.classifier.model import Model
+
+    model = Model(path)
+    if foreign := sorted(set(model.classes.names) - set(job.settings.classes.names)):
+        raise UserError(f"{path} knows the class {foreign[0]}, which this workspace lacks. Train a model here.")
+    return model
+
+
+def predict(job: Job, model: "Model", photos: pd.DataFrame) -> pd.DataFrame:
+    """A photo that the model learnt from gets its out-of-fold prediction, or it would only repeat its label."""
+    unseen = model.out_of_fold()
+    unseen = unseen[unseen["image_id"].isin(photos["image_id"])]
+    new = on_disk(job, photos[~photos["image_id"].isin(unseen["image_id"])])
+    return table.latest([unseen, model.predict(list(new["image_id"]), list(map(Path, new["path"])), site(job), [])])
+
+
+def out_of_fold(job: Job, labels: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """Predictions for the training labels, each by a model that saw neither the photo nor its sequence or place."""
+    where = site(job)
+    from surfacevis.vision.classifier.model import fit_head
+
+    fitted = fit_head(examples(job, labels), job.settings.classes, model_settings(job), where)
+    return fitted.out_of_fold(), fitted.notes

@@ -1,0 +1,35 @@
+"""Which versions and chunks a version's labels come from."""
+
+import pandas as pd
+
+from surfacevis.annotation import label_table
+from surfacevis.annotation.label_table import is_in
+from surfacevis.config.version import WHOLE
+from surfacevis.datasets import tables
+from surfacevis.datasets.job import Job
+
+
+def sources(job: Job) -> list[str]:
+    """What a labelled set unites, unless an import stands in for the whole of it."""
+    return [] if job.ledger.stamp("import", chunk=WHOLE) else job.version.labels
+
+
+def lineage(job: Job) -> list[Job]:
+    """Every version or chunk whose labels this one unites, each after its own sources, and last itself."""
+    behind = [other for source in sources(job) for other in lineage(job.of(source))]
+    return list({(other.version.name, other.chunk): other for other in (*behind, job)}.values())
+
+
+def versions_of(jobs: list[Job]) -> list[Job]:
+    """Each of their versions once, and whole."""
+    return [job.of(name) for name, job in {job.version.name: job for job in jobs}.items()]
+
+
+def source_labels(source: Job) -> pd.DataFrame:
+    if not tables.table_files(source, "labels"):
+        return label_table.typed(pd.DataFrame())
+    labels = label_table.typed(tables.read(source, "labels"))
+    if source.chunk is None or source.ledger.chunks("handout", "import") == [WHOLE]:
+        return labels
+    members = source.ledger.rows("handout", "import", chunk=source.chunk, columns=["image_id"])["image_id"]
+    return labels[is_in(labels["image_id"], members) | (labels["chunk"] == source.chunk)]

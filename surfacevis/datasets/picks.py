@@ -1,0 +1,50 @@
+"""What steps 0 and 4 share: the photos that are fixed or ruled out before a draw, and the table after it."""
+
+import pandas as pd
+import pyarrow as pa
+
+from surfacevis.annotation.ledger import FROZEN, taken_elsewhere
+from surfacevis.config.version import AUDIT, REVIEWS
+from surfacevis.datasets import tables
+from surfacevis.datasets.job import Job
+from surfacevis.sampling.columns import TextSet
+from surfacevis.sampling.selection import ALREADY_KEPT
+
+_TEXT = ["image_id", "sequence_id", "creator_id", "tile", "highway", "surface", "smoothness", "chunk", "split"]
+_TYPES = dict.fromkeys(_TEXT, "str") | {"captured_at": "Int64", "way_id": "Int64", "is_pano": "boolean"}
+_TYPES |= dict.fromkeys(["compass_angle", "lon", "lat", "distance_m"], "float64")
+_ORDER = ["image_id", "sequence_id", "captured_at", "compass_angle", "is_pano", "creator_id", "lon", "lat", "tile"]
+_ORDER += ["way_id", "highway", "surface", "smoothness"]
+_LAST = ["distance_m", "chunk", "split"]
+
+
+def conform(photos: pd.DataFrame, *extra: str) -> pd.DataFrame:
+    """The columns of a selection, in order and of the same types, wherever the rows came from."""
+    extra += tuple(sorted(name for name in photos.columns if name.startswith("cycleway")))
+    return photos.reindex(columns=[*_ORDER, *extra, *_LAST]).astype(_TYPES | dict.fromkeys(extra, "str"))
+
+
+def frozen(job: Job, *extra: str) -> pd.DataFrame:
+    """The photos that went to people, were discarded or were imported. They stay selected, in their chunk."""
+    rows = job.ledger.rows(*FROZEN)
+    return conform(rows[~rows["chunk"].isin([AUDIT, *REVIEWS.values()])].drop_duplicates("image_id"), *extra)
+
+
+def excluded(job: Job, frozen: pd.DataFrame) -> dict[str, TextSet]:
+    return {
+        ALREADY_KEPT: TextSet(frozen["image_id"]),
+        "that another version has": TextSet(taken_elsewhere(job.workspace, job.version.name)),
+        "no longer available": TextSet(job.unavailable()),
+    }
+
+
+def to_arrow(photos: pd.DataFrame) -> pa.Table:
+    return pa.Table.from_pandas(photos, preserve_index=False)
+
+
+def unite(frozen: pd.DataFrame, picks: list[pa.Table]) -> pd.DataFrame:
+    """One table, sorted by id. New picks have no chunk yet."""
+    new = [tables.to_pandas(pa.concat_tables(picks, promote_options="permissive"))] if picks else []
+    extra = ["city"] if "city" in frozen else []
+    photos = pd.concat([frozen, *(conform(table.assign(chunk=None), *extra) for table in new)], ignore_index=True)
+    return conform(photos, *extra).sort_values("image_id", ignore_index=True)

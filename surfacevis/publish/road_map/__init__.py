@@ -1,1 +1,0 @@
-"""Surface and quality for each OSM way, from a few of its photos."""

@@ -1,0 +1,39 @@
+"""Steps 1–3 for a version whose tiles, images or matches were imported."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from surfacevis.datasets import tables
+from surfacevis.datasets.job import Job
+from surfacevis.files import remove
+from surfacevis.runner.stage import Outcome
+from surfacevis.steps.step1_tiles.work import tile_table
+
+
+def run(job: Job, name: str) -> Outcome:
+    source = job.ledger.table(name)
+    assert source
+    rows = pd.read_parquet(source)
+    table = rows.drop_duplicates("tile" if name == "tiles" else "image_id").sort_values("tile", kind="stable")
+    if name == "tiles":
+        output = tables.write(
+            job, name, tile_table(list(table["tile"]), list(table["images"]), ["imported"] * len(table))
+        )
+    elif name == "images":
+        by_tile = {str(tile): photos for tile, photos in table.groupby("tile")}
+        files: dict[str, tuple[Path, int, list[str]]] = {
+            tile: (tables.write(job, "imported-images", photos, tile), len(photos), [])
+            for tile, photos in by_tile.items()
+        }
+        output = tables.write_image_files(job, files)
+    else:
+        remove(job.folder / name)
+        output = tables.write(job, name, table, "imported")
+    return Outcome(
+        len(table),
+        "tiles" if name == "tiles" else "photos",
+        {"repeated": len(rows) - len(table)},
+        ["Imported."],
+        [output],
+    )

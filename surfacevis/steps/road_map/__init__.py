@@ -1,1 +1,0 @@
-"""The stages of `map-roads` that the pipeline does not already have."""

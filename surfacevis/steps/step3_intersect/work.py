@@ -1,0 +1,143 @@
+"""Step 3: give each photo the tags of its nearest road, in units of neighbouring tiles."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from surfacevis.config.classes import Classes
+from surfacevis.config.version import Matching
+from surfacevis.datasets import tables
+from surfacevis.datasets.job import Job
+from surfacevis.errors import UserError
+from surfacevis.files import atomic, remove
+from surfacevis.geo import parse_tile
+from surfacevis.progress import bar
+from surfacevis.roads.credential import read_credential
+from surfacevis.roads.embedded import EmbeddedMatcher
+from surfacevis.roads.intersect import TAG_COLUMNS, intersect
+from surfacevis.roads.matcher import Matcher
+from surfacevis.runner.executor import CORES, compute
+from surfacevis.runner.fingerprints import digest
+from surfacevis.runner.stage import Outcome
+
+UNIT_TILES_ACROSS = 8
+UNIT_PHOTOS = 200_000  # a larger unit is quartered, down to one tile
+WORKERS = min(CORES, 8)  # more would add memory and database connections, and little speed
+_ACCOUNT = b"surfacevis"
+_IMAGES = pa.schema(
+    {"image_id": pa.string(), "sequence_id": pa.string(), "captured_at": pa.int64(), "compass_angle": pa.float64()}
+    | {"is_pano": pa.bool_(), "creator_id": pa.string(), "lon": pa.float64(), "lat": pa.float64(), "tile": pa.string()}
+)
+
+
+def run(job: Job) -> Outcome:
+    matching, snapshot, classes = job.version.matching, job.roads, job.settings.classes
+    if not (matching and snapshot):
+        raise UserError(f"{job.version.name} has no roads to match. Run: surfacevis run --version {job.version.name}")
+    folder = job.folder / "matches"
+    image_files = sorted((row for row in tables.image_files(job) if row["images"]), key=lambda row: row["tile"])
+    recipe = digest([snapshot.name, matching, classes])
+    blocks = dict(_blocks(image_files, UNIT_TILES_ACROSS)) or {"empty": []}
+    units = {f"{place}-{digest([recipe, _contents(rows)])}": rows for place, rows in blocks.items()}
+
+    matcher = choose_matcher(job, snapshot)
+    known = matcher.start(set() if job.force else set(units))
+    accounts = {part: account for part in known if (account := _read_account(folder / f"{part}.parquet"))}
+    remove(tables.table_path(job, "matches"))
+    for path in folder.glob("*"):
+        if path.stem not in accounts:
+            remove(path)
+
+    work = _Work(job.workspace.root, folder, snapshot, matcher, matching, classes)
+    photos = {part: sum(row["images"] for row in rows) for part, rows in units.items() if part not in accounts}
+    waiting = [(part, units[part]) for part in sorted(photos, key=lambda part: -photos[part])]
+    with bar("Matching photos", sum(photos.values())) as advance:
+        for part, account in compute(work, waiting, job.settings.dask_scheduler, WORKERS) if waiting else ():
+            accounts[part] = account
+            advance(photos[part])
+    return _outcome([accounts[part] for part in sorted(units)], folder)
+
+
+def _blocks(image_files: list[dict], across: int) -> Iterator[tuple[str, list[dict]]]:
+    """Tiles by square of a fixed grid, so that a new tile changes no square but its own."""
+    squares = defaultdict(list)
+    for row in image_files:
+        x, y, _ = parse_tile(row["tile"])
+        squares[f"{x - x % across:05}_{y - y % across:05}"].append(row)
+    for place, rows in squares.items():
+        if across > 1 and sum(row["images"] for row in rows) > UNIT_PHOTOS:
+            yield from _blocks(rows, across // 2)
+        else:
+            yield place, rows
+
+
+def _contents(image_files: list[dict]) -> list[object]:
+    """Without the paths: a tile that was fetched again, and has not changed, is not matched again."""
+    return [(row["tile"], row["content"], row["repeats"]) for row in image_files]
+
+
+def choose_matcher(job: Job, snapshot: Path) -> Matcher:
+    credential = read_credential(job.workspace.root)
+    if credential is None:
+        return EmbeddedMatcher()
+    from surfacevis.roads.postgis import PostgisMatcher
+    from surfacevis.roads.schema import schema_name
+
+    return PostgisMatcher(job.workspace.root, schema_name(job.workspace), job.version.name, snapshot)
+
+
+@dataclass(frozen=True)
+class _Work:
+    """Makes one part of the table. A part carries its own account, so it is done as soon as it exists."""
+
+    root: Path
+    folder: Path
+    snapshot: Path
+    matcher: Matcher
+    matching: Matching
+    classes: Classes
+
+    def __call__(self, unit: tuple[str, list[dict]]) -> tuple[str, dict[str, Any]]:
+        part, image_files = unit
+        tiles = [tables.read_tile(self.root, row) for row in image_files] or [_IMAGES.empty_table()]
+        result = intersect(self.matcher, self.snapshot, part, tiles, self.matching, self.classes)
+        account = {"kept": len(result.matches), "dropped": result.dropped, "unmapped": result.unmapped}
+        matches = result.matches.replace_schema_metadata({_ACCOUNT: json.dumps(account)})
+        write_part(matches, self.folder / f"{part}.parquet")
+        return part, account
+
+
+def write_part(matches: pa.Table, path: Path) -> None:
+    repeating = ["sequence_id", "creator_id", "tile", *TAG_COLUMNS]
+    with atomic(path) as partial:
+        # Compression would save a third of the bytes, and make reading three times as slow.
+        pq.write_table(matches, partial, compression="none", use_dictionary=repeating, write_statistics=False)
+
+
+def _read_account(path: Path) -> dict[str, Any] | None:
+    try:
+        return json.loads(pq.read_metadata(path).metadata[_ACCOUNT])
+    except (OSError, pa.ArrowInvalid):
+        return None
+
+
+def _outcome(accounts: list[dict[str, Any]], folder: Path) -> Outcome:
+    dropped: Counter[str] = Counter()
+    unmapped: Counter[str] = Counter()
+    for account in accounts:
+        dropped.update(account["dropped"])
+        unmapped.update(account["unmapped"])
+    kept = sum(account["kept"] for account in accounts)
+    notes = []
+    if unmapped:
+        commonest = ", ".join(f"{tag} ({photos:,})" for tag, photos in unmapped.most_common(5))
+        notes.append(f"The commonest tags that map to no class, with their photos: {commonest}.")
+    if not kept and dropped.total():
+        notes.append("No photo has a road. Check that the extract covers the area, or raise matching.max_distance_m.")
+    return Outcome(kept=kept, dropped=dict(+dropped), notes=notes, outputs=[folder])

@@ -1,0 +1,150 @@
+"""Step 4: fill each class's quota under the caps, and cut the selection into chunks."""
+
+import json
+from collections import Counter
+from functools import partial
+
+import pandas as pd
+
+from surfacevis.config.version import TEST_SET, Photos, Selection
+from surfacevis.datasets import picks, places, tables
+from surfacevis.datasets.job import Job
+from surfacevis.datasets.snapshots import sequences_in
+from surfacevis.files import write_json
+from surfacevis.runner.fingerprints import digest
+from surfacevis.runner.stage import Outcome
+from surfacevis.sampling.candidates import ANY_CLASS, UNTAGGED, Sieve
+from surfacevis.sampling.chunks import class_names, cut
+from surfacevis.sampling.columns import TextSet
+from surfacevis.sampling.eligibility import Eligibility
+from surfacevis.sampling.selection import Part, Selected, select
+from surfacevis.sampling.tiles import wanted_classes
+
+
+def run(job: Job) -> Outcome:
+    version, classes = job.version, job.settings.classes
+    # A top-up draws from the matches of the pool that it tops up, and that pool's picks use up caps.
+    origin, earlier = job, [picks.conform(pd.DataFrame())]
+    while origin.version.top_up and not origin.ledger.table("selection"):
+        origin = origin.of(origin.version.top_up)
+        earlier.append(tables.read(origin, "selection"))
+    frozen, elsewhere = picks.frozen(job), pd.concat(earlier)
+    elsewhere = elsewhere[~elsewhere["image_id"].isin(frozen["image_id"])]
+    held_out = origin.facts("step1_tiles").get("held_out", [])
+
+    sieve = _sieve(
+        job,
+        origin,
+        held_out,
+        picks.excluded(job, frozen) | {"picked by the pool it tops up": TextSet(elsewhere["image_id"])},
+    )
+    selected = select(_pool(origin), sieve, picks.to_arrow(frozen), picks.to_arrow(elsewhere))
+    photos = picks.unite(frozen, selected.picks)
+    photos["chunk"] = cut(photos, version.chunks, classes, version.seed, closed=job.ledger.chunks("import"))
+    photos["split"] = photos["split"].fillna(photos["tile"].isin(held_out).map({True: "test", False: "train"}))
+
+    report = _class_report(job, photos, selected)
+    short = [name for name, facts in report.items() if facts["short"]]
+    _ask_for_more_tiles(job, short)
+    chunks = {name: photos["image_id"][photos["chunk"] == name].tolist() for name in version.chunk_names}
+    return Outcome(
+        kept=len(photos),
+        dropped=selected.dropped,
+        notes=_notes(job, len(photos), selected, len(short), len(report)),
+        outputs=[tables.write(job, "selection", photos)],
+        parts={name: digest(ids) for name, ids in chunks.items()},
+        facts={"classes": report, "chunks": {name: len(ids) for name, ids in chunks.items()}},
+    )
+
+
+def _notes(job: Job, kept: int, selected: Selected, short: int, quotas: int) -> list[str]:
+    notes = [f"{short} of {quotas} quotas are not met. For why: surfacevis status --version {job.version.name}"]
+    notes = notes if short else []
+    if not kept and selected.dropped[UNTAGGED]:
+        notes.append(
+            "Nothing was selected. Where few roads have surface and smoothness tags, draw without them: "
+            "set `matching: null` and a `selection.total` in a version of your own."
+        )
+    elif not kept:
+        notes.append("Nothing was selected. Choose a larger area, or loosen the version's `photos` and `selection`.")
+    return notes
+
+
+def _pool(job: Job) -> list[Part]:
+    if imported := job.ledger.table("selection"):
+        return [partial(tables.only, picks.to_arrow(picks.conform(pd.read_parquet(imported))))]
+    if job.version.draws_from:
+        sources = [(source.chunk, tables.read(source, "selection")) for source in map(job.of, job.version.draws_from)]
+        union = pd.concat(photos[photos["chunk"] == chunk] if chunk else photos for chunk, photos in sources)
+        return [partial(tables.only, picks.to_arrow(union))]
+    if job.version.matching:
+        return [partial(tables.read_part, path) for path in tables.table_files(job, "matches")]
+    return [partial(tables.read_tile, job.workspace.root, tile) for tile in tables.image_files(job)]
+
+
+def _sieve(job: Job, origin: Job, held_out: list[str], excluded: dict[str, TextSet]) -> Sieve:
+    version = job.version
+    class_columns = ("surface", "smoothness") if version.matching else ()
+    if job.ledger.table("selection"):
+        # It was drawn already, so it is kept as it is.
+        any_photo = Photos(panoramas=True, exclude_highways=[])
+        return Sieve(Selection(), Eligibility(any_photo, excluded=excluded), version.seed, (), None)
+    test_tiles = set().union(*places.test_tiles(job).values())
+    eligibility = Eligibility(
+        version.photos,
+        areas=places.areas(job),
+        test_tiles=TextSet(test_tiles),
+        test_sequences=TextSet(_test_sequences(origin, test_tiles)),
+        held_out_tiles=TextSet(held_out),
+        held_out_sequences=TextSet(sequences_in(job, _tile_paths(origin, set(held_out)))),
+        excluded=excluded,
+    )
+    everything = not version.matching or (version.selection.other_classes and not version.selection.classes)
+    wanted = None if everything else wanted_classes(version, job.settings.classes)
+    return Sieve(version.selection, eligibility, version.seed, class_columns, wanted)
+
+
+def _tile_paths(job: Job, tiles: set[str]) -> list[str]:
+    files = tables.image_files(job) if tiles and tables.table_files(job, "images") else []
+    return [file["path"] for file in files if file["tile"] in tiles]
+
+
+def _test_sequences(job: Job, test_tiles: set[str]) -> set[str]:
+    """Those that step 0 saw, and those that an imported table has in a test city."""
+    barred = job.of(TEST_SET).folder / "barred_sequences.json"
+    sequences = set(json.loads(barred.read_bytes())) if barred.exists() else set()
+    if imported := job.ledger.table("matches"):
+        rows = pd.read_parquet(imported, columns=["tile", "sequence_id"])
+        sequences |= set(rows["sequence_id"][rows["tile"].isin(test_tiles)].dropna())
+    return sequences | sequences_in(job, _tile_paths(job, test_tiles))
+
+
+def _class_report(job: Job, photos: pd.DataFrame, selected: Selected) -> dict[str, dict]:
+    rules = job.version.selection
+    if job.version.matching:
+        counts, quota = Counter(class_names(photos).dropna().tolist()), rules.per_class
+        names = [*wanted_classes(job.version, job.settings.classes), *counts]
+    else:
+        counts, quota, names = Counter({ANY_CLASS: len(photos)}), rules.per_class or rules.total, [ANY_CLASS]
+    if job.ledger.table("selection"):
+        quota = None
+    reached_total = len(photos) >= (rules.total or float("inf"))
+    return {
+        name: {
+            "quota": quota,
+            "eligible": selected.eligible.get(name, 0),
+            "selected": counts[name],
+            "short": selected.short.get(name, "a lack of eligible photos")
+            if counts[name] < (quota or 0) and not reached_total
+            else None,
+        }
+        for name in names
+    }
+
+
+def _ask_for_more_tiles(job: Job, short: list[str]) -> None:
+    """Step 1 reads this file, so the runner goes round again until the quotas are met or the rounds are spent."""
+    path, limit = job.folder / "short_rounds.json", job.version.tiles.extra_rounds
+    if short and limit:
+        rounds = json.loads(path.read_bytes()) if path.exists() else {}
+        write_json(path, rounds | {name: min(rounds.get(name, 0) + 1, limit) for name in short})

@@ -1,0 +1,136 @@
+"""Step 7: from people's answers to labels and class folders.
+
+New answers join the history, and the labels are derived from all of it: the most votes win, an undecided photo goes
+back once, and a later round overrides an earlier one. A labelled set starts from the labels of its sources.
+"""
+
+from collections import Counter
+from os.path import isfile
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from surfacevis.annotation import agreement, label_table
+from surfacevis.annotation.answers import REVISE
+from surfacevis.annotation.folders import mirror, photo_name
+from surfacevis.annotation.history import History
+from surfacevis.annotation.label_table import class_names
+from surfacevis.annotation.notes import notes_on
+from surfacevis.annotation.rounds import Rounds
+from surfacevis.annotation.second_looks import send_revisions
+from surfacevis.datasets import tables
+from surfacevis.datasets.job import Job
+from surfacevis.datasets.lineage import source_labels, sources
+from surfacevis.imagery.photos import PhotoStore
+from surfacevis.runner.stage import Outcome, Record
+from surfacevis.steps.audit import work as audit
+
+
+def run(job: Job) -> Outcome:
+    history = History(job.ledger)
+    intake = history.read_folder()
+    inherited = [source_labels(job.of(source)) for source in sources(job)]
+    inherited_ids = {photo for table in inherited for photo in table["image_id"].tolist()}
+    rounds = Rounds(history, inherited_ids)
+    if revisions := send_revisions(job.workspace, job.version, rounds):
+        rounds = Rounds(history, inherited_ids)
+
+    own = label_table.verdicts(rounds, job.version.name)
+    facts = label_table.photo_facts(job.ledger, own["image_id"])
+    united = label_table.unite([*inherited, own], facts, "test" if job.version.kind == "test" else "train")
+    labels = united[united["surface_type"].isin(job.version.types)] if job.version.types else united
+    labels = labels.assign(path=_stored_paths(job, labels))
+    outputs = [tables.write(job, "labels", labels), _fill_folders(job, labels)]
+
+    figures = agreement.measure(rounds, job.settings.classes)
+    usable = labels["status"] == "labelled"
+    reasons = ("unusable (" + labels["unusable"] + ")").mask(labels["unusable"] == REVISE, "undecided")
+    dropped = {str(reason): int(count) for reason, count in reasons.value_counts().items()}
+    dropped["of other types"] = len(united) - len(labels)
+    chunks = _chunk_counts(job, rounds)
+    dropped["skipped or closed unanswered"] = sum(counts["unanswered"] for counts in chunks.values())
+    notes = [*notes_on(intake, rounds, job.version.name), *agreement.describe(figures)]
+    if revisions:
+        notes.append(f"{revisions:,} undecided photos went back for revision, in a new batch.")
+    if absent := int(labels["path"].isna().sum()):
+        notes.append(f"{absent:,} photos are not on disk, so annotated/ lacks them. Step 5 fetches them.")
+    counts = class_names(labels).value_counts()
+    outcome_facts = {
+        "chunks": chunks,
+        "classes": {name: int(counts[name]) for name in job.settings.classes.names if name in counts},
+        "agreement": figures,
+        "finds": _finds(job, united),
+    }
+    if job.version.audit:
+        outcome_facts["filter_cost"] = audit.filter_cost(job, labels)
+    outcome = Outcome(int(usable.sum()), "labels", dropped, notes, outputs, facts=outcome_facts)
+    outcome.facts["is_news"] = job.force or _is_news(job, outcome)
+    return outcome
+
+
+def _is_news(job: Job, outcome: Outcome) -> bool:
+    """Every hand-out makes this step run again, and `run` prints it only when it has something new to say."""
+    dropped = {reason: count for reason, count in outcome.dropped.items() if count}
+    before = Record.read(job.record_path("step7_labels"))
+    if before is None:
+        return bool(outcome.kept or dropped or outcome.notes)
+    table = outcome.outputs[0]
+    is_changed = before.outputs.get(job.workspace.relative(table)) != job.workspace.digests.of(table)
+    return is_changed or (before.dropped, before.notes) != (dropped, outcome.notes)
+
+
+def _stored_paths(job: Job, labels: pd.DataFrame) -> pd.Series:
+    """The photo that people saw, or else the store's."""
+    root = job.workspace.root
+    on_disk = [bool(path) and isfile(f"{root}/{path}") for path in labels["path"].fillna("").tolist()]  # noqa: PTH113
+    paths = labels["path"].where(on_disk)
+    if not paths.isna().any():
+        return paths
+    stored = PhotoStore(job.workspace).lookup(labels.loc[paths.isna(), "image_id"].tolist(), job.version.image_size)
+    found = {photo: path for photo, path in zip(stored["image_id"], stored["path"].fillna(""), strict=True) if path}
+    return paths.fillna(labels["image_id"].map(found).astype("str"))
+
+
+def _fill_folders(job: Job, labels: pd.DataFrame) -> Path:
+    """Returns a marker, whose loss makes the step stale. Hashing every photo for that would take minutes."""
+    shown = labels[labels["path"].notna()]
+    names = class_names(shown).fillna(shown["unusable"]) + "/" + shown["image_id"].map(photo_name).astype("str")
+    folder = job.folder / "annotated"
+    mirror(folder, dict(zip(names.tolist(), (f"{job.workspace.root}/" + shown["path"]).tolist(), strict=True)))
+    (folder / ".complete").touch()
+    return folder / ".complete"
+
+
+def _chunk_counts(job: Job, rounds: Rounds) -> dict[str, dict[str, int]]:
+    """`open` counts tasks; the others count photos."""
+    counts: Counter[tuple[str, str]] = Counter()
+    waiting = {task.image_id for task in rounds.open_tasks}
+    for photo, its_rounds in rounds.of_photo.items():
+        label = rounds.labels.get(photo)
+        state = ("unusable" if label.verdict.unusable else "labelled") if label else "unanswered"
+        for chunk in {one.chunk for one in its_rounds if one.chunk}:
+            counts[chunk, "photos"] += 1
+            counts[chunk, state] += bool(label) or photo not in waiting
+    still_open = rounds.open_counts()
+    return {
+        chunk: {"open": still_open[chunk]}
+        | {state: counts[chunk, state] for state in ("photos", "labelled", "unusable", "unanswered")}
+        for chunk in job.ledger.chunks("handout", "import")
+    }
+
+
+def _finds(job: Job, labels: pd.DataFrame) -> list[dict[str, Any]]:
+    """For each search and class: how many photos it proposed, and how many of them people gave that class."""
+    given = dict(zip(labels["image_id"], class_names(labels), strict=True)) if job.ledger.stamp("finds") else {}
+    proposed: Counter[tuple[str, str, str]] = Counter()
+    confirmed: Counter[tuple[str, str, str]] = Counter()
+    for entry in job.ledger.entries("finds"):
+        for photo, surface, smoothness in entry.rows(["image_id", "surface", "smoothness"]).itertuples(index=False):
+            key = entry.chunk, entry.details["method"], f"{surface}/{smoothness}"
+            proposed[key] += 1
+            confirmed[key] += given.get(photo) == key[2]
+    return [
+        dict(zip(("chunk", "method", "class"), key, strict=True)) | {"proposed": count, "confirmed": confirmed[key]}
+        for key, count in proposed.items()
+    ]

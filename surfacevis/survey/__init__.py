@@ -1,0 +1,1 @@
+"""The road survey: from photos to evidence, segments, ways and files."""

@@ -1,0 +1,82 @@
+"""Evidence from the two other models' tables: potholes in photos, and paved or unpaved from above."""
+
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from surfacevis.annotation.ids import exact_ids
+from surfacevis.cells import booleans, refuse, shares, whole_numbers
+from surfacevis.config.classes import Classes
+from surfacevis.errors import UserError
+from surfacevis.prediction.potholes import photo_ids
+from surfacevis.survey.ways import ANSWER, MIN_CONFIDENCE, PAVED, UNCLEAR, UNPAVED
+from surfacevis.tabular import read_csv
+
+MAX_HIDDEN = 0.8
+
+
+def read_potholes(path: Path) -> pd.Series:
+    """Whether each photo shows a pothole, by the name that the table gives it."""
+    table = _read(path, ["image_id", "pothole"], "potholes predict")
+    return booleans(table["pothole"], path).groupby(exact_ids(table["image_id"], path)).any()
+
+
+def by_photo_id(potholes: pd.Series, image_ids: pd.Series) -> pd.Series:
+    return potholes.groupby(photo_ids(pd.Series(potholes.index, dtype="str"), image_ids)).any()
+
+
+def count_potholes(ways: pd.DataFrame, photos: pd.DataFrame, potholes: pd.Series) -> pd.DataFrame:
+    """Adds how many of each way's photos were checked, how many show a pothole, and which."""
+    checked = photos[["image_id", "way_id"]].join(potholes.rename("found"), on="image_id", how="inner")
+    found = checked[checked["found"].astype(bool)].sort_values("image_id")
+    return ways.assign(
+        pothole_checked=ways["way_id"].map(checked["way_id"].value_counts()).fillna(0).astype(int),
+        pothole_photos=ways["way_id"].map(found["way_id"].value_counts()).fillna(0).astype(int),
+        pothole_ids=ways["way_id"].map(found.groupby("way_id")["image_id"].agg(" ".join).to_dict()).astype("str"),
+    )
+
+
+def read_overhead(path: Path, classes: Classes) -> pd.DataFrame:
+    """The `ANSWER` columns by way. A way that is mostly hidden from above, or a toss-up, has no type."""
+    optional = ["paved_probability", "material", "hidden_share"]
+    table = _read(path, ["way_id", "paved"], "overhead predict", optional)
+    way_ids, paved = whole_numbers(table["way_id"], path), booleans(table["paved"], path)
+    chance, hidden = (shares(table[name], path) for name in ("paved_probability", "hidden_share"))
+    refuse(table["way_id"], way_ids.isna(), path, "is missing")
+    refuse(table["way_id"], way_ids.duplicated() & ~table.duplicated(), path, "has two different rows. Keep one")
+    material = table["material"].map({tag: classes.clean_surface(tag) for tag in table["material"].unique()})
+    fits = material.isin(classes.types) & ((material != UNPAVED) == paved)
+    confidence = chance.where(paved, 1 - chance).round(3)
+    kind = material.astype("str").where(fits, paved.map({True: PAVED, False: UNPAVED}))
+    answers = pd.DataFrame({"surface_type": kind.mask((confidence < MIN_CONFIDENCE) | (hidden > MAX_HIDDEN))})
+    answers = answers.assign(surface_quality=None, confidence=confidence, source="overhead")
+    return answers.set_axis(way_ids.astype(int))[lambda rows: ~rows.index.duplicated()]
+
+
+def fill_from_above(ways: pd.DataFrame, overhead: pd.DataFrame) -> pd.DataFrame:
+    """Answers the ways that photos do not cover. Where photos cover a way and disagree, it stays open."""
+    above = overhead.reindex(ways["way_id"]).set_axis(ways.index)
+    filled = ways["why_not"].notna() & (ways["why_not"] != UNCLEAR) & above["surface_type"].notna()
+    return ways.assign(
+        why_not=ways["why_not"].mask(filled), **{name: ways[name].mask(filled, above[name]) for name in ANSWER}
+    ).astype({"surface_quality": "str"})
+
+
+def _read(path: Path, needed: list[str], command: str, optional: list[str] | None = None) -> pd.DataFrame:
+    """Every cell as text."""
+    import pyogrio
+
+    columns = [*needed, *(optional or [])]
+    try:
+        if path.suffix.lower() == ".parquet":
+            table = pd.read_parquet(path)
+        elif path.suffix.lower() in (".gpkg", ".geojson"):
+            table = pyogrio.read_dataframe(path, read_geometry=False)
+        else:
+            table = read_csv(path, columns)
+    except (pa.ArrowException, pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError):
+        raise UserError(f"{path} cannot be read as a table. Make it again with: surfacevis {command}") from None
+    if lacking := [name for name in needed if name not in table]:
+        raise UserError(f"{path} has no column '{lacking[0]}'. Give the table that `surfacevis {command}` writes.")
+    return table.reindex(columns=columns).astype("str").fillna("")

@@ -1,0 +1,62 @@
+"""The photos of every tile with a road. Test cities and held-out tiles count too: a map trains nothing."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import pandas as pd
+import shapely
+
+from surfacevis import geo
+from surfacevis.annotation.ledger import Ledger
+from surfacevis.datasets import tables
+from surfacevis.datasets.job import Job
+from surfacevis.datasets.snapshots import Snapshots
+from surfacevis.errors import UserError
+from surfacevis.roads.table import read_roads, road_tiles
+from surfacevis.runner.stage import Outcome
+from surfacevis.steps.imported_table import work as stand_in
+from surfacevis.steps.step2_metadata import work as step2_metadata
+from surfacevis.survey.request import Request
+
+if TYPE_CHECKING:
+    import geopandas
+
+MAX_TILES = 4000  # about 10,000 km² in central Europe, and a day's tile requests
+
+
+def run(job: Job, request: Request) -> Outcome:
+    assert job.roads
+    tiles = road_tiles(job.roads)
+    for area in request.areas:
+        tiles = geo.only_touching(geo.read_area(job.workspace, area), tiles)
+    if not tiles:
+        raise UserError("The area has no roads. Check that it lies inside the `osm` extract.")
+    if len(tiles) > MAX_TILES:
+        raise UserError(f"The area has {len(tiles):,} tiles, and one map takes {MAX_TILES:,}. Map a part: --area AREA")
+    if request.source.ledger.table("images"):
+        return stand_in.run(_WithLedgerOfSource(job.workspace, job.version), "images")
+    if (listing := Snapshots(job).store.listing()) is not None:
+        tiles &= listing
+    tables.write(job, "tiles", pd.DataFrame({"tile": sorted(tiles)}, dtype="str"))
+    outcome = step2_metadata.run(job)
+    return replace(outcome, notes=[f"From {len(tiles):,} tiles.", *outcome.notes])
+
+
+class _WithLedgerOfSource(Job):
+    @property
+    def ledger(self) -> Ledger:
+        return Ledger(self.workspace, self.version.name.removesuffix(".map"))
+
+
+def area_roads(job: Job, request: Request) -> "geopandas.GeoDataFrame":
+    """The whole ways that touch the area."""
+    assert job.roads
+    areas = [geo.read_area(job.workspace, area) for area in request.areas]
+    roads = read_roads(
+        job.roads, ["way_id", "name", "highway", "surface", "smoothness"], areas[-1].bounds if areas else None
+    )
+    for area in areas:
+        roads = roads[shapely.intersects(area, roads["geometry"].to_numpy())]
+    if roads.empty:
+        raise UserError("The area has no roads. Give a larger one.")
+    return roads.reset_index(drop=True)
