@@ -1,6 +1,7 @@
 """Reading text that people saved, and writing files whole or not at all."""
 
 import json
+import math
 import os
 import shutil
 import uuid
@@ -25,7 +26,11 @@ def read_text(path: Path, *, max_mb: float) -> str:
         content = path.read_bytes()
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
-    text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
+    readings = charset_normalizer.from_bytes(
+        content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf, preemptive_behaviour=False
+    )
+    # Nearly any bytes are valid cp1252, so it comes last, however natural its text looks.
+    text = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
     if text is None:
         raise UserError(f"{path} is not a text file. Save it as UTF-8 text.")
     return str(text)

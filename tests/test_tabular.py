@@ -1,9 +1,10 @@
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from surfacevis import UserError
+from surfacevis.files import read_text
 from surfacevis.tabular import numbers, read_csv, write_table
 
 KNOWN = ["image_id", "lon"]
@@ -55,3 +56,22 @@ def test_text_comes_back_from_a_csv_and_never_starts_a_formula(tmp_path_factory,
     write_table(pd.DataFrame({"image_id": "1", "name": cells}), path)
     assert list(read_csv(path, KNOWN)["name"]) == cells
     assert not pd.read_csv(path, dtype=str, na_filter=False)["name"].str.match(r"[=+@]|-.*\(").any()
+
+
+@given(
+    st.text(st.characters(codec="utf-8", exclude_characters="\ufeff")),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+@example("lon\n−13.195223\n", "utf-8")
+@example("creator\n凯拱炽肺凯拱炽肺凯\n", "utf-8")
+@example("# encoding: cp1252\nJürgen", "utf-8")
+def test_valid_unicode_is_read_as_written(tmp_path_factory, text, encoding):
+    path = tmp_path_factory.mktemp("text") / "text.txt"
+    path.write_bytes(f"name {text}".encode(encoding))
+    assert read_text(path, max_mb=1) == f"name {text}"
+
+
+def test_real_utf8_tables_are_not_read_as_cp1252(real_data):
+    folder = real_data / "odd_files" / "utf8-table"
+    assert read_csv(folder / "utf8-chinese-pos.csv", KNOWN)["creator"].iloc[0] == "凯拱炽肺凯拱炽肺凯"
+    assert numbers(read_csv(folder / "utf8-minus-pos.csv", KNOWN)["lon"], folder).iloc[1] == -13.195223
