@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from surfacevis.files import atomic, read_text
 
 MAX_CSV_MB = 2000
 MAX_ROWS_ABOVE_HEADER = 50
+MAX_COLUMNS = 1000
+MAX_MISSING_CELLS = 5_000_000  # in blank or short rows, which take memory as if they were full
 SUFFIXES = (".csv", ".parquet", ".gpkg", ".geojson")
 
 # What a spreadsheet would run. A leading minus is harmless before a plain number or id, and those stay unchanged.
@@ -28,15 +31,29 @@ def column_name(cell: str) -> str:
     return re.sub(r"[\s-]+", "_", cell.strip().lower())
 
 
-def read_csv(path: Path, known_columns: Collection[str], *, max_mb: float = MAX_CSV_MB) -> pd.DataFrame:
+def read_header(path: Path, known_columns: Collection[str], *, max_mb: float = MAX_CSV_MB) -> list[str]:
+    """The column names that `read_csv` would find. Empty if the file has none of `known_columns`."""
+    return _find_header(read_text(path, max_mb=max_mb), set(known_columns))[2]
+
+
+def read_csv(
+    path: Path, known_columns: Collection[str], *, max_mb: float = MAX_CSV_MB, overlong: list[int] | None = None
+) -> pd.DataFrame:
     """Every cell as stripped text, indexed by its row number as a spreadsheet shows it.
 
     The header is the first row that holds the most of `known_columns`, under whichever separator finds them.
     Column names come back as `column_name` spells them. Empty rows and repeats of the header are left out.
+    A row with more cells than the header is refused or, given the list `overlong`, left out and its number added to it.
     """
     text = read_text(path, max_mb=max_mb)
-    separator, header_row, header = _find_header(path, text[:1_000_000], set(known_columns))
+    separator, header_row, header = _find_header(text, set(known_columns))
+    if not header:
+        expected = ", ".join(sorted(known_columns)[:12])
+        raise UserError(f"{path} has no header row. Expected columns such as: {expected}.")
+    _check_size(path, text, separator, len(header))
     try:
+        if overlong is not None:
+            text = _blank_overlong_rows(text, separator, header_row, len(header), overlong)
         table = pd.read_csv(
             io.StringIO(text),
             sep=separator,
@@ -49,7 +66,7 @@ def read_csv(path: Path, known_columns: Collection[str], *, max_mb: float = MAX_
             skip_blank_lines=False,
             skipinitialspace=True,
         )
-    except pd.errors.ParserError as error:
+    except (pd.errors.ParserError, csv.Error) as error:
         raise UserError(f"{path} is not a regular table ({str(error).strip()}). Mend that row or quote.") from None
     table.index += header_row + 1
     table = table.apply(lambda cells: cells.fillna("").str.strip().str.replace(f"^'({_FORMULA})", r"\1", regex=True))
@@ -66,19 +83,43 @@ def read_csv(path: Path, known_columns: Collection[str], *, max_mb: float = MAX_
     return table.loc[:, (table.columns != "") & ~table.columns.duplicated()]
 
 
-def _find_header(path: Path, start: str, known: set[str]) -> tuple[str, int, list[str]]:
-    candidates = []
+def _rows(text: str, separator: str) -> Iterator[list[str]]:
+    return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+
+
+def _find_header(text: str, known: set[str]) -> tuple[str, int, list[str]]:
+    """The separator, the number of rows above the header, and its names. No names if there is no header."""
+    candidates: list[tuple[str, int, list[str]]] = [(",", -1, [])]
     for separator in ",;\t|":
-        rows = csv.reader(io.StringIO(start, newline=""), delimiter=separator, skipinitialspace=True)
-        try:
-            for number, row in enumerate(islice(rows, MAX_ROWS_ABOVE_HEADER)):
+        with suppress(csv.Error):  # under the wrong separator, a quote may never close
+            for number, row in enumerate(islice(_rows(text[:1_000_000], separator), MAX_ROWS_ABOVE_HEADER)):
                 candidates.append((separator, number, [column_name(cell) for cell in row]))
-        except csv.Error:
-            continue  # under the wrong separator, a quote may never close
-    best = max(candidates, key=lambda found: (len(known & set(found[2])), -found[1]), default=None)
-    if best is None or not known & set(best[2]):
-        raise UserError(f"{path} has no header row. Expected columns such as: {', '.join(sorted(known)[:12])}.")
-    return best
+    return max(candidates, key=lambda found: (len(known & set(found[2])), -found[1]))
+
+
+def _check_size(path: Path, text: str, separator: str, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise UserError(
+            f"{path} has {columns:,} columns, more than the limit of {MAX_COLUMNS:,}. Delete the empty or unused ones."
+        )
+    rows = max(text.count("\n"), text.count("\r"))
+    if rows * columns - text.count(separator) > MAX_MISSING_CELLS + len(text) // 10:
+        raise UserError(
+            f"{path} has {columns:,} columns, but its rows lack more than the limit of {MAX_MISSING_CELLS:,} cells. "
+            "Delete the blank rows and the unused columns."
+        )
+
+
+def _blank_overlong_rows(text: str, separator: str, header_row: int, columns: int, overlong: list[int]) -> str:
+    """Blanked rather than removed, so that the other rows keep their numbers."""
+    rewritten = io.StringIO()
+    writer = csv.writer(rewritten, delimiter=separator)
+    for number, row in enumerate(_rows(text, separator), 1):
+        is_overlong = number > header_row and any(cell.strip() for cell in row[columns:])
+        if is_overlong:
+            overlong.append(number)
+        writer.writerow([] if is_overlong else row[:columns])
+    return rewritten.getvalue()
 
 
 def numbers(cells: pd.Series, path: Path) -> pd.Series:

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from surfacevis import UserError
 from surfacevis.files import read_text
-from surfacevis.tabular import numbers, read_csv, write_table
+from surfacevis.tabular import numbers, read_csv, read_header, write_table
 
 KNOWN = ["image_id", "lon"]
 
@@ -41,7 +41,11 @@ def test_a_table_as_people_save_it_reads_like_a_clean_one(tmp_path, text, encodi
         ('image_id,lon\n"1,8', "not a regular table"),
         ("image_id,lon,lon\n1,2,3", "appears twice"),
         ("title\nimage_id,lon\n\n1,east", "row 4: lon is 'east'"),
+        ("image_id,lon" + "," * 20_000 + "\n1,2", "limit of 1,000"),
+        ("image_id,lon" + ",x" * 900 + "\n" * 500_000, "Delete the blank rows"),
+        ("image_id,lon\n1,2\n1,2" + "," * 20_000 + "\n" * 100_000, "not a regular table"),
     ],
+    ids=lambda value: value[:30],
 )
 def test_an_ambiguous_table_names_the_cause(tmp_path, text, words):
     path = tmp_path / "table.csv"
@@ -75,3 +79,11 @@ def test_real_utf8_tables_are_not_read_as_cp1252(real_data):
     folder = real_data / "odd_files" / "utf8-table"
     assert read_csv(folder / "utf8-chinese-pos.csv", KNOWN)["creator"].iloc[0] == "凯拱炽肺凯拱炽肺凯"
     assert numbers(read_csv(folder / "utf8-minus-pos.csv", KNOWN)["lon"], folder).iloc[1] == -13.195223
+
+
+def test_overlong_rows_can_be_left_out_and_the_others_keep_their_numbers(tmp_path):
+    path, overlong = tmp_path / "table.csv", []
+    path.write_text('A,long,title\nimage_id,lon\n1,8,5\n\n"2\n",3,,\n3,8,,6,7\n4,5')
+    assert read_csv(path, KNOWN, overlong=overlong)["image_id"].to_dict() == {5: "2", 7: "4"}
+    assert overlong == [3, 6]
+    assert (read_header(path, KNOWN), read_header(path, ["other"])) == (KNOWN, [])

@@ -2,6 +2,7 @@
 
 import re
 import types
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
@@ -11,11 +12,12 @@ from pydantic import ValidationError
 
 from surfacevis.config.schema import Schema
 from surfacevis.errors import UserError, nearest
-from surfacevis.files import read_text
+from surfacevis.files import MEGABYTE, read_text
 
 MAX_MB = 1
 MAX_DEPTH = 20
-MAX_VALUES = 50_000  # with aliases expanded
+MAX_VALUES = 50_000  # with aliases expanded, as is MAX_MB
+MAX_VALUE_LENGTH = 10_000
 
 S = TypeVar("S", bound=Schema)
 
@@ -73,23 +75,33 @@ def validate(content: dict[str, Any], schema: type[S], path: Path) -> S:
 
 def _check_size(path: Path, text: str) -> None:
     """Count on the parser's events, before an alias is expanded or deep nesting recurses."""
-    open_nodes: list[tuple[str | None, int]] = []
-    anchor_sizes: dict[str | None, int] = {}
-    values = 0
+    open_nodes: list[tuple[str | None, Counter[str]]] = []
+    anchor_sizes: dict[str | None, Counter[str]] = {}
+    size: Counter[str] = Counter()
     for event in yaml.parse(text, _TextLoader):
         if isinstance(event, yaml.AliasEvent):
             inside_itself = any(anchor == event.anchor for anchor, _ in open_nodes)
-            values += MAX_VALUES if inside_itself else anchor_sizes.get(event.anchor, 1)
+            size.update({"values": MAX_VALUES} if inside_itself else anchor_sizes.get(event.anchor, {}))
+        elif isinstance(event, yaml.ScalarEvent):
+            if len(event.value) > MAX_VALUE_LENGTH:
+                raise UserError(
+                    f"{path} has a value longer than the limit of {MAX_VALUE_LENGTH:,} characters: "
+                    f"{event.value[:30]!r}... Shorten it, or check its quotes."
+                )
+            anchor_sizes[event.anchor] = Counter(characters=len(event.value))
+            size.update(anchor_sizes[event.anchor])
         elif isinstance(event, yaml.CollectionStartEvent):
-            open_nodes.append((event.anchor, values))
+            open_nodes.append((event.anchor, size.copy()))
         elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, start = open_nodes.pop()
-            anchor_sizes[anchor] = values - start
-        values += 1
+            anchor, size_before = open_nodes.pop()
+            anchor_sizes[anchor] = size - size_before
+        size["values"] += 1
         if len(open_nodes) > MAX_DEPTH:
             raise UserError(f"{path} is nested deeper than the limit of {MAX_DEPTH} levels. Check its brackets.")
-        if values > MAX_VALUES:
+        if size["values"] > MAX_VALUES:
             raise UserError(f"{path} has more than the limit of {MAX_VALUES:,} values, aliases expanded. Shorten it.")
+        if size["characters"] > MAX_MB * MEGABYTE:
+            raise UserError(f"{path} is larger than the limit of {MAX_MB} MB, aliases expanded. Shorten it.")
 
 
 def alternatives(annotation: Any) -> Iterator[Any]:
