@@ -4,6 +4,7 @@ All start from a tile's bytes. The peers only decode; we also store. The whole c
 """
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 import requests
 
 from scripts.benchmarks.generated import make_workspace, scattered, store_tile
-from scripts.benchmarks.harness import SURFACEVIS, Row, best_of, stopwatch, timed, timed_command
+from scripts.benchmarks.harness import SURFACEVIS, Row, best_of, real_data, stopwatch, timed, timed_command
 from surfacevis import geo
 from surfacevis.imagery.mapillary import decode_tile
 from surfacevis.imagery.tiles import TileStore
@@ -22,6 +23,7 @@ PHOTOS_A_TILE = 17_000
 WEST, NORTH, TILE_COUNT = 8580, 5600, 4
 TILES = [geo.tile_id(WEST + step, NORTH) for step in range(TILE_COUNT)]
 VERSION = "everything"
+RECORDED_PASSES = 10
 
 
 def without_roads(root: Path, imagery: dict) -> Path:
@@ -69,6 +71,20 @@ def gdal(url: str) -> int:
     return count
 
 
+def decode_recorded(with_gdal: bool) -> int:
+    import pyogrio
+
+    count = 0
+    for path in sorted((real_data() / "street/mapillary").glob("*.mvt")) * RECORDED_PASSES:
+        body, (zoom, x, y) = path.read_bytes(), map(int, path.stem.split("-")[-3:])
+        with stopwatch():
+            if with_gdal:
+                count += len(pyogrio.read_arrow(body, layer="image", X=x, Y=y, Z=zoom, CLIP="NO")[1])
+            else:
+                count += len(decode_tile(body, geo.tile_id(x, y)))
+    return count
+
+
 def rows(folder: Path, scale: int) -> Iterator[Row]:
     count = PHOTOS_A_TILE * scale
     tiles = {tile: encode_tile(scattered(tile, count, n * count).to_pandas()) for n, tile in enumerate(TILES)}
@@ -88,3 +104,7 @@ def rows(folder: Path, scale: int) -> Iterator[Row]:
     stored = sum(path.stat().st_size for path in timing.result) / len(photos)
     note = f"the peers only decode; we also store {stored:.0f} bytes a photo"
     yield Row("Step 2", f"{TILE_COUNT} tiles of {count:,} photos", timing, command, peers, "12× vt2geojson", note)
+    if scale == 1:
+        own, peer = (best_of(3, partial(timed, decode_recorded, with_gdal)) for with_gdal in (False, True))
+        assert own.result == peer.result
+        yield Row("Decoding recorded tiles", f"{own.result:,} photos", own, peers={"GDAL": peer})

@@ -5,16 +5,17 @@ import re
 from typing import Any
 
 import requests
-from urllib3.util import Retry
 
 from surfacevis.annotation.server import read_login
 from surfacevis.errors import SurfacevisError, TryLaterError, UserError, protect, redact
 from surfacevis.files import read_text
+from surfacevis.retry import TransientError, never_connected, retry, retry_after_s
 from surfacevis.runner.workspace import Workspace
 
 TOKEN_VARIABLE = "LABEL_STUDIO_TOKEN"
 TOKEN_FILE = "label_studio_token.txt"
 _TIMEOUT_S = (10, 600)  # an export is built before its first byte is sent
+_TRIES, _FIRST_WAIT_S = 3, 0.3
 _GET_A_TOKEN = "Copy one from Account & Settings in Label Studio."
 _TOKEN = re.compile(r"eyJ[\w-]*\.[\w-]+\.[\w-]+|\b[0-9a-f]{40}\b", re.ASCII)
 
@@ -26,9 +27,6 @@ class Client:
         self._is_personal = token.count(".") == 2
         self._authorization = "" if self._is_personal else f"Token {token}"
         self._session = requests.Session()
-        # Retry leaves a POST alone once it is sent: an import that is repeated doubles its tasks.
-        retry = Retry(total=2, backoff_factor=0.3, status_forcelist=(502, 503, 504), raise_on_status=False)
-        self._session.mount(url, requests.adapters.HTTPAdapter(max_retries=retry))
 
     def get(self, path: str, **query: Any) -> Any:
         return self._json(self.send("GET", path, params=query))
@@ -61,16 +59,26 @@ class Client:
 
     def _request(self, method: str, path: str, **options: Any) -> requests.Response:
         headers = {"Authorization": self._authorization or None}
+        can_repeat = method != "POST"  # an import that is sent twice doubles its tasks
+
+        def attempt() -> requests.Response:
+            try:
+                reply = self._session.request(method, self.url + path, headers=headers, timeout=_TIMEOUT_S, **options)
+            except requests.RequestException as error:
+                problem = f"Cannot reach Label Studio at {self.url} ({type(error).__name__})"
+                failure = TransientError if can_repeat or never_connected(error) else TryLaterError
+                raise failure(f"{problem}. Start it, or mend label_studio.url.") from None
+            if reply.status_code == 429 or reply.status_code > 500:
+                problem = f"Label Studio at {self.url} is unavailable (status {reply.status_code}). Try later."
+                raise TransientError(problem, retry_after_s(reply.headers)) if can_repeat else TryLaterError(problem)
+            return reply
+
         try:
-            return self._session.request(method, self.url + path, headers=headers, timeout=_TIMEOUT_S, **options)
-        except requests.RequestException as error:
-            raise TryLaterError(
-                f"Cannot reach Label Studio at {self.url} ({type(error).__name__}). Start it, or mend label_studio.url."
-            ) from None
+            return retry(attempt, tries=_TRIES, first_wait_s=_FIRST_WAIT_S)
+        except TransientError as error:
+            raise TryLaterError(str(error)) from None
 
     def _json(self, reply: requests.Response) -> Any:
-        if reply.status_code == 429 or reply.status_code > 500:
-            raise TryLaterError(f"Label Studio at {self.url} is unavailable (status {reply.status_code}). Try later.")
         try:
             body = reply.json()
         except ValueError:

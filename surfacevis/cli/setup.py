@@ -27,7 +27,7 @@ def demo(folder: Path) -> None:
 @click.command()
 @click.argument("roads", required=False)
 @click.option("--photos", type=FOLDER, metavar="DIR", help="Use this folder of your own geotagged photos.")
-@click.option("--source", type=click.Choice(["mapillary", "panoramax"]), default="mapillary", help="The photo service.")
+@click.option("--source", metavar="NAME", default="mapillary", help="The photo service, such as panoramax.")
 def init(roads: str | None, photos: Path | None, source: str) -> None:
     """Make a workspace.
 

@@ -4,6 +4,7 @@ import json
 import os
 from pathlib import Path
 
+from surfacevis.config.imagery import SOURCES
 from surfacevis.config.settings import SETTINGS_FILE
 from surfacevis.errors import UserError
 from surfacevis.files import write_bytes
@@ -65,6 +66,9 @@ def init(
     root = Path(folder)
     if (root / SETTINGS_FILE).exists():
         raise UserError(f"{root / SETTINGS_FILE} exists already, and stays as it is. Edit it, or delete it first.")
+    services = [name for name in SOURCES if name != "folder"]
+    if source not in services:
+        raise UserError(f"--source is '{source}'. Give one of {', '.join(services)}, or a folder with --photos.")
     root.mkdir(parents=True, exist_ok=True)
     extract = _extract(root, roads)
     osm = f"osm: {_quoted(root, extract)}" if extract else "# osm: bremen-latest.osm.pbf"

@@ -1,6 +1,6 @@
 """Where photos come from, and how politely."""
 
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -8,9 +8,20 @@ from surfacevis.config.schema import Number, Schema, Url
 
 Size = Literal["256", "1024", "2048", "original"]
 
+# Each source is the module `imagery/NAME.py`. The settings beside its name decide which photos it has.
+SOURCES = {
+    "mapillary": ["tile_set"],
+    "panoramax": ["panoramax_url"],
+    "folder": ["path", "creator", "licence"],
+}
+if TYPE_CHECKING:
+    SourceName = str
+else:
+    SourceName = Literal[*SOURCES]
+
 
 class Imagery(Schema):
-    source: Literal["mapillary", "panoramax", "folder"] = "mapillary"
+    source: SourceName = "mapillary"
     """The service that has the photos, or `folder` for your own geotagged ones."""
     path: str | None = None
     """The folder of photos, for `source: folder`."""
@@ -50,5 +61,4 @@ class Imagery(Schema):
     @property
     def identity(self) -> dict[str, object]:
         """The settings that decide which photos there are. Pace, budget and proxies make no step stale."""
-        deciding = {"mapillary": ["tile_set"], "panoramax": ["panoramax_url"], "folder": ["path", "creator", "licence"]}
-        return {name: getattr(self, name) for name in ["source", *deciding.get(self.source, [])]}
+        return {name: getattr(self, name) for name in ["source", *SOURCES[self.source]]}

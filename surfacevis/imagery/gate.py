@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from surfacevis.errors import TryLaterError
 from surfacevis.files import PARTIAL_PREFIX, write_json
-from surfacevis.imagery.workers import wait
+from surfacevis.runner.executor import wait
 from surfacevis.runner.workspace import FORMAT, Workspace, check_format
 
 MINUTES_A_DAY = 24 * 60

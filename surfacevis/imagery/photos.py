@@ -12,8 +12,8 @@ from surfacevis.files import PARTIAL_PREFIX, write_bytes
 from surfacevis.imagery.photo_index import PhotoIndex, file_name
 from surfacevis.imagery.source import FaultError, GoneError, Link, short_hash
 from surfacevis.imagery.sources import open_source, outage
-from surfacevis.imagery.workers import concurrently
 from surfacevis.progress import bar
+from surfacevis.runner.executor import in_threads
 from surfacevis.runner.workspace import Workspace
 
 COLUMNS = ["image_id", "path", "reason", "creator", "licence", "page_url"]
@@ -83,11 +83,11 @@ class PhotoStore:
         index.folder.mkdir(parents=True, exist_ok=True)
         for partial in index.folder.glob(f"{PARTIAL_PREFIX}*"):
             partial.unlink()
-        attempts = concurrently(
+        attempts = in_threads(
             lambda located: self._fetch(index, size, *located),
             # Shuffled, so that one deleted sequence does not look like a failing service.
             self._located(sorted(ids, key=short_hash), size),
-            self._source.halt,
+            halt=self._source.halt,
             workers=2 * self._settings.connections,  # half of them verify and write while the others wait for bytes
             queued=BATCH,
         )

@@ -8,6 +8,8 @@ from typing import Protocol
 
 import pyarrow as pa
 
+from surfacevis.retry import TransientError
+
 REPEATED_TEXT = pa.dictionary(pa.int32(), pa.string())
 PHOTO_COLUMNS = pa.schema(
     {
@@ -47,7 +49,7 @@ class GoneError(Exception):
     """A photo cannot be had, now or later. The message is the `reason` of the `downloads` table."""
 
 
-class FaultError(Exception):
+class FaultError(TransientError):
     """A request failed, and may work when repeated. The message never holds an address."""
 
 

@@ -20,7 +20,7 @@ from surfacevis.errors import UserError
 from surfacevis.files import PARTIAL_PREFIX, atomic
 from surfacevis.imagery.source import FaultError, TileContent, short_hash
 from surfacevis.imagery.sources import open_source, outage
-from surfacevis.imagery.workers import concurrently
+from surfacevis.runner.executor import in_threads
 from surfacevis.runner.workspace import FORMAT, Workspace, check_format
 
 SNAPSHOT = re.compile(r"\d{8}T\d{6}\.\d{6}Z\.parquet")
@@ -82,7 +82,7 @@ class TileStore:
                 missing.append(tile)
         workers = min(MAX_CONNECTIONS, self._workspace.settings.imagery.connections)
         unproven: list[str] = []
-        fetched = concurrently(lambda tile: self._fetch(tile, newer_than), missing, self._source.halt, workers=workers)
+        fetched = in_threads(lambda tile: self._fetch(tile, newer_than), missing, workers, halt=self._source.halt)
         with closing(fetched):
             for result in fetched:
                 if isinstance(result, StoredTile):

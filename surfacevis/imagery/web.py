@@ -12,21 +12,21 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import requests
-from urllib3.exceptions import HTTPError, InvalidHeader, MaxRetryError
-from urllib3.util import Retry
+from urllib3.exceptions import HTTPError
 
 from surfacevis.config.imagery import Imagery
 from surfacevis.errors import TryLaterError, redact
 from surfacevis.files import MEGABYTE
 from surfacevis.imagery.gate import Gate
 from surfacevis.imagery.source import FaultError
-from surfacevis.imagery.workers import wait
+from surfacevis.retry import MAX_RETRY_AFTER_S, TransientError, never_connected, retry, retry_after_s
+from surfacevis.runner.executor import wait
 
 T = TypeVar("T")
 
 TRIES = 10  # where one answer in five is faulty, one request in ten million fails them all
 BATCH_TRIES = 5  # where there is another way to ask
-LONGEST_PAUSE_S = 120  # a longer Retry-After ends the run, and is remembered
+BUSY_BACKOFF = 5  # times the usual wait, where a busy host names none
 RATE_LIMIT_BLOCK_S = 900
 PAGES_THAT_MEAN_A_BLOCK = 5
 TIMEOUTS_FOR_A_WHOLE_BODY = 10
@@ -39,6 +39,8 @@ class TooLargeError(Exception):
 
 class UnreachableError(FaultError):
     """No connection came about, so the fault is not one photo's."""
+
+    min_tries = TRIES  # asking in another way would not help
 
 
 class HostDownError(TryLaterError):
@@ -53,9 +55,10 @@ class HostDownError(TryLaterError):
 class BusyError(FaultError):
     """The host asks all workers to slow down."""
 
-    def __init__(self, message: str, seconds: float = 0, *, is_rate_limit: bool = True) -> None:
-        super().__init__(message)
-        self.seconds = seconds
+    min_tries = TRIES
+
+    def __init__(self, message: str, retry_after_s: float = 0, *, is_rate_limit: bool = True) -> None:
+        super().__init__(message, retry_after_s)
         self.is_rate_limit = is_rate_limit
 
 
@@ -71,10 +74,7 @@ class Reply:
 
     @property
     def retry_after_s(self) -> float:
-        try:
-            return Retry(0).parse_retry_after(self.headers.get("Retry-After", "0").partition(".")[0])
-        except InvalidHeader:
-            return 0
+        return retry_after_s(self.headers)
 
     @property
     def is_refusal(self) -> bool:
@@ -120,30 +120,23 @@ class Client:
             self._session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=connections))
 
     def retrying(self, gate: Gate, attempt: Callable[[], T], tries: int = TRIES) -> T:
-        """Repeat an attempt while it raises `FaultError`, and pass the last one on.
+        """Repeat an attempt while it raises `FaultError`. A busy host holds back every worker, not only this one."""
 
-        A host that is busy or out of reach gets all `TRIES`, since asking in another way would not help.
-        """
-        number = 0
-        while True:
-            delay = self._settings.retry_wait_s * min(2**number, 20)
-            number += 1
-            try:
-                return attempt()
-            except BusyError as busy:
-                if number >= TRIES and busy.is_rate_limit:
-                    raise gate.block(f"its rate limit: {busy}", RATE_LIMIT_BLOCK_S) from None
-                if number >= TRIES:
-                    raise HostDownError(gate, busy) from None
-                self._slow_down(gate, busy, 5 * delay)
-                continue
-            except UnreachableError as fault:
-                if number >= TRIES:
-                    raise HostDownError(gate, fault) from None
-            except FaultError:
-                if number >= tries:
-                    raise
-            wait(self._halt, delay)
+        def pause(fault: TransientError, seconds: float) -> None:
+            if isinstance(fault, BusyError):
+                gate.pause(fault.retry_after_s or BUSY_BACKOFF * seconds)
+            else:
+                wait(self._halt, seconds)
+
+        try:
+            return retry(attempt, tries=tries, first_wait_s=self._settings.retry_wait_s, wait=pause)
+        except BusyError as busy:
+            _slow_down(gate, busy)
+            if busy.is_rate_limit:
+                raise gate.block(f"its rate limit: {busy}", RATE_LIMIT_BLOCK_S) from None
+            raise HostDownError(gate, busy) from None
+        except UnreachableError as fault:
+            raise HostDownError(gate, fault) from None
 
     def get_tile(self, gate: Gate, url: str, *, max_mb: float, **options: Any) -> Reply:
         """One request from the budget. Raises at the signs of a block.
@@ -191,7 +184,7 @@ class Client:
                 raise _fault(error) from None
             if reply.retry_after_s and reply.status in (429, 503):
                 # Before this connection is handed to a waiting worker.
-                self._slow_down(gate, BusyError(f"status {reply.status}", reply.retry_after_s), 0)
+                _slow_down(gate, BusyError(f"status {reply.status}", reply.retry_after_s))
         return reply
 
     def _body(self, response: requests.Response, max_mb: float) -> bytes:
@@ -207,16 +200,18 @@ class Client:
         response.content  # noqa: B018 - marks the body as read, so that the connection is kept
         return b"".join(pieces)
 
-    def _slow_down(self, gate: Gate, busy: BusyError, default_s: float) -> None:
-        if busy.seconds > LONGEST_PAUSE_S:
-            raise gate.block(f"{busy}, with a long Retry-After", min(busy.seconds, 7 * 24 * 3600)) from None
-        gate.pause(busy.seconds or default_s)
+
+def _slow_down(gate: Gate, busy: BusyError) -> None:
+    """Obey Retry-After. A long one ends the run, and is remembered."""
+    if busy.retry_after_s > MAX_RETRY_AFTER_S:
+        raise gate.block(f"{busy}, with a long Retry-After", min(busy.retry_after_s, 7 * 24 * 3600)) from None
+    gate.pause(busy.retry_after_s)
 
 
 def _fault(error: Exception) -> FaultError:
     if isinstance(error, requests.exceptions.SSLError):
         return UnreachableError("its certificate or encryption failed")
-    if error.args and isinstance(error.args[0], MaxRetryError):
+    if never_connected(error):
         return UnreachableError("no connection")
     return FaultError("a time-out" if "Timeout" in type(error).__name__ else "a broken answer")
 

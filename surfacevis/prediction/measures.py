@@ -17,7 +17,7 @@ def class_counts(labels: pd.DataFrame) -> dict[str, int]:
     return {str(name): int(count) for name, count in names.value_counts().sort_index().items()}
 
 
-def side_by_side(labels: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
+def join_predictions(labels: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
     """The photos that have both, with `predicted_type` and `predicted_quality` beside the label."""
     predicted = predictions.rename(columns={"surface_type": "predicted_type", "surface_quality": "predicted_quality"})
     return labels.filter(["image_id", "surface_type", "surface_quality", "path"]).merge(predicted, on="image_id")
@@ -38,7 +38,7 @@ def confusion(both: pd.DataFrame, classes: Classes) -> pd.DataFrame:
 
 def measure(labels: pd.DataFrame, predictions: pd.DataFrame, classes: Classes) -> Scores:
     """Groups of measures, as JSON. Labels without a type are rejected photos, and count only for `usable`."""
-    everything = side_by_side(labels, predictions)
+    everything = join_predictions(labels, predictions)
     both = everything.dropna(subset=["surface_type", "predicted_type"])
     scores = {
         "type": _type_scores(both, classes),

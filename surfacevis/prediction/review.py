@@ -4,12 +4,12 @@ import pandas as pd
 
 from surfacevis.config.classes import Classes
 from surfacevis.prediction import table
-from surfacevis.prediction.measures import side_by_side, value_given_label
+from surfacevis.prediction.measures import join_predictions, value_given_label
 
 
 def type_suspects(labels: pd.DataFrame, predictions: pd.DataFrame, classes: Classes) -> pd.DataFrame:
     """Photos whose predicted type is not their label. The score is how much likelier the prediction is."""
-    both = side_by_side(labels, predictions)
+    both = join_predictions(labels, predictions)
     of_label = table.for_types(both, both["surface_type"], {t: table.probability_column(t) for t in classes.types})
     of_prediction = both["type_probability"].fillna(1)
     both["score"] = of_prediction - of_label.fillna(0)
@@ -22,7 +22,7 @@ def quality_suspects(
     labels: pd.DataFrame, predictions: pd.DataFrame, classes: Classes, grades_off: float = 1
 ) -> pd.DataFrame:
     """Photos whose predicted quality is more than one grade better or worse than their label. The score is the gap."""
-    both = side_by_side(labels, predictions)
+    both = join_predictions(labels, predictions)
     both["predicted_quality_value"] = value = value_given_label(both, classes)
     both["predicted_quality"] = table.nearest_grades(both["surface_type"], value, classes)
     both["score"] = (value - table.ranks(both["surface_quality"], classes)).abs()

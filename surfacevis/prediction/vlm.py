@@ -16,10 +16,10 @@ from surfacevis.errors import SurfacevisError, TryLaterError, UserError, protect
 from surfacevis.files import write_json
 from surfacevis.imagery.web import Reply
 from surfacevis.prediction.prompt import Question
+from surfacevis.retry import TransientError, retry
 
 TRIES = 4
 INVALID_IN_A_ROW = 5
-LONGEST_PAUSE_S = 120
 MAX_ANSWER_BYTES = 1_000_000
 _PASSING = (408, 409, 429)
 _CONTEXT_SIZES = {2**power - spare for power in range(11, 14) for spare in (0, 1)}
@@ -70,17 +70,23 @@ class Client:
         return self._cache / digest[:2] / f"{digest}.json"
 
     def _post(self, body: dict[str, Any]) -> dict[str, Any]:
-        for attempt in range(TRIES):
+        def attempt() -> dict[str, Any]:
             self._spend()
             reply = self._send(body)
             if reply.status == 200 and isinstance(reply.json().get("choices"), list):
                 return reply.json()
             self._refuse_if_lasting(reply)
-            if attempt == TRIES - 1 or reply.retry_after_s > LONGEST_PAUSE_S:
-                break
-            self._halt.wait(reply.retry_after_s or self.settings.retry_wait_s * 2**attempt)
-        problem = f"status {reply.status}, and no answer" if reply.status else "no connection, or a time-out"
-        raise TryLaterError(f"{self._host} keeps failing ({problem}). Check classifier.vlm.url, or try again later.")
+            problem = f"status {reply.status}, and no answer" if reply.status else "no connection, or a time-out"
+            raise TransientError(problem, reply.retry_after_s)
+
+        try:
+            return retry(
+                attempt, tries=TRIES, first_wait_s=self.settings.retry_wait_s, wait=lambda _, s: self._halt.wait(s)
+            )
+        except TransientError as error:
+            raise TryLaterError(
+                f"{self._host} keeps failing ({error}). Check classifier.vlm.url, or try again later."
+            ) from None
 
     def _spend(self) -> None:
         variable = self.settings.api_key_variable

@@ -4,7 +4,9 @@ import glob
 import hashlib
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 import filelock
@@ -13,7 +15,10 @@ import requests
 from surfacevis.errors import TryLaterError, UserError, protect
 from surfacevis.files import PARTIAL_PREFIX
 from surfacevis.progress import bar, log
+from surfacevis.retry import TransientError, retry, retry_after_s
 from surfacevis.roads import extract
+
+T = TypeVar("T")
 
 BASE_URL = "https://download.geofabrik.de"
 BASE_URL_VARIABLE = "SURFACEVIS_GEOFABRIK_URL"
@@ -21,7 +26,7 @@ _CONTINENTS = ["europe", "north-america", "south-america", "central-america", "a
 _PARENTS = ["europe/germany/", "", *(f"{continent}/" for continent in _CONTINENTS), "north-america/us/"]
 _SPELLING = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ß": "ss", " ": "-", "_": "-", "\\": "/"})
 _FILE_NAME = re.compile(r"\w[\w.-]{0,150}\.(pbf|osm|osm\.gz|osm\.bz2)")
-_ATTEMPTS = 3
+_TRIES, _FIRST_WAIT_S = 3, 0.3
 _TIMEOUT_S = 30
 
 
@@ -36,12 +41,12 @@ def fetch_extract(region_or_url: str, folder: Path, *, base_url: str | None = No
         with requests.Session() as session:
             session.headers.update({"User-Agent": "surfacevis", "Accept-Encoding": "identity"})
             for url in urls:
-                if found := _look_at(session, url):
+                if found := _with_retries(_look_at, session, url):
                     return _fetch(session, url, found, folder)
     except (ValueError, requests.TooManyRedirects):
         raise UserError(f"{_shown(urls[0])} is not a URL that leads to a file. Check it in a browser.") from None
-    except requests.RequestException as error:
-        problem = f"{_shown(urls[0])} could not be downloaded ({type(error).__name__})"
+    except TransientError as error:
+        problem = f"{_shown(urls[0])} could not be downloaded ({error})"
         raise TryLaterError(f"{problem}. Run the same command again, and it goes on where it stopped.") from None
     if is_url:
         raise UserError(f"{_shown(typed)} leads to a web page or to nothing, not to an extract. Link to a .osm.pbf.")
@@ -63,11 +68,23 @@ def _shown(url: str) -> str:
     return re.sub(r"(?<=//)[^/]*@|\?.*", "", url)
 
 
+def _with_retries(request: Callable[..., T], *arguments: object) -> T:
+    def attempt() -> T:
+        try:
+            return request(*arguments)
+        except (ValueError, requests.TooManyRedirects):  # a bad URL stays bad
+            raise
+        except requests.RequestException as error:
+            raise TransientError(type(error).__name__) from None
+
+    return retry(attempt, tries=_TRIES, first_wait_s=_FIRST_WAIT_S)
+
+
 def _get(session: requests.Session, url: str, **headers: str) -> requests.Response:
     response = session.get(url, headers=headers, stream=True, timeout=_TIMEOUT_S)
     if response.status_code == 429 or response.status_code >= 500:
         response.close()
-        raise TryLaterError(f"{_shown(url)} answered {response.status_code}. Run the same command again later.")
+        raise TransientError(f"it answered {response.status_code}", retry_after_s(response.headers))
     return response
 
 
@@ -90,7 +107,7 @@ def _published_md5(session: requests.Session, *urls: str) -> str | None:
 
 def _fetch(session: requests.Session, url: str, found: requests.Response, folder: Path) -> Path:
     # `-latest` may move on to the next day's file at any moment, so all else is asked of the dated file.
-    md5 = _published_md5(session, found.url, url)
+    md5 = _with_retries(_published_md5, session, found.url, url)
     names = [urlsplit(address).path.rpartition("/")[2] for address in (found.url, url)]
     target = folder / next(filter(_FILE_NAME.fullmatch, names), "extract.osm.pbf")
     if md5 and target.exists() and _md5(target) == md5:
@@ -116,17 +133,23 @@ def _fetch(session: requests.Session, url: str, found: requests.Response, folder
 
 
 def _download(session: requests.Session, url: str, partial: Path, size: int) -> None:
-    """Gives up after a few attempts in a row that get no further."""
+    """A try that got further than any before does not count as failed."""
     partial.touch()
-    failures = furthest = 0
-    while True:
+    furthest = 0
+
+    def is_complete() -> bool:
+        nonlocal furthest
         try:
-            return _continue(session, url, partial, size)
+            _continue(session, url, partial, size)
         except requests.RequestException:
-            failures = 1 if partial.stat().st_size > furthest else failures + 1
-            furthest = max(furthest, partial.stat().st_size)
-            if failures == _ATTEMPTS:
+            if partial.stat().st_size <= furthest:
                 raise
+            furthest = partial.stat().st_size
+            return False
+        return True
+
+    while not _with_retries(is_complete):
+        pass
 
 
 def _continue(session: requests.Session, url: str, partial: Path, size: int) -> None:

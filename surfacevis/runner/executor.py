@@ -1,9 +1,11 @@
 """Doing many units of work at once: in threads, or on a Dask cluster."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from itertools import islice
+from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 from surfacevis.errors import SurfacevisError, TryLaterError, UserError
@@ -16,16 +18,60 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 PATIENCE_S = 30  # for a cluster that has no workers
 
 
-def in_threads(work: Callable[[T], R], units: Iterable[T], workers: int = CORES) -> Iterator[R]:
-    """Yield results as they finish. Units are drawn only as workers come free, and none starts after an error."""
-    with ThreadPoolExecutor(workers) as executor:
-        yield from _as_finished(executor, work, units, workers)
+class HaltedError(Exception):
+    """Another worker has met the error that ends the work."""
 
 
-def side_by_side(work: Callable[[T], R], units: Iterable[T]) -> list[R]:
+def wait(halt: threading.Event, seconds: float) -> None:
+    """Sleep in a worker of `in_threads`, unless the work is ended meanwhile."""
+    if halt.wait(seconds):
+        raise HaltedError
+
+
+def in_threads(
+    work: Callable[[T], R],
+    units: Iterable[T],
+    workers: int = CORES,
+    *,
+    queued: int = 0,
+    in_order: bool = False,
+    halt: threading.Event | None = None,
+) -> Generator[R, None, None]:
+    """Yield results as they finish, or `in_order`. Only `queued` units are drawn ahead of the workers.
+
+    An error, or a caller who stops early, sets `halt`: no unit starts, and those that `wait` on it give up.
+    Others under way are finished, since their requests have been paid for.
+    """
+    halt = halt or threading.Event()
+    errors: list[Exception] = []
+
+    def guarded(unit: T) -> R:
+        wait(halt, 0)
+        try:
+            return work(unit)
+        except Exception as error:
+            errors.append(error)
+            halt.set()
+            raise
+
+    pool = ThreadPoolExecutor(workers)
+    try:
+        try:
+            yield from _results(pool, guarded, units, workers + queued, in_order=in_order)
+        except BaseException:
+            halt.set()
+            raise
+        finally:
+            pool.shutdown(cancel_futures=True)
+            halt.clear()
+    except HaltedError as halted:  # only now is the error that caused the halt sure to be in the list
+        raise next((error for error in errors if not isinstance(error, HaltedError)), halted) from None
+
+
+def map_in_threads(work: Callable[[T], R], units: Iterable[T]) -> list[R]:
     """The results in order, for a few pieces of array work."""
-    with ThreadPoolExecutor(CORES) as executor:
-        return list(executor.map(work, units))
+    units = list(units)
+    return list(in_threads(work, units, queued=len(units), in_order=True))
 
 
 def compute(work: Callable[[T], R], units: Iterable[T], scheduler: str | None, workers: int = CORES) -> Iterator[R]:
@@ -53,7 +99,7 @@ def compute(work: Callable[[T], R], units: Iterable[T], scheduler: str | None, w
         try:
             require_workers()
             in_flight = 2 * sum(client.nthreads().values())
-            yield from _as_finished(client.get_executor(pure=False), work, units, in_flight, require_workers)
+            yield from _results(client.get_executor(pure=False), work, units, in_flight, when_silent=require_workers)
         except KilledWorker:
             raise SurfacevisError(
                 f"Several workers of {scheduler} died on the same unit of work. See their logs, and check their memory."
@@ -66,18 +112,31 @@ def compute(work: Callable[[T], R], units: Iterable[T], scheduler: str | None, w
             ) from None
 
 
-def _as_finished(
+def _results(
     executor: Executor,
     work: Callable[[T], R],
     units: Iterable[T],
     in_flight: int,
+    *,
+    in_order: bool = False,
     when_silent: Callable[[], None] = lambda: None,
 ) -> Iterator[R]:
-    waiting = iter(units)
-    running: set[Future[R]] = set()
-    while running := running | {executor.submit(work, unit) for unit in islice(waiting, in_flight - len(running))}:
-        finished, running = wait(running, PATIENCE_S, FIRST_COMPLETED)
-        if not finished:
+    due: SimpleQueue[Future[R]] = SimpleQueue()
+    waiting, pending = iter(units), 0
+    while True:
+        for unit in islice(waiting, in_flight - pending):
+            future = executor.submit(work, unit)
+            pending += 1
+            if in_order:
+                due.put(future)
+            else:
+                future.add_done_callback(due.put)
+        if not pending:
+            return
+        try:
+            future = due.get(timeout=PATIENCE_S)
+        except Empty:
             when_silent()
-        for future in finished:
-            yield future.result()
+            continue
+        pending -= 1
+        yield future.result()

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from surfacevis.config.version import Selection
-from surfacevis.runner.executor import side_by_side
+from surfacevis.runner.executor import map_in_threads
 from surfacevis.sampling.columns import encode, spread
 from surfacevis.sampling.eligibility import Eligibility, is_among
 from surfacevis.sampling.hashing import random_keys
@@ -56,7 +56,7 @@ class Candidates:
             return Groups.join(column) if isinstance(column[0], Groups) else np.concatenate(column)
 
         columns = zip(*((p.rows, p.keys, p.preferred, p.classes, *p.caps.values()) for p in parts), strict=True)
-        rows, keys, preferred, classes, *caps = side_by_side(joined, columns)
+        rows, keys, preferred, classes, *caps = map_in_threads(joined, columns)
         dropped = sum((part.dropped for part in parts), Counter[str]())
         return Candidates(rows, keys, preferred, classes, dict(zip(parts[0].caps, caps, strict=True)), dropped)
 

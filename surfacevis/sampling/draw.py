@@ -14,7 +14,7 @@ from itertools import chain, islice
 import numpy as np
 
 from surfacevis.config.version import Selection
-from surfacevis.runner.executor import side_by_side
+from surfacevis.runner.executor import map_in_threads
 from surfacevis.sampling.candidates import Candidates, cap_limits
 
 _FIRST_LOOK = 2048
@@ -91,14 +91,14 @@ def draw(candidates: Candidates, rules: Selection, *, frozen: int = 0, elsewhere
     """Pick among the candidates. The first `frozen` are picked already; the next `elsewhere` only use up caps."""
     fixed, names, class_of = frozen + elsewhere, candidates.classes.labels, candidates.classes.codes
     shared = _Caps(candidates, rules)
-    found = side_by_side(lambda code: np.flatnonzero(class_of == code), range(len(names)))
+    found = map_in_threads(lambda code: np.flatnonzero(class_of == code), range(len(names)))
     members = {code: new for code, rows in enumerate(found) if len(new := rows[rows.searchsorted(fixed) :])}
     caps = {code: shared if rules.caps == "global" else _Caps(candidates, rules) for code in members}
     for position in range(fixed):
         caps.get(class_of[position], shared).take(position)
     counts = Counter(class_of[:frozen].tolist())
     preferred = Counter(class_of[:frozen][candidates.preferred[:frozen]].tolist())
-    streams = side_by_side(
+    streams = map_in_threads(
         lambda code: _offers(members[code], candidates, caps[code], rules.prefer_up_to - preferred[code]), members
     )
     keys, seen, picks = candidates.keys.data, set(candidates.keys[:fixed].tolist()), list[int]()
@@ -123,7 +123,7 @@ def draw(candidates: Candidates, rules: Selection, *, frozen: int = 0, elsewhere
         taken = drawn.positions[class_of[drawn.positions] == code]
         return _why_left(members[code], taken, None if is_full[code] else caps[code])
 
-    for code, left in zip(members, side_by_side(reasons, members), strict=True):
+    for code, left in zip(members, map_in_threads(reasons, members), strict=True):
         drawn.dropped.update(left)
         if limits := [reason.removeprefix(_OVER) for reason in left if reason.startswith(_OVER)]:
             drawn.short[names[code]] = " and ".join(limits)

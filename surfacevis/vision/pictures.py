@@ -1,9 +1,7 @@
 """Reading and writing pictures. Arrays are uint8, height × width (× RGB)."""
 
 import warnings
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,6 +11,7 @@ from PIL import Image, ImageOps
 from surfacevis.errors import UserError
 from surfacevis.files import atomic
 from surfacevis.progress import log
+from surfacevis.runner.executor import in_threads
 
 T = TypeVar("T")
 
@@ -70,21 +69,18 @@ def read_each(paths: Iterable[Path], read: Callable[[Path], T], skipped: list[st
 
     A file that `read` refuses with a UserError does not end the batch: the message is logged and added to `skipped`.
     """
-    waiting: deque[tuple[Path, Future[T]]] = deque()
 
-    def drain(keep: int) -> Iterator[tuple[Path, T]]:
-        while len(waiting) > keep:
-            path, future = waiting.popleft()
-            try:
-                yield path, future.result()
-            except UserError as error:
-                skip(error, skipped)
+    def attempt(path: Path) -> tuple[Path, T | UserError]:
+        try:
+            return path, read(path)
+        except UserError as error:
+            return path, error
 
-    with ThreadPoolExecutor(_READERS) as pool:
-        for path in paths:
-            waiting.append((path, pool.submit(read, path)))
-            yield from drain(2 * _READERS)
-        yield from drain(0)
+    for path, result in in_threads(attempt, paths, _READERS, queued=_READERS, in_order=True):
+        if isinstance(result, UserError):
+            skip(result, skipped)
+        else:
+            yield path, result
 
 
 def skip(reason: UserError | str, skipped: list[str]) -> None:

@@ -62,7 +62,7 @@ def evaluate(
     scores = measures.measure(labels, predictions, classes)
     result = Evaluation(scored_on, scores, measures.baseline(usable, training_counts, classes), folder)
     write_json(folder / "scores.json", result.as_dict())
-    counts = measures.confusion(measures.side_by_side(usable, predictions), classes)
+    counts = measures.confusion(measures.join_predictions(usable, predictions), classes)
     plots.confusion_matrix(folder / "confusion.png", counts.to_numpy(), list(classes.types), "Surface type")
     paths = usable.set_index("image_id")["path"]
     _show(review.type_suspects(usable, predictions, classes), paths, "type", folder)
