@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from surfacevis.errors import UserError
 
-_MODULES = {"vision": ("torch", "timm"), "distributed": ("distributed",)}
+_MODULES = {"vision": ("torch", "timm", "transformers"), "distributed": ("distributed",)}
 
 
 def has_extra(extra: str) -> bool:

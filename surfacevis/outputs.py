@@ -1,13 +1,15 @@
 """Writing files for the user. We replace only what we wrote; anything else is kept, and the log says where.
 
-For each file that we write, the hidden folder `.surfacevis` beside it gets an empty file, named after a digest of the
-file's name and content. A file without such a mark was made or edited by someone else, or may have been.
+Each file that we write gets a mark: a digest of its name and content. A file that does not match its mark, or has none,
+may be someone's work. The mark is an extended attribute, which leaves the folder as other programs expect it. Where
+there are no such attributes, it is the name of an empty file in the hidden folder `.surfacevis`.
 """
 
 import hashlib
+import os
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import date
 from functools import cache
@@ -20,6 +22,7 @@ from surfacevis.progress import log
 
 MARKS = ".surfacevis"
 KEPT_PREFIX = "kept-"
+_ATTRIBUTE = "user.surfacevis"
 _ABANDONED_AFTER_S = 24 * 3600
 
 
@@ -40,13 +43,22 @@ def write_output(target: Path, content: bytes) -> None:
         partial.write_bytes(content)
 
 
+def write_outputs(folder: Path, contents: Mapping[str, bytes]) -> None:
+    """Write files by name, and delete the folder's earlier outputs that are not among them. Other files stay."""
+    for name, content in contents.items():
+        write_output(folder / name, content)
+    for path in folder.glob("*"):
+        if path.name not in contents and path.is_file() and _has_mark(path, _mark_of(path)):
+            remove_output(path)
+
+
 def remove_output(path: Path) -> None:
     """Take away an outdated output: delete it if it is as we wrote it, and else keep it elsewhere."""
     if path.is_file():
-        mark = _mark(path, sha256(path))
-        if mark.exists():
+        mark = _mark_of(path)
+        if _has_mark(path, mark):
             path.unlink()
-            mark.unlink()
+            _drop_mark(path.parent, mark)
         else:
             keep([path])
 
@@ -67,18 +79,15 @@ def scratch_folder(target: Path) -> Iterator[Path]:
 
 def move_into_place(files: Sequence[Path], folder: Path) -> None:
     """Move finished files that belong together into the folder. If one there is not ours, all of them are kept."""
-    new = {folder / file.name: sha256(file) for file in files}
-    old = {path: sha256(path) for path in new if path.exists()}
-    if any(digest != new[path] and not _mark(path, digest).exists() for path, digest in old.items()):
+    new = {folder / file.name: _mark_of(file) for file in files}
+    old = {path: _mark_of(path) for path in new if path.exists()}
+    if any(mark != new[path] and not _has_mark(path, mark) for path, mark in old.items()):
         keep(list(old))
-    for file, (path, digest) in zip(files, new.items(), strict=True):
-        with suppress(PermissionError):  # another account's marks: without ours, this file is merely kept next time
-            (folder / MARKS).mkdir(exist_ok=True)
-            _mark(path, digest).touch()
+    for file, (path, mark) in zip(files, new.items(), strict=True):
+        _set_mark(file, folder, mark)
         file.replace(path)
-        if old.get(path, digest) != digest:
-            with suppress(FileNotFoundError, PermissionError):
-                _mark(path, old[path]).unlink()
+        if old.get(path, mark) != mark:
+            _drop_mark(folder, old[path])
 
 
 def keep(paths: Sequence[Path]) -> None:
@@ -108,14 +117,35 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _mark(path: Path, digest: str) -> Path:
-    return path.parent / MARKS / hashlib.sha256(f"{digest} {path.name}".encode(errors="replace")).hexdigest()[:32]
+def _mark_of(path: Path) -> str:
+    return hashlib.sha256(sha256(path).encode() + os.fsencode(path.name)).hexdigest()[:32]
+
+
+def _set_mark(file: Path, folder: Path, mark: str) -> None:
+    try:
+        os.setxattr(file, _ATTRIBUTE, mark.encode())
+    except (AttributeError, OSError):  # Python has the call on Linux only
+        with suppress(PermissionError):  # another account's folder: with no mark, the file is merely kept next time
+            (folder / MARKS).mkdir(exist_ok=True)
+            (folder / MARKS / mark).touch()
+
+
+def _has_mark(path: Path, mark: str) -> bool:
+    try:
+        return os.getxattr(path, _ATTRIBUTE) == mark.encode()
+    except (AttributeError, OSError):
+        return (path.parent / MARKS / mark).exists()
+
+
+def _drop_mark(folder: Path, mark: str) -> None:
+    with suppress(FileNotFoundError, PermissionError):
+        (folder / MARKS / mark).unlink()
 
 
 @cache
 def _remove_abandoned(folder: Path) -> None:
     """What a killed command left behind. Done once for a folder, which may get thousands of outputs."""
-    for partial in folder.glob(PARTIAL_PREFIX + "[0-9a-f]" * 12):
+    for partial in folder.glob(PARTIAL_PREFIX + "[0-9a-f]" * 12 + "*"):
         with suppress(OSError):
             if time.time() - max(path.stat().st_mtime for path in (partial, *partial.glob("*"))) > _ABANDONED_AFTER_S:
                 remove(partial)

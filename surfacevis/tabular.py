@@ -14,7 +14,8 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from surfacevis.errors import UserError
-from surfacevis.files import atomic, read_text
+from surfacevis.files import read_text
+from surfacevis.outputs import replacing
 
 MAX_CSV_MB = 2000
 MAX_ROWS_ABOVE_HEADER = 50
@@ -132,9 +133,9 @@ def numbers(cells: pd.Series, path: Path) -> pd.Series:
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
-    """Write by suffix. Map formats need a geometry, or `lon` and `lat` columns."""
+    """Write by suffix. Map formats need a geometry, or `lon` and `lat` columns. See `outputs` for what is kept."""
     if path.suffix.lower() == ".csv":  # as pandas spells it, which the published table's layout needs
-        with atomic(path) as partial:
+        with replacing(path) as partial:
             defuse_formulas(table).to_csv(partial, index=False)
     else:
         write_parts([table], path)
@@ -152,13 +153,20 @@ def write_parts(parts: Iterable[pd.DataFrame], path: Path) -> int:
             rows += len(part)
             yield part
 
-    with atomic(path) as partial:
+    if suffix == ".gpkg":
+        from surfacevis.geopackage import write_geopackage
+
+        write_geopackage(path, {path.stem: (_with_geometry(part, path) for part in counted())})
+        return rows
+    with replacing(path) as partial:
         if suffix == ".csv":
             _write_csv(counted(), partial)
         elif suffix == ".parquet":
             _write_parquet(counted(), partial)
         else:
-            _write_map(counted(), partial, path)
+            for number, part in enumerate(counted()):
+                features = _with_geometry(part, path)
+                features.to_file(partial, layer=path.stem, index=False, append=number > 0, use_arrow=True)
     return rows
 
 
@@ -189,14 +197,13 @@ def defuse_formulas(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _write_map(parts: Iterator[pd.DataFrame], partial: Path, path: Path) -> None:
+def _with_geometry(part: pd.DataFrame, path: Path) -> pd.DataFrame:
     import geopandas
 
-    for number, part in enumerate(parts):
-        if not isinstance(part, geopandas.GeoDataFrame):
-            if not {"lon", "lat"} <= set(part.columns):
-                raise UserError(f"This table has no positions, so it cannot become {path.name}. Use .csv or .parquet.")
-            points = geopandas.points_from_xy(part["lon"], part["lat"])
-            points[part["lon"].isna().to_numpy()] = None
-            part = geopandas.GeoDataFrame(part, geometry=points, crs="EPSG:4326")
-        part.to_file(partial, layer=path.stem, index=False, append=number > 0, use_arrow=True)
+    if isinstance(part, geopandas.GeoDataFrame):
+        return part
+    if not {"lon", "lat"} <= set(part.columns):
+        raise UserError(f"This table has no positions, so it cannot become {path.name}. Use .csv or .parquet.")
+    points = geopandas.points_from_xy(part["lon"], part["lat"])
+    points[part["lon"].isna().to_numpy()] = None
+    return geopandas.GeoDataFrame(part, geometry=points, crs="EPSG:4326")

@@ -8,7 +8,7 @@ import geopandas
 import pandas as pd
 import pyogrio
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from surfacevis.errors import TryLaterError, UserError
@@ -34,9 +34,11 @@ def sql(path, statement):
         return database.execute(statement).fetchall()
 
 
-@settings(max_examples=40, derandomize=True, deadline=None)
-@given(st.lists(st.sampled_from(["write", "edit", "remove"]), max_size=8))
-def test_every_edit_survives_and_none_of_our_own_files_is_kept(tmp_path_factory, actions):
+@pytest.mark.parametrize("has_attributes", [True, False])
+@given(actions=st.lists(st.sampled_from(["write", "edit", "remove"]), max_size=8))
+def test_every_edit_survives_and_none_of_our_own_files_is_kept(tmp_path_factory, monkeypatch, has_attributes, actions):
+    if not has_attributes:
+        monkeypatch.delattr(os, "setxattr", raising=False)
     path, edits = tmp_path_factory.mktemp("out") / "roads.csv", set()
     for number, action in enumerate([*actions, "write"]):
         if action == "write":

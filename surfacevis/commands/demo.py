@@ -8,7 +8,8 @@ from surfacevis.commands.report import report as write_report
 from surfacevis.config.settings import SETTINGS_FILE
 from surfacevis.errors import SurfacevisError, UserError
 from surfacevis.extras import has_extra
-from surfacevis.files import write_bytes
+from surfacevis.files import PARTIAL_PREFIX
+from surfacevis.outputs import MARKS, write_output
 from surfacevis.pipeline import running as pipeline
 from surfacevis.runner.workspace import Workspace
 
@@ -17,7 +18,7 @@ VERSION, WITH_MODEL = "demo", "demo-reviewed"
 _SETTINGS = f"""\
 # The demo's workspace. The town and its photos are generated, and the annotations are scripted.
 osm: town.osm
-imagery: {{source: folder, path: photos, creator: surfacevis demo (generated), licence: CC0-1.0}}
+imagery: {{source: folder, path: photos, creator: surfacevis demo (generated), licence: CC0-1.0, anonymised: true}}
 test_cities:
   - {{name: West End, area: {[round(side, 4) for side in demo_town.TEST_AREA]}}}
 annotators: 2
@@ -53,13 +54,13 @@ def demo(folder: str | Path = "demo", *, report: pipeline.Report = lambda line: 
     settings = root / SETTINGS_FILE
     if (
         root.exists()
-        and any(root.iterdir())
+        and any(not path.name.startswith((MARKS, PARTIAL_PREFIX)) for path in root.iterdir())
         and not (settings.exists() and settings.read_bytes().startswith(_SETTINGS[:23].encode()))
     ):
         raise UserError(f"{root} holds other files, and stays as it is. Give an empty folder: surfacevis demo DIR")
-    write_bytes(settings, _SETTINGS.encode())
+    write_output(settings, _SETTINGS.encode())
     for name, recipe in _VERSIONS.items():
-        write_bytes(root / "configs" / f"{name}.yaml", recipe.encode())
+        write_output(root / "configs" / f"{name}.yaml", recipe.encode())
     shown = demo_town.build(root)
     report(f"Generated a town with {len(shown):,} pictures in {root}. No person labels them: the answers are scripted.")
 

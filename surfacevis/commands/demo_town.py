@@ -9,6 +9,8 @@ import numpy as np
 from PIL import ExifTags, Image, ImageDraw
 
 from surfacevis.config.classes import Classes
+from surfacevis.files import atomic
+from surfacevis.outputs import write_output
 from surfacevis.progress import track
 
 WEST, SOUTH = 11.52, 52.50
@@ -49,16 +51,18 @@ def build(folder: Path, seed: int = 1) -> dict[str, Label | None]:
         # As in real OSM, some streets have no tags and some have wrong ones.
         tags = chance.choices([truth, chance.choice(classes.pairs), None], [80, 12, 8])[0]
         streets.append(Street(number, ends, truth, tags))
-    (folder / "town.osm").write_text(_osm(corners, streets), encoding="utf-8")
+    write_output(folder / "town.osm", _osm(corners, streets).encode())
 
     shown: dict[str, Label | None] = {}
     for street in track(streets, "Drawing photos"):
-        (folder / "photos" / f"street{street.number}").mkdir(parents=True, exist_ok=True)
         for shot in range(PHOTOS_PER_STREET):
             name = f"s{street.number:03d}p{shot}"
             shown[name] = street.truth if chance.random() > 0.1 else None
             picture = draw(street.truth[0], classes.rank(street.truth[1]), shown[name] is None, chance)
-            picture.save(folder / "photos" / f"street{street.number}" / f"{name}.jpg", exif=_exif(street, shot, chance))
+            exif, path = _exif(street, shot, chance), folder / "photos" / f"street{street.number}" / f"{name}.jpg"
+            if not path.exists():  # one that is there may have been edited
+                with atomic(path) as partial:
+                    picture.save(partial, exif=exif)
     return shown
 
 

@@ -46,7 +46,9 @@ _FOLDER = """\
   path: {path}
   # Whom a release credits, and under which licence.
   # creator: City of Lund
-  # licence: CC-BY-4.0"""
+  # licence: CC-BY-4.0
+  # A release blurs faces and number plates, unless the photos are blurred already.
+  # anonymised: true"""
 
 _SERVICE = """\
   # mapillary (put a token in mapillary_token.txt), panoramax, or folder (with `path:`)
@@ -110,5 +112,7 @@ def _quoted(root: Path, path: Path) -> str:
 
 
 def _ignore_secrets(path: Path) -> None:
+    """Only adds lines: the file may be the user's."""
     lines = path.read_bytes().splitlines() if path.exists() else []
-    write_bytes(path, b"\n".join([*lines, *(name.encode() for name in IGNORED if name.encode() not in lines), b""]))
+    lines += [name.encode() for name in IGNORED if name.encode() not in lines]
+    write_bytes(path.resolve(), b"\n".join([*lines, b""]))

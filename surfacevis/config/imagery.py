@@ -29,6 +29,8 @@ class Imagery(Schema):
     """Whom to credit for a folder's photos."""
     licence: str | None = None
     """The licence of a folder's photos, such as `CC-BY-4.0`."""
+    anonymised: bool = False
+    """Whether faces and number plates in a folder's photos are blurred already, so that a release need not do it."""
     tile_set: Literal["mly1_public", "mly1_computed_public"] = "mly1_public"
     """Mapillary's positions: as uploaded, or as corrected by 3D reconstruction, which can be further off."""
     tiles_url: Url = "https://tiles.mapillary.com"

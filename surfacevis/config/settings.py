@@ -38,6 +38,15 @@ class Refresh(Schema):
     """Fetch a version's tiles again once they are this old. Default: never."""
 
 
+class Release(Schema):
+    title: str | None = Field(None, min_length=1)
+    """The heading of the dataset card. Default: "Road surface type and quality", and the version."""
+    authors: list[str] = Field([])
+    """Whom the card names as the dataset's authors."""
+    citation: str | None = None
+    """How to cite the dataset, as a sentence or as BibTeX. The card also cites the method."""
+
+
 class Settings(Schema):
     osm: str | None = None
     """The OpenStreetMap extract, `.osm.pbf` or `.osm`. Leave it out when an osmosis database holds the roads."""
@@ -61,6 +70,8 @@ class Settings(Schema):
     """The street-photo model."""
     refresh: Refresh = Field(default_factory=Refresh)
     """When a version gives up its snapshots of roads and imagery."""
+    release: Release = Field(default_factory=Release)
+    """What the dataset card of a release says about you."""
     dask_scheduler: str | None = None
     """A Dask scheduler's address. Matching and prediction then run on its workers, which must see the workspace."""
 

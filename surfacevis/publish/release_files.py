@@ -11,7 +11,7 @@ from surfacevis.errors import UserError
 from surfacevis.files import atomic, write_json
 from surfacevis.progress import track
 from surfacevis.runner.workspace import FORMAT
-from surfacevis.tabular import write_table
+from surfacevis.tabular import defuse_formulas
 
 CHECKSUMS = "SHA256SUMS"
 MARKER = "release.json"
@@ -55,8 +55,8 @@ def write_release(folder: Path, photos: pd.DataFrame, files: dict[str, list[Path
     names = photos["image_id"].map(photo_name)
     with atomic(folder) as partial:
         partial.mkdir()
-        write_table(table, partial / table_name(about["version"]))
-        write_table(photos[["image_id", *_CREDIT]], partial / "attribution.csv")
+        defuse_formulas(table).to_csv(partial / table_name(about["version"]), index=False)
+        defuse_formulas(photos[["image_id", *_CREDIT]]).to_csv(partial / "attribution.csv", index=False)
         for size, sources in files.items():
             inside = partial / f"s_{size}"
             inside.mkdir()

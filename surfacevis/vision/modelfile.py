@@ -13,6 +13,7 @@ from torch import nn
 
 from surfacevis.errors import UserError
 from surfacevis.files import write_bytes
+from surfacevis.outputs import write_output
 
 FORMAT_VERSION = 2
 _KEY = "surfacevis"
@@ -35,11 +36,17 @@ class ModelFile:
             raise UserError(f"The weights in {self.path} do not fit its settings. Train the model again.") from None
 
 
-def save(path: Path, task: str, weights: Weights, settings: dict[str, Any], history: History) -> None:
-    """Write the file whole or not at all. `settings` is whatever JSON the task needs to build its network again."""
+def save(
+    path: Path, task: str, weights: Weights, settings: dict[str, Any], history: History, *, is_output: bool = True
+) -> None:
+    """Write the file whole or not at all. `settings` is whatever JSON the task needs to build its network again.
+
+    A model that we did not write is kept. A checkpoint is no output, and is simply replaced.
+    """
     header = {"format": FORMAT_VERSION, "task": task, "settings": settings, "history": history}
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in weights.items()}
-    write_bytes(path, safetensors.torch.save(tensors, metadata={_KEY: json.dumps(header)}))
+    write = write_output if is_output else write_bytes
+    write(path, safetensors.torch.save(tensors, metadata={_KEY: json.dumps(header)}))
 
 
 def guard_output(path: Path) -> None:

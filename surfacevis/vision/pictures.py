@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from surfacevis.errors import UserError
-from surfacevis.files import atomic
+from surfacevis.outputs import replacing
 from surfacevis.progress import log
 from surfacevis.runner.executor import in_threads
 
@@ -90,6 +90,6 @@ def skip(reason: UserError | str, skipped: list[str]) -> None:
 
 def write_picture(path: Path, pixels: np.ndarray) -> None:
     """Write by suffix. A boolean array becomes 0 and 255."""
-    with atomic(path) as partial:
+    with replacing(path) as partial:
         picture = Image.fromarray(pixels.astype(np.uint8) * 255 if pixels.dtype == bool else pixels)
         picture.save(partial, quality=90, compress_level=3)

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from surfacevis.files import atomic
+from surfacevis.outputs import replacing
 
 GREEN, RED, BLUE, YELLOW = (0, 220, 90), (255, 50, 50), (60, 140, 255), (255, 220, 0)
 
@@ -25,7 +25,7 @@ def panels(path: Path, count: int, columns: int, size: tuple[float, float], titl
         figure = Figure(figsize=(columns * size[0], rows * size[1] + 0.3), layout="constrained")
         figure.suptitle(title)
         yield [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
-        with atomic(path) as partial:
+        with replacing(path) as partial:
             figure.savefig(partial, dpi=110)
 
 

@@ -156,7 +156,7 @@ class _Run:
         parts = {"network": self.network.state_dict(), "best": self.best}
         parts |= {str(index): state for index, state in self.optimiser.state_dict()["state"].items()}
         tensors = {f"{part}/{name}": tensor for part, named in parts.items() for name, tensor in named.items()}
-        modelfile.save(checkpoint, _CHECKPOINT_TASK, tensors, {"run": self.identity}, self.history)
+        modelfile.save(checkpoint, _CHECKPOINT_TASK, tensors, {"run": self.identity}, self.history, is_output=False)
 
     def resume(self, checkpoint: Path) -> None:
         try:

@@ -11,6 +11,7 @@ import pandas as pd
 from skimage.morphology import skeletonize
 
 from surfacevis.errors import UserError
+from surfacevis.outputs import remove_output
 from surfacevis.progress import track
 from surfacevis.tabular import numbers, read_csv
 from surfacevis.vision import pictures
@@ -120,7 +121,7 @@ def write_chip(folder: Path, name: str, pixels: np.ndarray, mask: np.ndarray) ->
     rgb, nir = split_bands(pixels)
     for kind, picture in {"rgb": rgb, "nir": nir, "mask": mask, "truth": pseudo_truth(rgb, nir, mask)}.items():
         if picture is None:
-            (folder / kind / f"{name}.png").unlink(missing_ok=True)
+            remove_output(folder / kind / f"{name}.png")
         else:
             pictures.write_picture(folder / kind / f"{name}.png", picture)
 

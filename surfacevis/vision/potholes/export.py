@@ -9,7 +9,7 @@ import onnxruntime
 import torch
 
 from surfacevis.errors import SurfacevisError
-from surfacevis.files import atomic
+from surfacevis.outputs import replacing
 from surfacevis.vision.potholes.model import LONG_SIDE, OUTLINE_LOGIT
 from surfacevis.vision.segmentation.model import Segmenter
 
@@ -37,7 +37,7 @@ def export_onnx(model: Path, output: Path, size: tuple[int, int] | None = None) 
     assert program
     constants = {"slope": 1.0, "offset": 0.0, "outline": OUTLINE_LOGIT} | segmenter.fitted
     program.model.metadata_props.update({name: str(value) for name, value in constants.items()})
-    with atomic(output) as partial, torch.no_grad():
+    with replacing(output) as partial, torch.no_grad():
         partial.write_bytes(program.model_proto.SerializeToString())
         session = onnxruntime.InferenceSession(partial, providers=["CPUExecutionProvider"])
         difference = float(np.abs(session.run(None, {"picture": probe.numpy()})[0] - network(probe).numpy()).max())

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from surfacevis.errors import SurfacevisError, UserError
-from surfacevis.files import atomic, write_bytes
+from surfacevis.outputs import remove_output, replacing, write_output
 from surfacevis.progress import log, track
 from surfacevis.tabular import write_table
 from surfacevis.vision import pictures, plots
@@ -82,7 +82,7 @@ class _Results:
         self.outcome.done += 1
 
     def write_mask(self, name: str, found: Detection) -> None:
-        write_bytes(self.output / f"{name}.png", cv2.imencode(".png", found.mask.view(np.uint8) * 255)[1].tobytes())
+        write_output(self.output / f"{name}.png", cv2.imencode(".png", found.mask.view(np.uint8) * 255)[1].tobytes())
 
     def finish(self) -> Outcome:
         self.outcome.require_any()
@@ -102,7 +102,7 @@ def _photos(model: Segmenter, source: Path, results: _Results, min_score: float)
         if len(found.boxes):
             pictures.write_picture(drawn, draw_boxes(photo, found.boxes, plots.RED, found.box_scores))
         else:
-            drawn.unlink(missing_ok=True)  # from an earlier model
+            remove_output(drawn)  # from an earlier model
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,7 @@ def _video(model: Segmenter, stream: _Stream, results: _Results, min_score: floa
     rate, total = stream.capture.get(cv2.CAP_PROP_FPS), int(stream.capture.get(cv2.CAP_PROP_FRAME_COUNT))
     rate, total, size = rate if 0 < rate <= 1000 else 30.0, min(total, stream.limit or total), first[1].shape[1::-1]
     with ExitStack() as stack:
-        partial = stack.enter_context(atomic(results.output / "drawn" / f"{stream.name}.mp4"))
+        partial = stack.enter_context(replacing(results.output / "drawn" / f"{stream.name}.mp4"))
         video = cv2.VideoWriter(str(partial.resolve()), cv2.VideoWriter.fourcc(*"mp4v"), rate, size)
         stack.callback(video.release)
         if not video.isOpened():

@@ -15,7 +15,8 @@ from affine import Affine
 from rasterio.windows import Window
 
 from surfacevis.errors import UserError
-from surfacevis.files import PARTIAL_PREFIX, atomic
+from surfacevis.files import PARTIAL_PREFIX
+from surfacevis.outputs import move_into_place
 from surfacevis.progress import track
 from surfacevis.tabular import write_table
 from surfacevis.vision import pictures, rasters
@@ -70,13 +71,12 @@ def predict_maps(
     for path in track(by_stem(pictures.list_pictures(source), outcome.skipped), "Predicting"):
         try:
             with _open(path, bands) as raster, TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=output) as scratch:
-                mask_file = Path(scratch) / "mask.tif"
+                mask_file, picture_file = (Path(scratch) / f"{path.stem}.{suffix}" for suffix in ("tif", "png"))
                 _write_mask(raster, to_mask, mask_file)
-                with rasterio.open(mask_file.resolve()) as mask, atomic(output / f"{path.stem}.png") as partial:
-                    rasterio.shutil.copy(mask, partial.resolve(), driver="PNG")
+                with rasterio.open(mask_file.resolve()) as mask:
+                    rasterio.shutil.copy(mask, picture_file.resolve(), driver="PNG")
                     _write_shapes(to_shapes(mask), raster, output / f"{path.stem}.{vector_format}")
-                if raster.crs:
-                    mask_file.replace(output / f"{path.stem}.tif")
+                move_into_place([picture_file, mask_file] if raster.crs else [picture_file], output)
             outcome.done += 1
         except UserError as error:
             pictures.skip(error, outcome.skipped)

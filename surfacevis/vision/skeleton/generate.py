@@ -40,7 +40,7 @@ def generate(roads: Path, output: Path, *, count: int = 500, seed: int = 0) -> O
     Tiles are named from west to east, so that the runs which training holds out are strips of land. Every second one
     is turned at random, so that a town built on a grid teaches other directions too.
     """
-    if any(output.glob("images/*")) or any(output.glob("masks/*")):
+    if any(output.glob("images/[!.]*")) or any(output.glob("masks/[!.]*")):
         raise UserError(f"{output} already holds pairs, which new ones would replace. Give -o another folder.")
     ways, rng = vectors.read_roads(roads), np.random.default_rng(seed)
     nodes = shapely.get_coordinates(ways.geometry)
