@@ -68,8 +68,9 @@ class Reader:
     """Reads answers against a workspace's classes."""
 
     def __init__(self, classes: Classes) -> None:
-        self._types = {tidy(name): name for name in classes.types}
-        self._qualities = {tidy(name): name for name in classes.qualities}
+        names = classes.renamed | {name: name for name in (*classes.types, *classes.qualities)}
+        self._types = {tidy(given): name for given, name in names.items() if name in classes.types}
+        self._qualities = {tidy(given): name for given, name in names.items() if name in classes.qualities}
         self.pairs = set(classes.pairs)
 
     def __call__(self, answer: Answer) -> Reading:

@@ -20,6 +20,7 @@ from surfacevis.tabular import MAX_ROWS_ABOVE_HEADER, column_name, read_csv
 MAX_EXPORT_MB = 1000  # an answer takes about 2 kB as JSON
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 PUBLISHED_ID = "mapillary_image_id"
+EXPORTED_LABEL = "exported_label"
 _SUFFIXES = {tidy(focus): suffix for focus, suffix in FOCUS_SUFFIXES.items()}
 _FIELDS = ["nostreet", "roadtype", "rails", "focus", "correct"]
 _FIELDS += [f"{name}{suffix}" for name in ("surface", "smoothness") for suffix in FOCUS_SUFFIXES.values()]

@@ -126,8 +126,9 @@ def _add_guide(parent: ElementTree.Element, classes: Classes) -> None:
     for rule in guide.RULES:
         line(rules, rule)
     for kind, grades in classes.types.items():
-        title = f"{kind}: {guide.TYPES[kind]}" if kind in guide.TYPES else kind
+        described = classes.original_name(kind)
+        title = f"{kind}: {guide.TYPES[described]}" if described in guide.TYPES else kind
         panel = ElementTree.SubElement(ElementTree.SubElement(panels, "Panel", value=title), "View")
         for grade in grades:
-            look = guide.QUALITIES.get(kind, {}).get(grade)
+            look = guide.QUALITIES.get(described, {}).get(classes.original_name(grade))
             line(panel, f"{grade}: {look}" if look else grade)

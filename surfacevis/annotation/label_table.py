@@ -1,9 +1,9 @@
 """The `labels` table: each photo's verdict, with what is known about the photo."""
 
 import pandas as pd
-import pyarrow.parquet as pq
 
 from surfacevis.annotation.answers import REVISE
+from surfacevis.annotation.exports import EXPORTED_LABEL
 from surfacevis.annotation.ledger import Ledger
 from surfacevis.annotation.rounds import Rounds
 from surfacevis.annotation.voting import favourite
@@ -69,8 +69,8 @@ def photo_facts(ledger: Ledger, image_ids: pd.Series) -> pd.DataFrame:
 
 def imported_rows(ledger: Ledger, image_ids: pd.Series) -> list[pd.DataFrame]:
     """These photos' rows in each table that was imported."""
-    paths = filter(None, map(ledger.table, ("selection", "matches", "images"))) if len(image_ids) else ()
-    return [pq.read_table(path, filters=[("image_id", "in", image_ids.tolist())]).to_pandas() for path in paths]
+    names = filter(ledger.table, ("selection", "matches", "images")) if len(image_ids) else ()
+    return [ledger.entries("table", chunk=name)[-1].rows(photos=image_ids.tolist()) for name in names]
 
 
 def unite(labels: list[pd.DataFrame], facts: pd.DataFrame, default_split: str) -> pd.DataFrame:
@@ -83,6 +83,13 @@ def unite(labels: list[pd.DataFrame], facts: pd.DataFrame, default_split: str) -
     united["split"] = united["split"].fillna(default_split).mask(tested, "test")
     united["imported"] = united["imported"].fillna(False)
     return typed(united)
+
+
+def with_exported_label(labels: pd.DataFrame) -> pd.DataFrame:
+    """With a copy of each label, by which step 7 tells the rows that someone changed from those that were exported."""
+    label = (labels["surface_type"] + "/" + labels["surface_quality"]).fillna(labels["unusable"])
+    # The brackets keep a spreadsheet from taking a class such as 1/2 for a date.
+    return labels.assign(**{EXPORTED_LABEL: "[" + label + "]"})
 
 
 def is_in(ids: pd.Series, others: pd.Series) -> pd.Series:

@@ -6,7 +6,7 @@ tell the runner what there is, so a run with nothing to do opens none of them.
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +18,7 @@ from surfacevis.runner.workspace import FORMAT, Workspace, check_format
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
 Kind = Literal[
     "handout",  # a batch went to people
@@ -29,6 +30,8 @@ Kind = Literal[
     "table",  # a table from the user's files stands in for a step; the entry's chunk is the table's name
     "predictions",  # predictions were imported, or made on request
     "answers",  # answers were read from an export
+    "retraction",  # earlier answers stopped counting
+    "upgrade",  # what release 0.1.0 had read, noted once so that later rules change none of its labels
     "close",  # a round was ended early
     "holdout",  # the tiles held out for testing, fixed at the first hand-out
 ]
@@ -41,6 +44,7 @@ class Entry:
     number: int
     kind: str
     chunk: str
+    workspace: Workspace = field(compare=False, repr=False)
 
     @cached_property
     def details(self) -> dict[str, Any]:
@@ -48,7 +52,9 @@ class Entry:
         try:
             details = json.loads(self.path.read_bytes())
         except ValueError:
-            raise UserError(f"The ledger entry {self.path} is damaged. Restore it from a backup.") from None
+            details = None
+        if not isinstance(details, dict) or "format" not in details:
+            raise _damaged(self.path)
         check_format(details, self.path)
         return details
 
@@ -56,10 +62,32 @@ class Entry:
     def rows_path(self) -> Path:
         return self.path.with_suffix(".parquet")
 
-    def rows(self, columns: list[str] | None = None) -> "pd.DataFrame":
-        import pandas as pd
+    def stored_rows(self, columns: list[str] | None = None, photos: list[str] | None = None) -> "pa.Table":
+        """The rows exactly as they were written: all, or those of some photos."""
+        import pyarrow as pa
+        import pyarrow.parquet as pq
 
-        return pd.read_parquet(self.rows_path, columns=columns)
+        try:
+            if photos is not None:
+                return pq.read_table(self.rows_path, columns=columns, filters=[("image_id", "in", photos)])
+            with pq.ParquetFile(self.rows_path) as file:
+                return file.read(columns, use_threads=False)
+        except PermissionError:
+            raise
+        except (pa.ArrowException, OSError, ValueError):
+            raise _damaged(self.rows_path) from None
+
+    def rows(self, columns: list[str] | None = None, photos: list[str] | None = None) -> "pd.DataFrame":
+        """The rows, with pre-labels under the names that their classes have now."""
+        rows = self.stored_rows(columns, photos).to_pandas()
+        if renamed := self.workspace.settings.classes.renamed:
+            for name in {"surface", "smoothness"} & set(rows.columns):
+                rows[name] = rows[name].astype("str").replace(renamed)
+        return rows
+
+
+def _damaged(path: Path) -> UserError:
+    return UserError(f"The ledger file {path} is empty, damaged or missing. Restore it from a backup.")
 
 
 class Ledger:
@@ -71,7 +99,11 @@ class Ledger:
     def entries(self, *kinds: Kind, chunk: str | None = None) -> list[Entry]:
         """Oldest first. With no kinds, all."""
         names = ((path, path.name.split(".")) for path in self.folder.glob("[0-9]*.*.*.json"))
-        entries = (Entry(path, int(parts[0]), parts[1], parts[2]) for path, parts in names if parts[0].isdecimal())
+        entries = (
+            Entry(path, int(parts[0]), parts[1], parts[2], self.workspace)
+            for path, parts in names
+            if parts[0].isdecimal()
+        )
         wanted = (entry for entry in entries if entry.kind in (kinds or [entry.kind]) and chunk in (None, entry.chunk))
         return sorted(wanted, key=lambda entry: entry.number)
 
@@ -95,11 +127,15 @@ class Ledger:
         entries = self.entries("table", chunk=name)
         return entries[-1].rows_path if entries else None
 
+    def table_rows(self, name: str, columns: list[str] | None = None) -> "pd.DataFrame":
+        """The rows of that table, which must exist."""
+        return self.entries("table", chunk=name)[-1].rows(columns)
+
     def add(self, kind: Kind, chunk: str, rows: "pd.DataFrame | None" = None, **details: Any) -> Entry:
         """Append an entry. Its rows are written first, so an entry that exists is whole."""
         with self.workspace.lock(f"{self.version}.ledger", wait=True):
             number = max((entry.number for entry in self.entries()), default=0) + 1
-            entry = Entry(self.folder / f"{number:06d}.{kind}.{chunk}.json", number, kind, chunk)
+            entry = Entry(self.folder / f"{number:06d}.{kind}.{chunk}.json", number, kind, chunk, self.workspace)
             if rows is not None:
                 with atomic(entry.rows_path, durable=True) as partial:
                     rows.to_parquet(partial, index=False)
@@ -120,7 +156,7 @@ def taken_elsewhere(workspace: Workspace, version: str) -> set[str]:
 
 
 def export_files(workspace: Workspace, version: str) -> list[Path]:
-    """Whatever was dropped or pulled into `annotations/V/`, in subfolders too, and what narrowly missed that folder."""
+    """The files in `annotations/V/` and its subfolders, and misplaced ones: beside it, or in a misspelt `V`."""
     tops = [top for top in (workspace.annotations / version).glob("[!.~]*") if top.name != "ledger"]
     for other in workspace.annotations.glob("[!.~]*"):
         is_misspelt = other.name != version and not (other / "ledger").exists()

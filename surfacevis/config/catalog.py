@@ -6,7 +6,7 @@ from typing import Any
 
 from surfacevis.config import yaml_file
 from surfacevis.config.classes import Classes
-from surfacevis.config.version import Version
+from surfacevis.config.version import Amount, Chunk, Version
 from surfacevis.errors import UserError, nearest
 
 _PACKAGE = Path(__file__).parent.parent
@@ -80,6 +80,8 @@ class Catalog:
             return Version(name=name, description="Made by an import")
         path = self._files[name]
         version = yaml_file.validate(self._merged(path, ()) | {"name": name}, Version, path)
+        if self._classes.renamed:
+            version = _with_current_names(version, self._classes)
         if path != self._packaged.get(name):
             self.check_classes(version)
         return version
@@ -129,6 +131,29 @@ class Catalog:
                     raise UserError(f"{where}{version.name} builds on itself: {trail} → {source}. Remove one link.")
                 reached.add(source)
                 pending.append((self[source], f"{trail} → {source}"))
+
+
+def _with_current_names(version: Version, classes: Classes) -> Version:
+    """A recipe may go on using a class's former name. Where classes were merged, their chunk sizes add up."""
+
+    def current(names: list[str] | None) -> list[str] | None:
+        return names and list(dict.fromkeys(map(classes.current_name, names)))
+
+    def sizes(chunk: Chunk) -> dict[str, Amount]:
+        merged: dict[str, Amount] = {}
+        for typed, size in chunk.classes.items():
+            name = classes.current_name(typed)
+            before = merged.get(name, 0)
+            merged[name] = "all" if size == "all" or before == "all" else before + size
+        return merged
+
+    changes = {
+        "types": current(version.types),
+        "review_types": current(version.review_types),
+        "selection": version.selection.model_copy(update={"classes": current(version.selection.classes)}),
+        "chunks": {name: chunk.model_copy(update={"classes": sizes(chunk)}) for name, chunk in version.chunks.items()},
+    }
+    return version.model_copy(update=changes)
 
 
 def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

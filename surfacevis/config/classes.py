@@ -3,7 +3,7 @@
 import re
 from typing import Annotated
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from surfacevis.config.schema import Schema, Word
 from surfacevis.errors import nearest
@@ -14,6 +14,10 @@ _FOUR_GRADES = ["excellent", "good", "intermediate", "bad"]
 class Classes(Schema):
     """A class is a surface type with a quality, written `type/quality`."""
 
+    model_config = ConfigDict(validate_default=True)  # so that `renamed` applies to the default classes too
+
+    renamed: dict[Word, Word] = Field({})
+    """`{old: new}`, for types and qualities: answers and OSM tags count under the new name. Two to one merges them."""
     qualities: list[Word] = Field(["excellent", "good", "intermediate", "bad", "very_bad"], min_length=1)
     """Every quality, best first."""
     types: dict[Word, Annotated[list[Word], Field(min_length=1)]] = Field(
@@ -43,12 +47,43 @@ class Classes(Schema):
     )
     """The OSM `smoothness` values that count as a quality, besides its own name."""
 
+    @field_validator("renamed")
+    @classmethod
+    def _follow_chains(cls, renamed: dict[str, str]) -> dict[str, str]:
+        """`{a: b, b: c}` becomes `{a: c, b: c}`."""
+        final = {}
+        for old in renamed:
+            chain = [old]
+            while renamed.get(chain[-1], chain[-1]) != chain[-1]:
+                if renamed[chain[-1]] in chain:
+                    raise ValueError(f"{' → '.join([*chain, renamed[chain[-1]]])} is a circle. Remove one entry")
+                chain.append(renamed[chain[-1]])
+            final[old] = chain[-1]
+        return {old: new for old, new in final.items() if old != new}
+
+    @field_validator("qualities")
+    @classmethod
+    def _rename_qualities(cls, qualities: list[str], info: ValidationInfo) -> list[str]:
+        return _renamed_list(qualities, info.data.get("renamed", {}))
+
+    @field_validator("types", "surface_tags", "smoothness_tags")
+    @classmethod
+    def _rename_keys(cls, lists: dict[str, list[str]], info: ValidationInfo) -> dict[str, list[str]]:
+        renamed = info.data.get("renamed", {})
+        merged: dict[str, list[str]] = {name: [] for name in _renamed_list(list(lists), renamed)}
+        for name, values in lists.items():
+            merged[renamed.get(name, name)] += values
+        if info.field_name == "types":
+            return {kind: _renamed_list(grades, renamed) for kind, grades in merged.items()}
+        return merged
+
     @model_validator(mode="after")
     def _names_are_declared(self) -> "Classes":
         used = {"types": ([quality for grades in self.types.values() for quality in grades], self.qualities)}
         for key, valid in (("surface_tags", list(self.types)), ("smoothness_tags", self.qualities)):
             if key in self.model_fields_set:
                 used[key] = (list(getattr(self, key)), valid)
+        used["renamed"] = (list(self.renamed.values()), [*self.types, *self.qualities])
         for key, (names, valid) in used.items():
             for name in names:
                 if name not in valid:
@@ -64,6 +99,17 @@ class Classes(Schema):
     def names(self) -> list[str]:
         return [f"{kind}/{grade}" for kind, grade in self.pairs]
 
+    def current_name(self, name: str) -> str:
+        """What a type, a quality or a `type/quality` is called now."""
+        return "/".join(self.renamed.get(part, part) for part in name.split("/"))
+
+    def original_name(self, name: str) -> str:
+        """The name before any renaming. Random draws are seeded with it, so that a new name draws the same."""
+        defaults = Classes()
+        kept = {*defaults.types, *defaults.qualities}
+        originals = {new: old for old, new in reversed(self.renamed.items()) if new not in kept}
+        return "/".join(originals.get(part, part) for part in name.split("/"))
+
     def expand(self, name: str) -> list[str]:
         """The classes that `type` or `type/quality` stands for."""
         return [known for known in self.names if name in (known, known.partition("/")[0])]
@@ -74,19 +120,27 @@ class Classes(Schema):
 
     def clean_surface(self, tag: str) -> str | None:
         """The type for an OSM value. An unknown value comes back tidied; a list that spans types gives None."""
-        return _clean(tag, list(self.types), self.surface_tags)
+        return _clean(tag, list(self.types), self.surface_tags, self.renamed)
 
     def clean_smoothness(self, tag: str) -> str | None:
         """As `clean_surface`, for a quality."""
-        return _clean(tag, self.qualities, self.smoothness_tags)
+        return _clean(tag, self.qualities, self.smoothness_tags, self.renamed)
+
+
+def _renamed_list(names: list[str], renamed: dict[str, str]) -> list[str]:
+    """A new name takes the old one's place. In a merge, the name that was there already keeps its own."""
+    if not renamed:
+        return names
+    return list(dict.fromkeys(renamed.get(name, name) for name in names if renamed.get(name) not in names))
 
 
 def _tidy(value: str) -> str:
     return "_".join(value.lower().split())
 
 
-def _clean(tag: str, names: list[str], aliases: dict[str, list[str]]) -> str | None:
+def _clean(tag: str, names: list[str], aliases: dict[str, list[str]], renamed: dict[str, str]) -> str | None:
     lookup = {_tidy(value): name for name in names for value in aliases.get(name, [])}
+    lookup |= {_tidy(old): new for old, new in renamed.items() if new in names}
     lookup |= {_tidy(name): name for name in names}
     cleaned = {lookup.get(part, part) for part in map(_tidy, re.split("[;/]", tag)) if part}
     return cleaned.pop() if len(cleaned) == 1 else None

@@ -49,7 +49,8 @@ def rank(candidates: Collection[str], tags: pd.DataFrame, version: Version, clas
     for name in wanted_classes(version, classes):
         ways = _ways_by_tile(tagged[class_of == name])
         rich = ways.index[ways >= ways.quantile(rules.quantile)]
-        rankings.append(Ranking(name, list(rich[random_order(rich, version.seed, name)]), rules.count))
+        order = random_order(rich, version.seed, classes.original_name(name))
+        rankings.append(Ranking(name, list(rich[order]), rules.count))
     return rankings
 
 
