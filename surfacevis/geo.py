@@ -10,8 +10,6 @@ import numpy as np
 import shapely
 
 from surfacevis.errors import UserError
-from surfacevis.files import read_text
-from surfacevis.progress import log
 
 if TYPE_CHECKING:
     from surfacevis.config.schema import Box
@@ -92,30 +90,11 @@ def read_area(workspace: "Workspace", area: "Box | str") -> shapely.Geometry:
 
 
 def _read_polygons(path: Path) -> shapely.Geometry:
-    import geopandas
-    import pyogrio.errors
+    from surfacevis.map_files import read_polygons  # slow to import, and a box does not need it
 
     if not path.is_file():
         raise UserError(f"The area file {path} does not exist. Mend its name in the settings.")
-    is_text = path.suffix.lower() in (".geojson", ".json", ".kml")
-    try:
-        features = geopandas.read_file(read_text(path, max_mb=MAX_POLYGON_MB).strip().encode() if is_text else path)
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, shapely.errors.GEOSException, ValueError):
-        raise UserError(f"{path} is not a map file. Save the area as GeoJSON, GeoPackage, KML or Shapefile.") from None
-    if not isinstance(features, geopandas.GeoDataFrame):
-        raise UserError(f"{path} holds no geometry. Save the area as polygons.")
-    shapes = (features.to_crs(4326) if features.crs else features).geometry.dropna()
-    if not np.all(np.abs(shapes.bounds.dropna()) <= [180, 90, 180, 90]):
-        raise UserError(f"{path} has coordinates that are not longitude and latitude. Save it in EPSG:4326.")
-    parts = shapes.force_2d().make_valid().explode().explode()
-    polygons = parts[parts.geom_type == "Polygon"]
-    if polygons.empty:
-        raise UserError(f"{path} holds no readable polygon. Points and lines make no area; check its coordinates too.")
-    if left_out := len(features) - polygons.index.nunique():
-        log.warning(
-            "%s: %s of its %s features are no readable polygon, and are left out.", path, left_out, len(features)
-        )
-    return polygons.union_all()
+    return read_polygons(path, max_text_mb=MAX_POLYGON_MB)
 
 
 def time_zone(lon: float, lat: float) -> str:

@@ -1,24 +1,19 @@
 """Roads and buildings, from an OSM extract or a map file, in longitude and latitude."""
 
-import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import geopandas
-import numpy as np
 import pandas as pd
 import pyogrio.errors
-import shapely
 
 from surfacevis.errors import UserError
-from surfacevis.files import read_text
+from surfacevis.map_files import read_features
 from surfacevis.progress import log
 from surfacevis.tabular import column_name
 
-MAX_GEOJSON_MB = 1000
 _MAP_SUFFIXES = (".geojson", ".json", ".gpkg", ".shp", ".fgb")
 _ID_COLUMNS = ("way_id", "osm_way_id", "osm_id", "osmid", "@id", "road_id", "id")
 _PAVED = {"1": "paved", "2": "unpaved", "0": "unpaved", "true": "paved", "false": "unpaved", "yes": "paved"}
@@ -71,24 +66,16 @@ def read_buildings(path: Path, bounds: Sequence[float]) -> geopandas.GeoSeries:
     if path.suffix.lower() in _MAP_SUFFIXES:
         return _of_type(_read_map(path), "Polygon", path).geometry
     where = "building IS NOT NULL AND building <> 'no'"
-    return _read_map(path, layer="multipolygons", where=where, bbox=tuple(bounds), on_invalid="fix").geometry
-
-
-def _read_map(path: Path, **options: Any) -> geopandas.GeoDataFrame:
-    is_text = path.suffix.lower() in (".geojson", ".json")
-    source = read_text(path, max_mb=MAX_GEOJSON_MB).strip().encode() if is_text else path.resolve()
     try:
         with warnings.catch_warnings(action="ignore"):
-            features = geopandas.read_file(source, **options)
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, shapely.errors.GEOSException, ValueError):
+            options = {"layer": "multipolygons", "where": where, "bbox": tuple(bounds), "on_invalid": "fix"}
+            return geopandas.read_file(path.resolve(), **options).geometry
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, ValueError):
         raise UserError(f"Cannot read {path}. Give an OSM extract, or a GeoJSON, GeoPackage or Shapefile.") from None
-    if not isinstance(features, geopandas.GeoDataFrame) or features.crs is None:
-        raise UserError(f"{path} has no shapes with a coordinate system. Save it with one, such as EPSG:4326.")
-    if isinstance(source, bytes) and (lost := len(re.findall(rb'"geometry"\s*:\s*{', source)) - len(features)) > 0:
-        log.warning("%s: left out %d entries whose type is not 'Feature'.", path, lost)  # GDAL says nothing
-    features = features.rename(columns=column_name).to_crs(4326)
-    if not np.all(np.abs(features.bounds.dropna()) <= [180, 90, 180, 90]):
-        raise UserError(f"{path} has coordinates outside its coordinate system. Save it with the right one.")
+
+
+def _read_map(path: Path) -> geopandas.GeoDataFrame:
+    features = read_features(path).rename(columns=column_name)
     return features.loc[:, ~features.columns.duplicated()]
 
 
