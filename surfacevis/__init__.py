@@ -17,7 +17,7 @@ _NAMES = {
     "pipeline.status": ["status", "versions"],
     "commands.export": ["read_table", "export"],
     "commands.importing": ["import_files"],
-    "commands.labelling": ["push", "pull", "close", "photo_history", "agreement_of", "restore"],
+    "commands.labelling": ["push", "pull", "close", "photo_history", "agreement_of", "retract", "restore"],
     "commands.release": ["release"],
     "commands.report": ["report"],
     "commands.map_roads": ["map_roads"],

@@ -55,6 +55,41 @@ class Answer(NamedTuple):
     def from_table(self) -> bool:
         return self.kind in ("corrections", "published")
 
+    @property
+    def annotation(self) -> tuple[str, ...]:
+        """What stays the same when an answer is edited."""
+        return self.image_id, self.annotator, self.batch, self.assigned_to, self.annotation_id
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        return self.kind, self.surface, self.smoothness, self.nostreet, self.roadtype, self.rails
+
+    @property
+    def task(self) -> tuple[str, ...]:
+        return self.image_id, self.batch, self.assigned_to, self.task_id
+
+
+class TaskState(NamedTuple):
+    """Which annotations a Label Studio task held when it was last changed."""
+
+    image_id: str
+    batch: str
+    assigned_to: str
+    task_id: str
+    annotation_ids: str
+    """With spaces between."""
+    created_at: str
+    updated_at: str
+
+    @property
+    def task(self) -> tuple[str, ...]:
+        return self.image_id, self.batch, self.assigned_to, self.task_id
+
+    def has_lost(self, answer: Answer) -> bool:
+        """An older state, as in a stale export or a restored backup, proves nothing; nor does a task made anew."""
+        existed_before = bool(answer.annotation_id) and self.created_at <= answer.updated_at < self.updated_at
+        return existed_before and answer.annotation_id not in self.annotation_ids.split()
+
 
 class Reading(NamedTuple):
     status: Status
@@ -84,6 +119,13 @@ class Reader:
         if unknown:
             return Reading("nostreet", reason=REASONS[unknown[0]]) if unknown[0] in REASONS else Reading("invalid")
         return Reading("labelled", *known) if all(known) else Reading("incomplete")
+
+    def meaning(self, answer: Answer) -> str:
+        """`type/quality` or an unusable folder, however it was spelt. Other values come back tidied."""
+        reading = self(answer)
+        if reading.status == "labelled":
+            return f"{reading.surface}/{reading.smoothness}"
+        return reading.reason or "/".join(filter(None, (tidy(answer.surface), tidy(answer.smoothness))))
 
 
 def standing(answers: Iterable[Answer]) -> dict[tuple[str, str], Answer]:

@@ -154,7 +154,12 @@ def add_batches(
         if chunk not in REVIEWS.values():
             shares = {name: _shuffled(ids, version.seed, name) for name, ids in shares.items()}
         rows = by_id.loc[sorted({photo for share in shares.values() for photo in share})].reset_index(drop=True)
-        details = {"purpose": purpose, "form": "test" if version.kind == "test" else "training", "lists": shares}
+        details: dict[str, Any] = {
+            "purpose": purpose,
+            "form": "test" if version.kind == "test" else "training",
+            "lists": shares,
+        }
+        details["classes"] = workspace.settings.classes.names
         entries.append(
             ledger.add("handout" if purpose == "first" else "revision", chunk, rows, prelabels=prelabels, **details)
         )

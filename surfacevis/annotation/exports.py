@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,12 +9,12 @@ from typing import Any
 
 import pandas as pd
 
-from surfacevis.annotation.answers import Answer, tidy
+from surfacevis.annotation.answers import Answer, TaskState, tidy
 from surfacevis.annotation.forms import FOCUS_SUFFIXES
 from surfacevis.annotation.ids import ROUNDED_ADVICE, exact_id, id_in_url, may_be_rounded
 from surfacevis.errors import UserError
 from surfacevis.files import read_text
-from surfacevis.tabular import MAX_ROWS_ABOVE_HEADER, column_name, read_csv
+from surfacevis.tabular import read_csv, read_header
 
 MAX_EXPORT_MB = 1000  # an answer takes about 2 kB as JSON
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -26,6 +25,7 @@ _FIELDS = ["nostreet", "roadtype", "rails", "focus", "correct"]
 _FIELDS += [f"{name}{suffix}" for name in ("surface", "smoothness") for suffix in FOCUS_SUFFIXES.values()]
 _DETAILS = ["annotation_id", "annotator", "updated_at", "lead_time", "image", "image_id", "batch", "assigned_to"]
 COLUMNS = [*_FIELDS, *_DETAILS, PUBLISHED_ID, "surface_type", "surface_quality", "unusable"]
+COLUMNS += [EXPORTED_LABEL, "input_version", "predictor"]
 
 
 @dataclass
@@ -33,16 +33,21 @@ class Export:
     answers: list[Answer] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     """Rows that were read in part, or not at all."""
+    tasks: list[TaskState] = field(default_factory=list)
+    """Only Label Studio's JSON export has them."""
+    is_table: bool = False
+    """A table of labels, rather than an export of Label Studio."""
+    exported_labels: dict[Answer, str] | None = None
+    """For a copy of `export labels`: the label that each row had when it was written."""
+    has_export_columns: bool = False
+    """Whether it has columns that only `export labels` writes."""
 
 
 def read_export(path: Path) -> Export | None:
     """The answers in a file. None if it is some other kind of file; a UserError if it is a damaged export."""
     if path.suffix.lower() == ".json":
         return _read_json(path)
-    if path.suffix.lower() not in TABLE_SUFFIXES:
-        return None
-    lines = read_text(path, max_mb=MAX_EXPORT_MB)[:100_000].splitlines()[:MAX_ROWS_ABOVE_HEADER]
-    if not any(holds_answers(column_name(cell.strip(' "')) for cell in re.split("[,;\t|]", line)) for line in lines):
+    if path.suffix.lower() not in TABLE_SUFFIXES or not holds_answers(read_header(path, COLUMNS, max_mb=MAX_EXPORT_MB)):
         return None
     return read_table(read_csv(path, COLUMNS, max_mb=MAX_EXPORT_MB), path)
 
@@ -64,10 +69,10 @@ def read_table(table: pd.DataFrame, path: Path) -> Export | None:
     """As `read_export`, for a table from `read_csv`."""
     if not holds_answers(table.columns):
         return None
+    is_table = "surface_type" in table or not {"annotation_id", "annotator", "input_version"} & set(table.columns)
     if table.empty:
-        return Export()
-    is_export = bool({"annotation_id", "annotator", "input_version"} & set(table.columns))
-    if is_export and "surface_type" not in table:
+        return Export(is_table=is_table)
+    if not is_table:
         if not {"image", "image_id"} & set(table.columns):
             raise UserError(f"{path} has neither 'image' nor 'image_id', so its photos are unknown. Export it again.")
         return _answers(_numbered_rows(table), path)
@@ -78,17 +83,25 @@ def read_table(table: pd.DataFrame, path: Path) -> Export | None:
         raise UserError(
             f"{path} has no column '{missing[0]}'. Corrections need image_id, surface_type, surface_quality."
         )
-    rows = (
+    rows = [
         (place, {"kind": kind, "image_id": row["image_id"]} | _table_values(row))
         for place, row in _numbered_rows(table)
-    )
-    return _answers(rows, path)
+    ]
+    export = _answers(rows, path)
+    export.is_table, export.has_export_columns = True, {"who", "round"} <= set(table.columns)
+    if EXPORTED_LABEL in table:
+        labels = (
+            label.strip("[]") for label, (_, row) in zip(table[EXPORTED_LABEL], rows, strict=True) if _photo(row)[0]
+        )
+        export.exported_labels = {row: label for row, label in zip(export.answers, labels, strict=True) if label}
+    return export
 
 
 def _table_values(row: dict[str, str]) -> dict[str, str]:
-    # In an exported `labels` table, someone who fills in a type has overruled the reason beside it.
-    reason = "" if row["surface_type"] else row.get("unusable", "")
-    return {"surface": row["surface_type"], "smoothness": row["surface_quality"], "nostreet": reason}
+    """In an exported `labels` table, whichever was filled in later wins: a class, or the reason for having none."""
+    surface, smoothness = row["surface_type"], row["surface_quality"]
+    is_new_class = surface and row.get(EXPORTED_LABEL) != f"[{surface}/{smoothness}]"
+    return {"surface": surface, "smoothness": smoothness, "nostreet": "" if is_new_class else row.get("unusable", "")}
 
 
 def _numbered_rows(table: pd.DataFrame) -> Iterator[tuple[str, dict[str, str]]]:
@@ -112,7 +125,27 @@ def _read_json(path: Path) -> Export | None:
             rows += [(f"task {number}", row) for row in (_task_rows(item) if "data" in item else [dict(item.items())])]
         except (AttributeError, KeyError, TypeError):
             raise UserError(f"{path}, task {number}: this is not a Label Studio task. Export it again.") from None
-    return _answers(rows, path)
+    export = _answers(rows, path)
+    export.tasks = _task_states([item for item in items if "data" in item])
+    return export
+
+
+def _task_states(tasks: list[dict[str, Any]]) -> list[TaskState]:
+    """Of our own tasks, where the export gives their times and has not left out any of their annotations."""
+    described = []
+    for task in tasks:
+        data, annotations = task["data"], task.get("annotations")
+        if not (task.get("updated_at") and data.get("batch") and isinstance(annotations, list)):
+            continue
+        answered = sum(not annotation.get("was_cancelled") for annotation in annotations)
+        if task.get("total_annotations", answered) == answered:
+            ids = " ".join(_number(annotation.get("id")) for annotation in annotations)
+            key = _photo(data)[0], _text(data["batch"]), _text(data.get("assigned_to")).lower(), _number(task.get("id"))
+            described.append(((*key, ids), task))
+    if not described:
+        return []
+    created, updated = (_utc([_text(task.get(time)) for _, task in described]) for time in ("created_at", "updated_at"))
+    return [TaskState(*values, *times) for (values, _), *times in zip(described, created, updated, strict=True)]
 
 
 def _task_rows(task: dict[str, Any]) -> list[dict[str, Any]]:

@@ -1,127 +1,124 @@
-"""The append-only history of answers. Whatever is read from a file is copied into the ledger, and outlives the file."""
+"""The append-only history of answers, as the ledger holds it, and which of them were taken back.
 
-from dataclasses import dataclass, field
+Everything here is derived from the ledger alone. `intake` is what adds to it.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import pandas as pd
-import pyarrow.parquet as pq
+from surfacevis.annotation.answers import Answer, TaskState
+from surfacevis.annotation.ledger import Entry, Ledger
 
-from surfacevis.annotation.answers import Answer
-from surfacevis.annotation.exports import Export, read_export
-from surfacevis.annotation.ledger import Entry, Ledger, export_files
-from surfacevis.errors import UserError
-from surfacevis.progress import track
+READ_BY_FIRST_RELEASE = "file"  # the chunk of the `answers` entries of 0.1.0. Later ones have `export` or `table`
+
+REMOVED = "removed from its file"
+DELETED = "deleted in Label Studio"
+RETRACTED = "retracted"
 
 
 class Recorded(NamedTuple):
     answer: Answer
     entry: Entry
+    row: int
+
+    @property
+    def id(self) -> tuple[int, int]:
+        return self.entry.number, self.row
 
     @property
     def file(self) -> str:
         return self.entry.details["file"]
 
-
-@dataclass
-class Intake:
-    """What a look at the folder of exports found besides answers."""
-
-    strays: list[str] = field(default_factory=list)
-    misplaced: list[str] = field(default_factory=list)
-    """Files beside the version's folder, or in a folder that spells its name another way."""
-    copies: list[str] = field(default_factory=list)
-    """Corrections with the very bytes of another file, which was read before."""
-    problems: list[str] = field(default_factory=list)
-
-
-def _key(answer: Answer) -> tuple[str, ...]:
-    """What stays the same when someone edits the values of an answer in its file."""
-    return answer.image_id, answer.annotator, answer.batch, answer.assigned_to, answer.annotation_id, answer.updated_at
-
-
-def _content(answer: Answer) -> Answer:
-    """Less what differs between the formats of one export."""
-    return answer._replace(seconds=None, email="")
+    @property
+    def predates_upgrade(self) -> bool:
+        return self.entry.chunk == READ_BY_FIRST_RELEASE
 
 
 class History:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
         self.records: list[Recorded] = []
-        self._last_read: dict[str, Entry] = {}
-        self._digests: dict[str, Entry] = {}
-        for entry in ledger.entries("answers"):
-            columns = pq.ParquetFile(entry.rows_path).read(list(Answer._fields), use_threads=False).to_pydict()
-            self._remember(entry, list(map(Answer._make, zip(*columns.values(), strict=True))))
-        self._indexed = 0
-        self._contents: set[Answer] = set()
-        self._latest: dict[tuple[str, ...], Recorded] = {}
+        """Every answer that was ever read, oldest first."""
+        self.tables: dict[str, dict[str, list[Recorded]]] = {}
+        """For each table of corrections, by its present name: the photos that it lists, each with its rows so far."""
+        self.last_read: dict[str, Entry] = {}
+        self.by_digest: dict[str, Entry] = {}
+        self.task_states: dict[tuple[str, ...], set[TaskState]] = defaultdict(set)
+        self.upgrade: Entry | None = None
+        self._taken_back: dict[tuple[int, int], str] = {}
+        for entry in ledger.entries("answers", "tasks", "moved", "retraction", "upgrade"):
+            self.apply(entry)
 
-    def _remember(self, entry: Entry, answers: list[Answer]) -> None:
-        self.records += [Recorded(answer, entry) for answer in answers]
-        self._last_read[entry.details["file"]] = self._digests[entry.details["digest"]] = entry
+    def apply(self, entry: Entry, answers: Iterable[Answer] | None = None) -> None:
+        """Take in the next entry. Whoever has just written its `answers` can pass them, to save reading them back."""
+        details = entry.details
+        if entry.kind == "answers":
+            self._add(entry, map(Answer._make, _stored(entry, Answer._fields)) if answers is None else answers)
+        elif entry.kind == "tasks":
+            for state in map(TaskState._make, _stored(entry, TaskState._fields)):
+                self.task_states[state.task].add(state)
+        elif entry.kind == "moved" and details["old"] in self.tables:
+            self.tables[details["new"]] = self.tables.pop(details["old"])
+            self.last_read[details["new"]] = self.last_read.pop(details["old"])
+        elif entry.kind == "retraction":
+            self._taken_back |= dict.fromkeys(((number, row) for number, row in details["answers"]), RETRACTED)
+        elif entry.kind == "upgrade" and not self.upgrade:
+            self.upgrade = entry
+            for file, photos in details["removed_rows"].items():
+                for photo in photos:
+                    del self.tables[file][photo]  # so that no later edit of the file takes the row back
 
-    def read_folder(self) -> Intake:
-        """Record every file that is new or changed. A damaged one is refused once all others are recorded."""
-        intake = Intake()
-        damaged = []
-        for path in track(export_files(self.ledger.workspace, self.ledger.version), "Reading exports"):
-            if not path.is_relative_to(self.ledger.folder.parent):
-                intake.misplaced.append(self.ledger.workspace.relative(path))
-                continue
-            try:
-                entry = self.read_file(path)
-            except UserError as error:
-                damaged.append(str(error))
-                continue
-            if entry:
-                intake.problems += entry.details["problems"]
-                first = self.ledger.folder.parent / entry.details["file"]
-                if entry.details.get("is_table") and first != path and first.exists():
-                    intake.copies.append(self._name(path))
-            else:
-                intake.strays.append(self._name(path))
-        if damaged:
-            raise UserError(damaged[0] + (f" {len(damaged) - 1} more files are damaged too." if damaged[1:] else ""))
-        return intake
+    def _add(self, entry: Entry, answers: Iterable[Answer]) -> None:
+        file, records = entry.details["file"], [Recorded(answer, entry, row) for row, answer in enumerate(answers)]
+        self.records += records
+        self.last_read[file] = self.by_digest[entry.details["digest"]] = entry
+        if entry.details.get("is_table"):
+            table = self.tables.setdefault(file, {})
+            for photo in entry.details.get("removed", []):
+                self._taken_back |= dict.fromkeys((record.id for record in table.pop(photo, [])), REMOVED)
+            for record in records:
+                table.setdefault(record.answer.image_id, []).append(record)
 
-    def read_file(self, path: Path, export: Export | None = None) -> Entry | None:
-        """The entry that holds what was new in this file of the version's folder; None if it is no export."""
-        name, digest = self._name(path), self.ledger.workspace.digests.of(path)
-        # A file that was only renamed or copied must not become a new round.
-        known = self._last_read.get(name) or self._digests.get(digest or "")
-        if known and known.details["digest"] == digest:
-            return known
-        export = export or read_export(path)
-        if export is None:
-            return None
-        given = (answer for answer in export.answers if answer.kind != "unannotated")
-        answers = self._new(
-            [answer._replace(annotator=name) if answer.from_table else answer for answer in given], name
-        )
-        rows = pd.DataFrame(answers, columns=list(Answer._fields))
-        details = {"problems": export.problems, "is_table": any(answer.from_table for answer in export.answers)}
-        entry = self.ledger.add("answers", "file", rows, file=name, digest=digest, **details)
-        self._remember(entry, answers)
-        return entry
+    def entry_of(self, path: Path) -> Entry | None:
+        """The entry that recorded a file of the version's folder as it is now. A renamed or copied file is not new."""
+        name, digest = path.relative_to(self.ledger.folder.parent).as_posix(), self.ledger.workspace.digests.of(path)
+        entry = self.last_read.get(name) or self.by_digest.get(digest or "")
+        return entry if entry and entry.details["digest"] == digest else None
 
     def has_read(self, path: Path) -> bool:
-        """Whether a file with these very bytes was recorded, under any name."""
-        return self.ledger.workspace.digests.of(path) in self._digests
+        return self.entry_of(path) is not None
 
-    def _new(self, answers: list[Answer], file: str) -> list[Answer]:
-        """Those never seen, and those that this same file has changed back. A stale copy undoes no edit."""
-        for record in self.records[self._indexed :]:
-            self._contents.add(_content(record.answer))
-            self._latest[_key(record.answer)] = record
-        self._indexed = len(self.records)
-        new = []
-        for key, answer in {_key(answer): answer for answer in answers}.items():
-            content, latest = _content(answer), self._latest.get(key)
-            if content not in self._contents or (latest and latest.file == file and _content(latest.answer) != content):
-                new.append(answer)
-        return new
+    def taken_back(self) -> dict[tuple[int, int], str]:
+        """Why each answer that no longer counts does not, by its record's id."""
+        deleted = (record for record, before_upgrade in self.deletions() if not before_upgrade)
+        return dict.fromkeys((record.id for record in deleted), DELETED) | self._taken_back
 
-    def _name(self, path: Path) -> str:
-        return path.relative_to(self.ledger.folder.parent).as_posix()
+    def counting(self) -> list[Recorded]:
+        """The answers that were not taken back."""
+        taken_back = self.taken_back()
+        return [record for record in self.records if record.id not in taken_back] if taken_back else self.records
+
+    def deletions(self) -> list[tuple[Recorded, bool]]:
+        """The answers whose task was later seen without them, and whether that had happened before the upgrade."""
+        upgraded_at = self.upgrade.details["since"] if self.upgrade else ""
+        before_upgrade: dict[tuple[str, ...], bool] = {}
+        for record in self.records if self.task_states else ():
+            for state in self.task_states.get(record.answer.task, ()):
+                if state.has_lost(record.answer):
+                    key, is_older = (
+                        record.answer.annotation,
+                        record.predates_upgrade and state.updated_at <= upgraded_at,
+                    )
+                    before_upgrade[key] = before_upgrade.get(key, False) or is_older
+        every_edit = (record for record in self.records if record.answer.annotation in before_upgrade)
+        return [(record, before_upgrade[record.answer.annotation]) for record in every_edit] if before_upgrade else []
+
+    def retract(self, records: list[Recorded]) -> None:
+        self.apply(self.ledger.add("retraction", "answers", answers=[record.id for record in records]))
+
+
+def _stored(entry: Entry, fields: tuple[str, ...]) -> Iterator[tuple]:
+    columns = entry.stored_rows(list(fields)).to_pydict()
+    return zip(*(columns[field] for field in fields), strict=True)

@@ -30,12 +30,15 @@ Kind = Literal[
     "table",  # a table from the user's files stands in for a step; the entry's chunk is the table's name
     "predictions",  # predictions were imported, or made on request
     "answers",  # answers were read from an export
+    "tasks",  # which answers Label Studio's tasks held, by which a deleted answer is noticed
+    "moved",  # a table of corrections was renamed or deleted
     "retraction",  # earlier answers stopped counting
     "upgrade",  # what release 0.1.0 had read, noted once so that later rules change none of its labels
     "close",  # a round was ended early
     "holdout",  # the tiles held out for testing, fixed at the first hand-out
 ]
 FROZEN: tuple[Kind, ...] = ("handout", "discard", "import")
+PULLED = "pulled"  # the folder, beside the ledger, of what came from a Label Studio server
 
 
 @dataclass(frozen=True)

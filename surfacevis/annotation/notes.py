@@ -1,22 +1,28 @@
 """What step 7 says about files and answers that did not count."""
 
-from surfacevis.annotation.history import Intake, Recorded
+from collections import Counter
+
+from surfacevis.annotation.history import Recorded
 from surfacevis.annotation.ids import ROUNDED_ADVICE, may_be_rounded
+from surfacevis.annotation.intake import Findings
 from surfacevis.annotation.rounds import Rounds
 
 
-def notes_on(intake: Intake, rounds: Rounds, version: str) -> list[str]:
+def notes_on(findings: Findings, rounds: Rounds, version: str) -> list[str]:
     files = {
-        "are not exports and were passed over": intake.strays,
-        f"were not read, because they are outside annotations/{version}/": intake.misplaced,
-        "repeat an earlier table byte for byte, and so are no new round": intake.copies,
+        "are not exports and were passed over": findings.strays,
+        f"were not read, because they are outside annotations/{version}/": findings.misplaced,
+        "repeat an earlier table byte for byte, and so are no new round": findings.copies,
     }
-    notes = list(intake.problems)
+    notes = list(findings.problems)
     notes += [f"{len(names):,} files {what}: {', '.join(names[:5])}" for what, names in files.items() if names]
     if rounds.unknown:
         notes.append(f"{_examples(rounds.unknown)} name unknown photos, and count for nothing.{_why(rounds, version)}")
     if rounds.refused:
         notes.append(f"{_examples(rounds.refused)} name no class, and count for nothing. Mend their type or quality.")
+    if reasons := Counter(rounds.taken_back.values()):
+        counts = "; ".join(f"{count:,} {reason}" for reason, count in sorted(reasons.items()))
+        notes.append(f"{reasons.total():,} answers no longer count: {counts}.")
     return notes + [
         f"{rounds.name(account)} answered {count:,} photos in the projects of several annotators, and only the last "
         "answer counts. Give each person an account of their own."

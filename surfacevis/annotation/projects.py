@@ -8,7 +8,7 @@ from surfacevis.annotation.batches import MODEL_VERSION, Batch, serve_photos
 from surfacevis.annotation.client import Client
 from surfacevis.annotation.folders import photo_name
 from surfacevis.annotation.forms import labelling_config
-from surfacevis.annotation.history import History
+from surfacevis.annotation.intake import current_history
 from surfacevis.annotation.ledger import Ledger
 from surfacevis.annotation.rounds import Rounds
 from surfacevis.annotation.server import served_folder
@@ -23,10 +23,8 @@ UPLOADS_A_REQUEST = 25
 
 def open_lists(ledger: Ledger) -> dict[tuple[int, str], tuple[Batch, set[str]]]:
     """The photos that still need an answer, by the batch's number and the annotator."""
-    history = History(ledger)
-    history.read_folder()
     lists: dict[tuple[int, str], tuple[Batch, set[str]]] = {}
-    for batch, annotator, photo in Rounds(history).open_tasks:
+    for batch, annotator, photo in Rounds(current_history(ledger)).open_tasks:
         lists.setdefault((batch.entry.number, annotator), (batch, set()))[1].add(photo)
     return lists
 

@@ -59,6 +59,7 @@ class Rounds:
         """`inherited` are photos that corrections may name although this version never handed them out."""
         ledger = history.ledger
         self.read = Reader(ledger.workspace.settings.classes)
+        self.taken_back = history.taken_back()
         self.of_photo: dict[str, list[Round]] = {}
         self.unknown: list[Recorded] = []
         self.refused: list[Recorded] = []
@@ -82,7 +83,7 @@ class Rounds:
             self._open(self._by_batch[batch.name], batch.annotators_of)
         for entry in ledger.entries("import"):
             self._open(Round(entry, "import", entry.chunk), entry.rows(["image_id"])["image_id"].tolist())
-        self._place(history.records, inherited)
+        self._place(history.counting(), inherited)
         self.labels: dict[str, Label] = {}
         self.open_tasks: list[Task] = []
         for photo, rounds in self.of_photo.items():
@@ -95,7 +96,7 @@ class Rounds:
     def _place(self, records: list[Recorded], inherited: Collection[str]) -> None:
         tables: dict[int, Round] = {}
         for record in records:
-            answer, entry = record
+            answer, entry, _ = record
             photo = answer.image_id
             if photo not in self.of_photo and not (answer.from_table and photo in inherited):
                 self.unknown.append(record)
@@ -140,6 +141,15 @@ class Rounds:
             self.labels[photo] = label
         self.open_tasks += waiting
 
+    def labels_so_far(self, photo: str) -> set[str]:
+        """The verdict of each of the photo's rounds, and each answer that its annotator has since changed."""
+        names = set()
+        for one in self.of_photo[photo]:
+            if votes := one.votes(photo):
+                names.add(vote([self.read(answer) for answer in votes], self.read.pairs).name)
+                names |= {self.read.meaning(answer) for answer in one.answers[photo] if answer not in votes}
+        return names
+
     def to_revise(self) -> Iterator[tuple[str, Label]]:
         """Undecided photos that nobody is working on. Each goes back once, so revisions come to an end."""
         busy = {task.image_id for task in self.open_tasks}
@@ -167,6 +177,7 @@ class Rounds:
         """One answer for people to read. It `counts` if it is among the votes behind the photo's label."""
         answer, reading = record.answer, self.read(record.answer)
         label = self.labels.get(answer.image_id)
+        taken_back = self.taken_back.get(record.id)
         said = answer.nostreet or "/".join(filter(None, (answer.surface, answer.smoothness)))
         its_round = self._round_of(record) if answer.image_id in self.of_photo and not answer.from_table else None
         return {
@@ -175,7 +186,8 @@ class Rounds:
             "said": "" if reading.status == "skipped" else said,
             "status": reading.status,
             "round": f"{its_round.chunk} {its_round.name}" if its_round else answer.kind,
-            "counts": bool(label and self._as_counted(answer) in label.votes),
+            "counts": bool(label and not taken_back and self._as_counted(answer) in label.votes),
+            "taken_back": taken_back,
             "file": record.file,
         }
 
@@ -191,7 +203,7 @@ def _start(one: Round) -> int:
 def _users_of_several_servers(records: list[Recorded]) -> set[str]:
     """People who each run their own Label Studio are all user 1. One task id in two people's lists gives that away."""
     lists = defaultdict(set)
-    for answer, _ in records:
+    for answer, _, _ in records:
         if answer.task_id and answer.assigned_to:
             lists[answer.annotator, answer.batch, answer.task_id].add(answer.assigned_to)
     return {annotator for (annotator, _, _), names in lists.items() if len(names) > 1}

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from surfacevis.annotation.batches import choice_results
 from surfacevis.annotation.forms import FOCUS_SUFFIXES, NO_STREET, TEST_NO_STREET, Form
-from surfacevis.annotation.history import History
+from surfacevis.annotation.intake import current_history
 from surfacevis.annotation.ledger import Ledger
 from surfacevis.annotation.rounds import Rounds
 from surfacevis.files import write_json
@@ -21,9 +21,7 @@ def answer_open_tasks(workspace: Workspace, version: str, answer: Callable[[str]
     `answer` takes a photo's id and gives its type and quality, or None for no street visible.
     """
     ledger = Ledger(workspace, workspace.versions[version].name)
-    history = History(ledger)
-    history.read_folder()
-    open_tasks = Rounds(history).open_tasks
+    open_tasks = Rounds(current_history(ledger)).open_tasks
     lists = defaultdict(set)
     for task in open_tasks:
         lists[task.batch, task.annotator].add(task.image_id)

@@ -3,10 +3,10 @@
 import json
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from surfacevis.annotation.client import Client, connect
-from surfacevis.annotation.ledger import Ledger
+from surfacevis.annotation.ledger import PULLED, Ledger
 from surfacevis.errors import UserError
 from surfacevis.files import write_json
 from surfacevis.progress import log, track
@@ -16,12 +16,19 @@ from surfacevis.runner.workspace import FORMAT, Workspace
 _NEWEST_FIRST = json.dumps({"ordering": ["tasks:-updated_at"]})
 
 
+class Pulled(NamedTuple):
+    new: int = 0
+    """Answers that are new or were edited."""
+    deleted: int = 0
+    files: int = 0
+
+
 def sync(workspace: Workspace, version: str) -> bool:
-    """Push, then pull. True if new answers came."""
+    """Push, then pull. True if answers came or were deleted."""
     exchange = Exchange(workspace, version)
     for line in exchange.push():
         log.info(line)
-    return exchange.pull() > 0
+    return exchange.pull().files > 0
 
 
 class Exchange:
@@ -53,6 +60,10 @@ class Exchange:
 
         With `recount`, it also looks for tasks that were deleted from a project after it had been filled.
         """
+        # An answer that was taken back opens its task again, and the task's project may have been deleted by now.
+        retractions = self._ledger.stamp("retraction") + self._ledger.stamp("answers", chunk="table")
+        if self._notes.get("retractions", 0) != len(retractions):
+            self._notes |= {"retractions": len(retractions), "pushed": {}}
         pushed = {} if recount else self._notes["pushed"]
         pending = [mark for mark in self._lists if pushed.get(mark, 0) != self._projects.get(mark)]
         if not pending:
@@ -76,37 +87,49 @@ class Exchange:
             self._note("pushed", mark, self._projects.get(mark))
         return lines
 
-    def pull(self) -> int:
-        """Save the tasks that have new or edited answers, in new files. Returns the number of such answers."""
-        count = 0
+    def pull(self) -> Pulled:
+        """Save the tasks whose answers have changed, in new files."""
+        total = Pulled()
         for mark, project in track(self._projects.items(), "Pulling answers"):
             query = {"project": project, "page_size": 1, "include": "id,updated_at", "query": _NEWEST_FIRST}
             newest = self._client.get("/api/tasks", **query)
-            # The files count too: one that was lost before step 7 had read it must be fetched again.
-            if self._notes["pulled"].get(mark) != digest([newest, [path.name for path in self._saved(mark)]]):
-                count += self._save_new(project, mark)
-                self._note("pulled", mark, digest([newest, [path.name for path in self._saved(mark)]]))
-        return count
+            if self._notes["pulled"].get(mark) != self._state(mark, newest):
+                pulled = self._save_changes(project, mark)
+                total = Pulled(total.new + pulled.new, total.deleted + pulled.deleted, total.files + pulled.files)
+                self._note("pulled", mark, self._state(mark, newest))
+        return total
+
+    def _state(self, mark: str, newest_task: Any) -> str:
+        """The files count too: one that was lost before step 7 had read it must be fetched again."""
+        return digest({"server": newest_task, "files": [path.name for path in self._saved(mark)]})
 
     def _file(self, mark: str, time: str) -> Path:
         entry, annotator = self._lists[mark]
-        return self._ledger.folder.parent / "pulled" / entry.chunk / f"batch{entry.number:03d}-{annotator}.{time}.json"
+        return self._ledger.folder.parent / PULLED / entry.chunk / f"batch{entry.number:03d}-{annotator}.{time}.json"
 
     def _saved(self, mark: str) -> list[Path]:
         pattern = self._file(mark, "*")
         return sorted(pattern.parent.glob(pattern.name))
 
-    def _save_new(self, project: int, mark: str) -> int:
-        saved = {edit for path in self._saved(mark) for edit in _saved_edits(path)}
-        exported = self._client.get(f"/api/projects/{project}/export", exportType="JSON")
-        tasks = [task for task in exported if _edits(task) - saved]
-        if tasks:
-            emails = {user["id"]: user["email"] for user in self._client.get("/api/users")}
-            for annotation in (annotation for task in tasks for annotation in task["annotations"]):
-                if isinstance(user := annotation["completed_by"], int):
-                    annotation["completed_by"] = {"id": user, "email": emails.get(user)}
-            write_json(self._file(mark, f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}"), tasks, durable=True)
-        return sum(len(_edits(task) - saved) for task in tasks)
+    def _save_changes(self, project: int, mark: str) -> Pulled:
+        saved = {task: edits for path in self._saved(mark) for task, edits in _saved_edits(path).items()}
+        exported = self._client.get(f"/api/projects/{project}/export", exportType="JSON", download_all_tasks="true")
+        # A task that someone has worked on, but that has no answer, shows that the answer was deleted.
+        touched = (task for task in exported if task["annotations"] or task.get("updated_by") or task["id"] in saved)
+        tasks = [task for task in touched if _edits(task) != saved.get(task["id"])]
+        if not tasks:
+            return Pulled()
+        emails = {user["id"]: user["email"] for user in self._client.get("/api/users")}
+        for annotation in (annotation for task in tasks for annotation in task["annotations"]):
+            if isinstance(user := annotation["completed_by"], int):
+                annotation["completed_by"] = {"id": user, "email": emails.get(user)}
+        write_json(self._file(mark, f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}"), tasks, durable=True)
+        changes = [(_edits(task), saved.get(task["id"], {})) for task in tasks]
+        return Pulled(
+            new=sum(len(now.items() - before.items()) for now, before in changes),
+            deleted=sum(len(before.keys() - now.keys()) for now, before in changes),
+            files=1,
+        )
 
     def _note(self, what: str, key: str, value: Any) -> None:
         self._notes[what][key] = value
@@ -118,12 +141,13 @@ def _identity(project: dict[str, Any]) -> str:
     return f"{project['id']} {project['created_at']}"
 
 
-def _edits(task: dict[str, Any]) -> set[tuple[int, str]]:
-    return {(annotation["id"], annotation["updated_at"]) for annotation in task["annotations"]}
+def _edits(task: dict[str, Any]) -> dict[int, str]:
+    """When each of a task's annotations was last edited, by its id."""
+    return {annotation["id"]: annotation["updated_at"] for annotation in task["annotations"]}
 
 
-def _saved_edits(path: Path) -> set[tuple[int, str]]:
+def _saved_edits(path: Path) -> dict[int, dict[int, str]]:
     try:
-        return {edit for task in json.loads(path.read_bytes()) for edit in _edits(task)}
+        return {task["id"]: _edits(task) for task in json.loads(path.read_bytes())}
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{path} is damaged. Move it away, and its answers will be pulled again.") from None

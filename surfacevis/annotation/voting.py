@@ -15,6 +15,11 @@ class Verdict(NamedTuple):
     why: str | None = None
     """Why nothing was decided."""
 
+    @property
+    def name(self) -> str:
+        """`type/quality`, or the unusable folder."""
+        return self.unusable or f"{self.surface}/{self.smoothness}"
+
 
 def vote(readings: Collection[Reading], pairs: Collection[tuple[str, str]]) -> Verdict:
     """First whether the photo is usable, then type and quality, each by the most votes. No tie is broken by chance."""

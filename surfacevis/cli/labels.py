@@ -10,7 +10,7 @@ from surfacevis.cli.options import FILE, chunk_option, json_option, version_as, 
 
 @click.group()
 def labels() -> None:
-    """See who said what, measure agreement, put discards back.
+    """See who said what, measure agreement, retract answers, put discards back.
 
     \b
     Example:
@@ -35,6 +35,7 @@ def history(photo: str, version: str | None, as_json: bool) -> None:
     lines = (
         f"{'*' if event['counts'] else ' '} {event['at'][:19]}  {event['version']} {event['round']}  "
         f"{event['who']}: {event['said'] or event['status']}  ({event['file']})"
+        + (f"  {event['taken_back']}" if event["taken_back"] else "")
         for event in events
     )
     click.echo(json.dumps(events, indent=2) if as_json else "\n".join(lines))
@@ -57,6 +58,25 @@ def agreement(version: str, as_json: bool) -> None:
 
     figures = agreement_of(workspace(), version)
     click.echo(json.dumps(figures, indent=2) if as_json else "\n".join(describe(figures)) or "No answers yet.")
+
+
+@labels.command()
+@click.argument("photos", nargs=-1, metavar="[ID]...")
+@click.option("--file", metavar="FILE", help="Only what was read from this file in annotations/, even a deleted one.")
+@click.option("--by", metavar="NAME", help="Only this person's: an email, a user number, or a list such as annotator2.")
+@version_option
+def retract(photos: tuple[str, ...], file: str | None, by: str | None, version: str) -> None:
+    """Stop counting answers or corrections. The history keeps them.
+
+    Give photo ids, a file, a person, or several of these to narrow it down.
+
+    \b
+    Example:
+      surfacevis labels retract --file corrections.csv --version V0.5
+    """
+    from surfacevis.commands import labelling
+
+    click.echo("\n".join(labelling.retract(workspace(), version, photos, file=file, by=by)))
 
 
 @labels.command()

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
+from surfacevis.annotation.label_table import with_exported_label
 from surfacevis.config.version import TEST_SET
 from surfacevis.datasets import tables
 from surfacevis.datasets.job import Job
@@ -24,7 +25,8 @@ def read_table(workspace: Where, table: str, version: str, chunk: str | None = N
 
 def export(workspace: Where, table: str, version: str, output: str | Path, chunk: str | None = None) -> int:
     """Write a table as .csv, .parquet, .gpkg or .geojson, a part at a time. Returns the number of rows."""
-    return write_parts(_parts(workspace, table, version, chunk), Path(output))
+    parts = _parts(workspace, table, version, chunk)
+    return write_parts(map(with_exported_label, parts) if table.lower() == "labels" else parts, Path(output))
 
 
 def _parts(workspace: Where, table: str, version: str, chunk: str | None) -> Iterator[pd.DataFrame]:

@@ -9,8 +9,9 @@ from pathlib import Path
 import pandas as pd
 
 from surfacevis.annotation import exports, originals
+from surfacevis.annotation.class_changes import check_classes
 from surfacevis.annotation.exports import Export
-from surfacevis.annotation.history import History
+from surfacevis.annotation.intake import Intake
 from surfacevis.annotation.label_table import imported_rows, is_in
 from surfacevis.annotation.ledger import Kind
 from surfacevis.commands.labelling import refresh_labels
@@ -46,6 +47,7 @@ class _Files:
 def import_files(workspace: Where, paths: Iterable[str | Path], version: str, chunk: str | None = None) -> list[str]:
     """Import the files, told apart by their headers, and bring the labels up to date. Returns what was done."""
     workspace = opened(workspace)
+    check_classes(workspace)
     job = _job(workspace, version, chunk)
     files = _Files()
     for path in dict.fromkeys(Path(path).resolve() for path in paths):
@@ -56,8 +58,8 @@ def import_files(workspace: Where, paths: Iterable[str | Path], version: str, ch
         lines += [predictions.import_predictions(job, path) for path in files.predictions]
         if new_chunk:
             lines += _freeze(job, new_chunk, files)
-        history = History(job.ledger)
-        lines += [_add_answers(job, history, path, export) for path, export in files.exports.items()]
+        intake = Intake(job.ledger)
+        lines += [_add_answers(job, intake, path, export) for path, export in files.exports.items()]
     return lines + (refresh_labels(workspace, job.version.name) if new_chunk or files.exports else [])
 
 
@@ -128,11 +130,11 @@ def _chunk_to_freeze(job: Job, files: _Files) -> str | None:
         if has_lists or not all(answer.from_table or answer.image_id in known for answer in answers):
             raise UserError(f"{version.name} was imported chunk by chunk ({', '.join(chunks)}). Give a --chunk.")
         return None
-    _refuse_a_mere_round(job, {answer.image_id for answer in answers}.union(files.listed or []))
+    _refuse_partial_import(job, {answer.image_id for answer in answers}.union(files.listed or []))
     return WHOLE
 
 
-def _refuse_a_mere_round(job: Job, photos: set[str]) -> None:
+def _refuse_partial_import(job: Job, photos: set[str]) -> None:
     """A review's exports must not stand in for the whole labelled set, because an import cannot be undone."""
     parts = (
         source.ledger.rows("handout", "import", chunk=source.chunk, columns=["image_id"]) for source in lineage(job)
@@ -190,19 +192,21 @@ def _rows(job: Job, image_ids: list[str], published: list[pd.DataFrame]) -> pd.D
     return rows.assign(split=rows["split"].fillna(default) if "split" in rows else default)
 
 
-def _add_answers(job: Job, history: History, path: Path, export: Export) -> str:
+def _add_answers(job: Job, intake: Intake, path: Path, export: Export) -> str:
     """The file is kept beside the ledger, like any export that was dropped there."""
     folder = job.ledger.folder.parent
-    kept = path
+    kept, history = path, intake.history
     if not path.is_relative_to(folder):
         name = path.name.lstrip(".~")
         kept = folder / "imported" / (job.chunk or "") / name
         if job.workspace.digests.of(kept) not in (None, content := job.workspace.digests.of(path)):
             kept = kept.with_stem(f"{kept.stem}.{content}")
-        if not (kept.exists() or history.has_read(path)):
+        if not (kept.exists() or job.workspace.digests.of(path) in history.by_digest):
             write_bytes(kept, path.read_bytes(), durable=True)
-    before = len(history.records)
+    before, was_read = len(history.records), job.workspace.digests.of(path) in history.by_digest
     if kept.exists():
-        history.read_file(kept, export)
+        intake.record(kept, export)
     count = len(history.records) - before
-    return f"{path.name}: {count:,} new answers" if count else f"{path.name}: imported before"
+    if count:
+        return f"{path.name}: {count:,} new answers"
+    return f"{path.name}: {'imported before' if was_read else 'no new answers'}"

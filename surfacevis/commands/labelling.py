@@ -1,4 +1,4 @@
-"""What `labelstudio` and `labels` do: exchange tasks and answers, end a round, and look into the history."""
+"""What `labelstudio` and `labels` do: exchange tasks and answers, end a round, look into the history, retract."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -7,11 +7,14 @@ from typing import Any
 import pandas as pd
 
 from surfacevis.annotation import agreement
+from surfacevis.annotation.class_changes import check_classes
 from surfacevis.annotation.history import History
+from surfacevis.annotation.intake import current_history
 from surfacevis.annotation.ledger import Ledger, all_ledgers
 from surfacevis.annotation.originals import read_id_list
+from surfacevis.annotation.retraction import answers_to_retract
+from surfacevis.annotation.revisions import close_chunk
 from surfacevis.annotation.rounds import Rounds
-from surfacevis.annotation.second_looks import close_chunk
 from surfacevis.annotation.server import read_login
 from surfacevis.annotation.sync import Exchange
 from surfacevis.datasets.job import Job
@@ -28,6 +31,7 @@ def refresh_labels(workspace: Workspace, version: str, *, required: bool = False
     A pool's answers are read even while its earlier steps are stale. A labelled set waits for its sources, which is an
     error if its labels are `required`.
     """
+    check_classes(workspace)
     lines: list[str] = []
     target = workspace.versions[version]
     plan = Plan(Stages(workspace, target))
@@ -54,8 +58,9 @@ def pull(workspace: Where, version: str, chunk: str | None = None) -> list[str]:
     """Fetch new answers into annotations/, and bring the labels up to date."""
     workspace, ledger, chunk = _handed_out(workspace, version, chunk)
     with workspace.lock(ledger.version):
-        count = Exchange(workspace, ledger.version, chunk).pull()
-    return [f"Pulled {count:,} new answers.", *refresh_labels(workspace, ledger.version)]
+        pulled = Exchange(workspace, ledger.version, chunk).pull()
+    deleted = f" {pulled.deleted:,} earlier answers were deleted on the server." if pulled.deleted else ""
+    return [f"Pulled {pulled.new:,} new answers.{deleted}", *refresh_labels(workspace, ledger.version)]
 
 
 def close(workspace: Where, version: str, chunk: str | None = None, give_to: Collection[str] = ()) -> list[str]:
@@ -66,7 +71,7 @@ def close(workspace: Where, version: str, chunk: str | None = None, give_to: Col
     with workspace.lock(ledger.version):
         if workspace.settings.label_studio or (names and read_login(workspace)):
             Exchange(workspace, ledger.version, chunk).pull()  # or finished work would count as left over
-        History(ledger).read_folder()
+        current_history(ledger)
         for name in [chunk] if chunk else ledger.chunks("handout"):
             tasks, given = close_chunk(workspace, workspace.versions[ledger.version], name, names)
             leftovers = f"; {given:,} photos went to {', '.join(names)}" if given else ""
@@ -76,6 +81,7 @@ def close(workspace: Where, version: str, chunk: str | None = None, give_to: Col
 
 def _handed_out(workspace: Where, version: str, chunk: str | None) -> tuple[Workspace, Ledger, str | None]:
     workspace, target, chunk = open_version(workspace, version, chunk)
+    check_classes(workspace)
     ledger = Ledger(workspace, target.name)
     chunks = ledger.chunks("handout")
     if not chunks:
@@ -108,10 +114,45 @@ def agreement_of(workspace: Where, version: str) -> dict[str, Any]:
     if target.labels and not ledger.stamp("handout", "import"):
         sources = ", ".join(dict.fromkeys(source.partition("/")[0] for source in target.labels))
         raise UserError(f"{target.name} has no rounds of its own. Give --version one of those it unites: {sources}.")
-    history = History(ledger)
+    check_classes(workspace)
     with workspace.lock(ledger.version):
-        history.read_folder()
+        history = current_history(ledger)
     return agreement.measure(Rounds(history), workspace.settings.classes)
+
+
+def retract(
+    workspace: Where,
+    version: str,
+    photos: Collection[str] = (),
+    *,
+    file: str | Path | None = None,
+    by: str | None = None,
+) -> list[str]:
+    """Stop counting the answers and corrections that fit everything given. The history keeps them.
+
+    `file` is the one that they were read from, which need not exist any more. `by` is an annotator's email or user
+    number, or a list's name such as `annotator2`.
+    """
+    if not (photos or file or by):
+        raise UserError("Say which answers to retract: give photo ids, --file or --by.")
+    workspace, target, chunk = open_version(workspace, version)
+    if chunk:
+        raise UserError(f"Answers are retracted by photo, file or person, not by chunk. Give --version {target.name}.")
+    ledger = Ledger(workspace, target.name)
+    with workspace.lock(target.name):
+        history = current_history(ledger)
+        records = answers_to_retract(history, [photos] if isinstance(photos, str) else photos, file, by)
+        if records:
+            history.retract(records)
+    about = len({record.answer.image_id for record in records})
+    lines = [f"Retracted {len(records):,} answers about {about:,} photos." if records else "None of them counts now."]
+    if any(not record.answer.from_table for record in records):
+        lines.append("Where Label Studio still holds such an answer, edit or delete it there to label the photo again.")
+    try:
+        check_classes(workspace)
+    except UserError as refusal:  # retracting is one way out of it, and may take several commands
+        return [*lines, str(refusal)]
+    return lines + refresh_labels(workspace, target.name)
 
 
 def restore(workspace: Where, path: str | Path, version: str, chunk: str | None = None) -> list[str]:
@@ -133,7 +174,7 @@ def restore(workspace: Where, path: str | Path, version: str, chunk: str | None 
             if new:
                 ledger.add("restore", name, pd.DataFrame({"image_id": sorted(new)}))
                 lines.append(f"Put back {len(new):,} discards of {target.name}/{name}. The next run hands them out.")
-    strangers = f"{len(unknown):,} ids are not among the discards of {target.name}: {', '.join(sorted(unknown)[:5])}"
+    not_discards = f"{len(unknown):,} ids are not among the discards of {target.name}: {', '.join(sorted(unknown)[:5])}"
     if unknown == set(listed):
-        raise UserError(f"{strangers}. Check --version and --chunk.")
-    return (lines or ["They were put back before."]) + ([strangers] if unknown else [])
+        raise UserError(f"{not_discards}. Check --version and --chunk.")
+    return (lines or ["They were put back before."]) + ([not_discards] if unknown else [])

@@ -225,3 +225,33 @@ def test_a_missing_server_token_or_program_gets_one_message(tmp_path, cli, monke
         assert "Cannot reach Label Studio" in cli(*push, exit_code=75).output
     monkeypatch.setenv("SURFACEVIS_LABEL_STUDIO", str(tmp_path / "absent"))
     assert "pip install label-studio" in cli("-C", tmp_path, "labelstudio", "start", exit_code=2).output
+
+
+def test_an_answer_deleted_on_the_server_stops_counting_only_while_its_task_exists(label_studio, tmp_path, cli):
+    world, admin = elsewhere(tmp_path, label_studio, "regrets"), label_studio.admin
+    world.hand_out("abcd", version="regrets")
+    sync(world.workspace, "regrets")
+    (project,) = label_studio.projects("regrets ").values()
+    tasks = {task["data"]["image_id"]: task for task in label_studio.tasks(project)}
+    answers = {photo: annotate(admin, task, "sett/bad") for photo, task in tasks.items()}
+    pull = ("-C", tmp_path, "labelstudio", "pull", "--version", "regrets")
+    cli(*pull)
+    assert admin.send("DELETE", f"/api/annotations/{answers['a']['id']}").ok
+    in_the_list = {"selectedItems": {"all": False, "included": [tasks["b"]["id"]]}}
+    admin.post("/api/dm/actions", params={"id": "delete_tasks_annotations", "project": project}, json=in_the_list)
+    assert admin.send("DELETE", f"/api/tasks/{tasks['c']['id']}").ok
+    assert "2 earlier answers were deleted" in cli(*pull).output
+    assert not sync(world.workspace, "regrets")
+    assert (set(world.labels("regrets")), world.open_tasks(version="regrets")) == ({"c", "d"}, 2)
+
+    annotate(admin, tasks["a"], "sett/good")
+    cli(*pull)
+    shutil.rmtree(tmp_path / "annotations/regrets/pulled")
+    assert admin.send("DELETE", f"/api/annotations/{answers['d']['id']}").ok
+    cli(*pull)
+    shutil.rmtree(world.workspace.data)
+    assert world.labels("regrets") == {"a": "sett/good", "c": "sett/bad"}
+
+    cli("-C", tmp_path, "labels", "retract", "c", "--version", "regrets")
+    sync(world.workspace, "regrets")
+    assert {task["data"]["image_id"] for task in label_studio.tasks(project)} == set("abcd")

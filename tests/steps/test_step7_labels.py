@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
+from surfacevis.annotation.revisions import close_chunk
 from surfacevis.annotation.scripted import answer_open_tasks
-from surfacevis.annotation.second_looks import close_chunk
 from surfacevis.errors import UserError
 from tests.annotation.world import SKIP, World
 

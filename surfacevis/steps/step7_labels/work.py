@@ -13,12 +13,14 @@ import pandas as pd
 
 from surfacevis.annotation import agreement, label_table
 from surfacevis.annotation.answers import REVISE
+from surfacevis.annotation.class_changes import refuse_orphans
 from surfacevis.annotation.folders import mirror, photo_name
-from surfacevis.annotation.history import History
+from surfacevis.annotation.intake import Intake
 from surfacevis.annotation.label_table import class_names
 from surfacevis.annotation.notes import notes_on
+from surfacevis.annotation.revisions import send_revisions
 from surfacevis.annotation.rounds import Rounds
-from surfacevis.annotation.second_looks import send_revisions
+from surfacevis.annotation.upgrade import older_cases
 from surfacevis.datasets import tables
 from surfacevis.datasets.job import Job
 from surfacevis.datasets.lineage import source_labels, sources
@@ -28,8 +30,9 @@ from surfacevis.steps.audit import work as audit
 
 
 def run(job: Job) -> Outcome:
-    history = History(job.ledger)
-    intake = history.read_folder()
+    intake = Intake(job.ledger)
+    findings, history = intake.read_folder(), intake.history
+    refuse_orphans([job.ledger])
     inherited = [source_labels(job.of(source)) for source in sources(job)]
     inherited_ids = {photo for table in inherited for photo in table["image_id"].tolist()}
     rounds = Rounds(history, inherited_ids)
@@ -50,7 +53,7 @@ def run(job: Job) -> Outcome:
     dropped["of other types"] = len(united) - len(labels)
     chunks = _chunk_counts(job, rounds)
     dropped["skipped or closed unanswered"] = sum(counts["unanswered"] for counts in chunks.values())
-    notes = [*notes_on(intake, rounds, job.version.name), *agreement.describe(figures)]
+    notes = [*notes_on(findings, rounds, job.version.name), *agreement.describe(figures)]
     if revisions:
         notes.append(f"{revisions:,} undecided photos went back for revision, in a new batch.")
     if absent := int(labels["path"].isna().sum()):
@@ -61,6 +64,7 @@ def run(job: Job) -> Outcome:
         "classes": {name: int(counts[name]) for name in job.settings.classes.names if name in counts},
         "agreement": figures,
         "finds": _finds(job, united),
+        "older_cases": older_cases(history),
     }
     if job.version.audit:
         outcome_facts["filter_cost"] = audit.filter_cost(job, labels)

@@ -24,7 +24,7 @@ def send_revisions(workspace: Workspace, version: Version, rounds: Rounds) -> in
     everyone = annotator_names(version.annotators or workspace.settings.annotators)
     for chunk, had_it in by_chunk.items():
         _send(workspace, version, chunk, had_it, everyone, "revision")
-    # After a kill, or the loss of data/, a second look is in the ledger but has no task files.
+    # After a kill, or the loss of data/, a revision is in the ledger but has no task files.
     for batch, annotator in {(task.batch, task.annotator) for task in rounds.open_tasks}:
         file = task_folder(workspace, version.name, batch.entry.chunk) / f"{batch.file_stem(annotator)}.json"
         if batch.purpose != "first" and not file.exists():
@@ -57,7 +57,7 @@ def close_chunk(workspace: Workspace, version: Version, chunk: str, give_to: Col
 def _send(
     workspace: Workspace, version: Version, chunk: str, had_it: dict[str, list[str]], to: list[str], purpose: Purpose
 ) -> None:
-    """Each photo goes to whoever has the fewest so far, and to fresh eyes if there are any."""
+    """Each photo goes to whoever has the fewest so far, and if possible to someone who has not seen it."""
     lists: dict[str, list[str]] = {name: [] for name in to}
     for photo, earlier in sorted(had_it.items()):
         lists[min(to, key=lambda name: (name in earlier, len(lists[name])))].append(photo)

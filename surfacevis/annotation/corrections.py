@@ -1,0 +1,120 @@
+"""Tables of corrections: which rows are new, which were removed, and which only repeat what `export` wrote."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+from surfacevis.annotation.answers import Answer, Reader
+from surfacevis.annotation.exports import Export, read_export
+from surfacevis.annotation.history import History
+from surfacevis.annotation.ids import SPREADSHEET_DIGITS, may_be_rounded
+from surfacevis.annotation.ledger import Ledger
+from surfacevis.annotation.rounds import Rounds
+from surfacevis.errors import UserError
+
+DELETED_FILE = "/deleted/"  # how the history names a table whose file is gone; no file's name starts like this
+MIN_REPEATS_IN_A_COPY = 3
+
+
+class Changes(NamedTuple):
+    new: list[Answer]
+    removed: list[str]
+    """The photos that the file no longer corrects."""
+    notes: list[str]
+
+
+def changes(history: History, file: str, export: Export) -> Changes:
+    """What a table says now, against what the same file said before."""
+    read, before = Reader(history.ledger.workspace.settings.classes), history.tables.get(file, {})
+    unedited = _unedited_rows(history, export, read)
+    # The last row for a photo wins, but never one that only repeats the export.
+    rows = {answer.image_id: answer for answer in sorted(export.answers, key=lambda answer: answer not in unedited)}
+    new, listed = [], set()
+    for photo, answer in rows.items():
+        if photo in before and read.meaning(answer) == read.meaning(before[photo][-1].answer):
+            listed.add(photo)
+        elif answer not in unedited and (read.meaning(answer) or photo not in before):
+            listed.add(photo)
+            new.append(answer._replace(annotator=file))
+    removed, notes = sorted(before.keys() - listed), []
+    if skipped := sum(answer in unedited and photo not in listed for photo, answer in rows.items()):
+        notes.append(
+            f"{file} is a copy of exported labels: {len(listed):,} changed rows count, and {skipped:,} others do not."
+        )
+    rounded = {photo[:SPREADSHEET_DIGITS] for photo in rows.keys() - before.keys() if may_be_rounded(photo)}
+    if removed and (export.problems or any(photo[:SPREADSHEET_DIGITS] in rounded for photo in removed)):
+        notes.append(f"{file} has rows with a damaged id, so the {len(removed):,} rows that it lost still count.")
+        removed = []
+    return Changes(new, removed, notes)
+
+
+def _unedited_rows(history: History, export: Export, read: Reader) -> set[Answer]:
+    """The rows of a copy of `export labels` that nobody changed."""
+    if export.exported_labels is None:
+        return _rows_that_repeat_labels(history, export, read)
+    current_name = history.ledger.workspace.settings.classes.current_name
+    unedited = {row for row, label in export.exported_labels.items() if read.meaning(row) == current_name(label)}
+    # An export that is imported as a chunk is all that is known about its photos.
+    imported = set(history.ledger.rows("import", columns=["image_id"])["image_id"].tolist())
+    unanswered = imported - {record.answer.image_id for record in history.records}
+    return {row for row in unedited if row.image_id not in unanswered}
+
+
+def _rows_that_repeat_labels(history: History, export: Export, read: Reader) -> set[Answer]:
+    """For a copy without `exported_label`: the rows that give a label which their photo has, or had.
+
+    It is told by the export's other columns, or else by repeating most of the version's labels.
+    """
+    rows = [answer for answer in export.answers if answer.kind == "corrections"]
+    if not (export.has_export_columns or len(rows) >= MIN_REPEATS_IN_A_COPY):
+        return set()
+    lineage = _lineage(history)
+    labels = {photo: label for rounds in lineage for photo, label in rounds.labels.items()}
+    uncorrected = {photo: label.verdict.name for photo, label in labels.items() if label.round.name != "corrections"}
+    repeats = sum(uncorrected.get(row.image_id) == read.meaning(row) for row in rows)
+    if not (export.has_export_columns or (repeats >= MIN_REPEATS_IN_A_COPY and 2 * repeats > len(labels))):
+        return set()
+    had: dict[str, set[str]] = defaultdict(set)
+    for rounds in lineage:
+        for photo in rounds.labels:
+            had[photo] |= rounds.labels_so_far(photo)
+    return {row for row in rows if read.meaning(row) in had[row.image_id]}
+
+
+def _lineage(history: History) -> list[Rounds]:
+    """The rounds of every version whose labels this one unites, and last its own."""
+    workspace, version = history.ledger.workspace, history.ledger.version
+    references = workspace.versions[version].labels if workspace.versions.find(version) else []
+    sources = dict.fromkeys(workspace.versions.resolve(reference)[0].name for reference in references)
+    earlier = [rounds for source in sources for rounds in _lineage(History(Ledger(workspace, source)))]
+    return [*earlier, Rounds(history, {photo for rounds in earlier for photo in rounds.labels})]
+
+
+def follow_moved_files(history: History, paths: dict[str, Path]) -> None:
+    """Record the tables that were renamed or deleted. Their rows stay, and a new file under the old name is new."""
+    if not history.tables:
+        return
+    digests = {name: history.ledger.workspace.digests.of(path) for name, path in paths.items()}
+
+    def new_name(old: str) -> str | None:
+        digest = history.last_read[old].details["digest"]
+        if digests.get(old) == digest:
+            return None
+        twin = next((name for name in paths if digests[name] == digest and name not in history.last_read), None)
+        if old in paths:
+            return twin if twin and _lists_other_photos(paths[old], set(history.tables[old])) else None
+        return twin or (None if old.startswith(DELETED_FILE) else f"{DELETED_FILE}{history.last_read[old].number}")
+
+    # One move can free the name for another, as when week1.csv becomes week2.csv and this-week.csv becomes week1.csv.
+    while move := next(((old, new) for old in history.tables if (new := new_name(old))), None):
+        history.apply(history.ledger.add("moved", "table", old=move[0], new=move[1]))
+
+
+def _lists_other_photos(path: Path, photos: set[str]) -> bool:
+    """Tells a new table under an old name from an edited one, of which someone kept a backup."""
+    try:
+        export = read_export(path)
+    except UserError:
+        return False  # it is reported when it is read
+    listed = {row.image_id for row in export.answers} if export else set()
+    return bool(listed) and listed.isdisjoint(photos)

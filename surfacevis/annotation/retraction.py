@@ -1,0 +1,74 @@
+"""Finding the answers that `labels retract` names."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from surfacevis.annotation.answers import Answer
+from surfacevis.annotation.history import History, Recorded
+from surfacevis.annotation.ledger import Ledger
+from surfacevis.errors import UserError, nearest
+
+
+def answers_to_retract(
+    history: History, photos: Collection[str], file: str | Path | None, by: str | None
+) -> list[Recorded]:
+    """Those that fit everything given, and still count. A photo, file or name that fits none is refused."""
+    records = _from_file(history, Path(file)) if file else history.records
+    records = _by_person(history, records, by) if by else records
+    records = _about_photos(history.ledger, records, photos) if photos else records
+    taken_back = history.taken_back()
+    return [record for record in records if record.id not in taken_back]
+
+
+def _from_file(history: History, file: Path) -> list[Recorded]:
+    """By its name in the version's folder or the end of that name, or by its path."""
+    folder = history.ledger.folder.parent
+    names = {record.file for record in history.records} | history.last_read.keys()
+    paths = [path.resolve() for path in (folder / file, history.ledger.workspace.root / file, file)]
+    exact = [name for path in paths for name in names if folder / name == path]
+    digests = map(history.ledger.workspace.digests.of, filter(Path.is_file, paths))
+    same_bytes = [history.by_digest[digest].details["file"] for digest in digests if digest in history.by_digest]
+    found = exact[:1] or same_bytes[:1] or sorted(name for name in names if f"/{name}".endswith(f"/{file.as_posix()}"))
+    if not found:
+        raise UserError(f"No answers of {history.ledger.version} were read from {file}. {nearest(file.name, names)}")
+    if found[1:]:
+        raise UserError(f"Several files have the name {file}: {', '.join(found[:5])}. Give one of these.")
+    under_former_names = {record.id for rows in history.tables.get(found[0], {}).values() for record in rows}
+    # A table that was renamed no longer goes by this name, if another file has taken it.
+    elsewhere = {
+        record.id
+        for name, table in history.tables.items()
+        if name != found[0] and found[0] in history.tables
+        for rows in table.values()
+        for record in rows
+    }
+    return [
+        record
+        for record in history.records
+        if record.id in under_former_names or (record.file == found[0] and record.id not in elsewhere)
+    ]
+
+
+def _by_person(history: History, records: list[Recorded], name: str) -> list[Recorded]:
+    emails = {record.answer.annotator: record.answer.email for record in history.records if record.answer.email}
+
+    def names(answer: Answer) -> set[str]:
+        account = f"user {answer.annotator}" if answer.annotator.isdecimal() else ""
+        return {
+            one.lower() for one in (answer.annotator, account, answer.assigned_to, emails.get(answer.annotator)) if one
+        }
+
+    if found := [record for record in records if name.strip().lower() in names(record.answer)]:
+        return found
+    known = {one for record in records for one in names(record.answer)}
+    raise UserError(f"None of those answers of {history.ledger.version} is by '{name}'. {nearest(name, known)}")
+
+
+def _about_photos(ledger: Ledger, records: list[Recorded], photos: Collection[str]) -> list[Recorded]:
+    wanted = {str(photo).strip().removesuffix(".jpg") for photo in photos}
+    if unknown := wanted - {record.answer.image_id for record in records}:
+        raise UserError(
+            f"{ledger.version} has no such answer about the photo {min(unknown)}, so nothing was retracted. "
+            f"For its answers and their versions: surfacevis labels history {min(unknown)}"
+        )
+    return [record for record in records if record.answer.image_id in wanted]

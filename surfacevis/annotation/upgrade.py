@@ -1,0 +1,126 @@
+"""What release 0.1.0 had read. Under its rules nothing could be taken back, and the labels that it gave are kept.
+
+The first run after the upgrade notes the state of its files in the ledger. Later changes follow today's rules.
+Unless that release read corrections, this loads no table library.
+"""
+
+from collections import defaultdict
+from datetime import UTC, datetime
+from typing import Any
+
+from surfacevis.annotation.history import READ_BY_FIRST_RELEASE, History, Recorded
+from surfacevis.annotation.ledger import Entry, Ledger, export_files
+from surfacevis.config.classes import Classes
+from surfacevis.errors import UserError
+from surfacevis.runner.stage import Record
+
+
+def _old_entries(ledger: Ledger) -> list[Entry]:
+    return ledger.entries("answers", chunk=READ_BY_FIRST_RELEASE)
+
+
+def record_upgrade(ledger: Ledger) -> None:
+    """Does nothing where it was done before, or where that release read no answers."""
+    if _old_entries(ledger) and not ledger.stamp("upgrade"):
+        classes = sorted({*classes_before_upgrade(ledger), *ledger.workspace.settings.classes.names})
+        since = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        ledger.add("upgrade", "answers", since=since, classes=classes, **_state_of_tables(ledger))
+
+
+def classes_before_upgrade(ledger: Ledger) -> list[str]:
+    """That release recorded none. Its step 7 counted the labels by class; failing that, the default classes."""
+    if upgrades := ledger.entries("upgrade"):
+        return upgrades[0].details["classes"]
+    record = Record.read(ledger.workspace.version_dir(ledger.version) / "records" / "step7_labels.json")
+    return list(record.facts.get("classes", []) if record else []) or Classes().names
+
+
+def _state_of_tables(ledger: Ledger) -> dict[str, Any]:
+    """By file, the photos whose row is gone; and the files that are copies of `export labels`."""
+    state: dict[str, Any] = {"removed_rows": {}, "export_copies": []}
+    if not any(entry.details.get("is_table") for entry in _old_entries(ledger)):
+        return state
+    from surfacevis.annotation.exports import read_export
+
+    history, workspace = History(ledger), ledger.workspace
+    by_digest = {workspace.digests.of(path): path for path in export_files(workspace, ledger.version)}
+    for file, table in history.tables.items():
+        last = history.last_read[file]
+        unchanged = by_digest.get(last.details["digest"])
+        try:
+            export = read_export(unchanged or ledger.folder.parent / file)
+        except UserError:
+            export = None
+        if export is None:
+            continue
+        # Of a file that has changed since it was read, only the rows of that reading are known to have been there.
+        gone = table.keys() - {row.image_id for row in export.answers}
+        if removed := sorted(photo for photo in gone if unchanged or table[photo][-1].entry != last):
+            state["removed_rows"][file] = removed
+        if export.has_export_columns:
+            state["export_copies"].append(file)
+    return state
+
+
+def may_have_older_cases(ledger: Ledger) -> bool:
+    """Quick, for a version whose step 7 has not run since the upgrade."""
+    details = [entry.details for entry in _old_entries(ledger)]
+    return any(one.get("is_table") for one in details) or len({one["file"] for one in details}) < len(details)
+
+
+def older_cases(history: History) -> list[str]:
+    """A line for each kind of answer that today's rules would treat differently, with what to do about it."""
+    ledger = history.ledger
+    if not _old_entries(ledger):
+        return []
+    state = history.upgrade.details if history.upgrade else _state_of_tables(ledger)
+    old = [record for record in history.counting() if record.predates_upgrade]
+    retract = f"surfacevis labels retract --version {ledger.version}"
+    lines = []
+    for file, photos in state["removed_rows"].items():
+        if counting := sorted(set(photos) & {record.answer.image_id for record in old if record.file == file}):
+            lines.append(
+                f"{len(counting):,} rows that were removed from {file} before the upgrade still count. "
+                f"To end that: {retract} --file '{file}' {_some(counting)}"
+            )
+    for file in state["export_copies"]:
+        if count := sum(record.file == file for record in old):
+            lines.append(
+                f"{file} is a copy of exported labels from before the upgrade, and its {count:,} rows override the "
+                f"annotators. To end that, move your own changes to a new file and run: {retract} --file '{file}'"
+            )
+    counting_ids, deleted = {record.id for record in old}, defaultdict(set)
+    for record, _ in history.deletions():
+        if record.id in counting_ids:
+            deleted[record.answer.email or record.answer.annotator].add(record.answer.image_id)
+    for person, photos in deleted.items():
+        lines.append(
+            f"{len(photos):,} answers that were deleted in Label Studio before the upgrade still count. "
+            f"To end that: {retract} --by {person} {_some(sorted(photos))}"
+        )
+    if ignored := _ignored_edits(history.counting()):
+        lines.append(
+            f"{len(ignored):,} answers that were edited before the upgrade do not count, because their time is earlier "
+            f"than the original's. To have them count, add them to a table of corrections: {_some(ignored)}"
+        )
+    return lines
+
+
+def _ignored_edits(records: list[Recorded]) -> list[str]:
+    """The photos with an edit in the same file that lost to the answer it was meant to replace."""
+    latest: dict[tuple[str, ...], Recorded] = {}
+    ignored = set()
+    for record in records:
+        answer, before = record.answer, latest.get(record.answer.annotation)
+        if answer.from_table or before is None or answer.updated_at >= before.answer.updated_at:
+            latest[answer.annotation] = record
+            ignored.discard(answer.image_id)
+        elif record.predates_upgrade and record.file == before.file and answer.choices != before.answer.choices:
+            ignored.add(answer.image_id)
+    return sorted(ignored)
+
+
+def _some(photos: list[str]) -> str:
+    return " ".join(photos[:20]) + (
+        f" (and {len(photos) - 20:,} more, which are listed once these are settled)" if photos[20:] else ""
+    )
