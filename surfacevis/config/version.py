@@ -35,6 +35,7 @@ def _day(value: Any) -> Any:
 
 
 Amount = Annotated[int | Literal["all"], PlainValidator(_amount)]
+Travel = Literal["auto", "car", "bike", "foot"]
 Day = Annotated[date, BeforeValidator(_day)]
 
 
@@ -68,8 +69,11 @@ class Matching(Schema):
     """The share of a way, at each end, where a photo gets no match: junctions are ambiguous."""
     roads: Literal["all", "car"] = "all"
     """`car`: only roads open to cars give a match."""
-    rule: Literal["nearest", "any"] = "nearest"
-    """`nearest`: the nearest way decides, tagged or not. `any`: a buffer; any tagged road in reach will do."""
+    rule: Literal["nearest", "any", "track"] = "nearest"
+    """`nearest`: the nearest way decides, tagged or not. `any`: a buffer; any tagged road in reach will do.
+    `track`: a sequence is matched as a route through the network, and `max_distance_m` and `trim` do not apply."""
+    travel: Travel = "auto"
+    """With `track`: `car`, `bike` or `foot`. `auto` tells each sequence's way of travel from its speed."""
 
 
 class Photos(Schema):

@@ -1,5 +1,7 @@
 """The nearest-road query in this process: photos meet segments in the cells of a grid."""
 
+from typing import Protocol
+
 import numpy as np
 import pyarrow as pa
 
@@ -27,6 +29,11 @@ class EmbeddedMatcher:
         lon, lat = photos["lon"].to_numpy(), photos["lat"].to_numpy()
         return nearest_roads(Lines.from_arrow(roads["geometry"]), lon, lat, search)
 
+    def store(
+        self, part: str, photos: pa.Table, matched: np.ndarray, way_id: np.ndarray, distance_m: np.ndarray
+    ) -> None:
+        """The Parquet part is this engine's only copy."""
+
 
 def nearest_roads(roads: Lines, lon: np.ndarray, lat: np.ndarray, search: Search) -> Nearest:
     """Ties go to the earlier road. It is quickest for photos within some 20 km of each other."""
@@ -34,7 +41,7 @@ def nearest_roads(roads: Lines, lon: np.ndarray, lat: np.ndarray, search: Search
     if len(lon) and len(roads.lon):
         x, y, scale = project(lon, lat)
         segments = _Segments(roads, lon[0], search.trim)
-        first, counts, members = _candidates(segments, x, y, search.grid(x, y, scale))
+        first, counts, members = segments_near(segments, x, y, search.grid(x, y, scale))
         photos = np.flatnonzero(counts)
         pairs = np.cumsum(counts[photos])
         for batch in np.split(photos, np.flatnonzero(np.diff(pairs // _PAIRS_AT_ONCE)) + 1):
@@ -75,8 +82,18 @@ class _Segments:
         return mm << MM_SHIFT | self.road[segment] << ROAD_SHIFT | (distance & REST_MASK) << 1 | in_end
 
 
-def _candidates(
-    segments: _Segments, x: np.ndarray, y: np.ndarray, grid: Grid
+class Straights(Protocol):
+    """Straight pieces of road in the plane: where each starts, its direction as a unit vector, and its length."""
+
+    x: np.ndarray
+    y: np.ndarray
+    east: np.ndarray
+    north: np.ndarray
+    length: np.ndarray
+
+
+def segments_near(
+    segments: Straights, x: np.ndarray, y: np.ndarray, grid: Grid
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each photo the start and length of its cell's run in a list of segments, and that list."""
     west, south, side, size, reach = grid

@@ -13,9 +13,10 @@ from surfacevis.config.version import Matching
 from surfacevis.roads import tags
 from surfacevis.roads.lines import widen
 from surfacevis.roads.matcher import Matcher, Search
-from surfacevis.roads.table import roads_in
+from surfacevis.roads.table import meeting, roads_in, traffic_columns
 
 TAG_COLUMNS = ["highway", "surface", "smoothness", *tags.CYCLEWAY_COLUMNS]
+_CONTEXT_M = 400  # how far a route is followed beyond the photos that are being matched
 
 
 @dataclass
@@ -48,18 +49,74 @@ def intersect(
         "without a position": sum(map(len, tiles)) - len(photos),
         f"with no {'tagged ' * buffer}road within {matching.max_distance_m:g} m": len(photos) - len(nearest.photo),
     }
-    kept = np.ones(len(nearest.photo), bool)
-    reasons = {reason: is_barred[nearest.road] for reason, is_barred in barred.items()}
-    for reason, applies in (reasons | {"near the end of their road": nearest.in_trimmed_end}).items():
+    reasons = {f"nearest to {what}": is_barred[nearest.road] for what, is_barred in barred.items()}
+    kept = _drop(reasons | {"near the end of their road": nearest.in_trimmed_end}, dropped)
+    measures = {"distance_m": nearest.distance_m[kept]}
+    return _tagged(photos.take(nearest.photo[kept]), roads, nearest.road[kept], measures, classes, dropped)
+
+
+def intersect_tracks(
+    matcher: Matcher,
+    snapshot: Path,
+    part: str,
+    tiles: list[pa.Table],
+    neighbours: list[pa.Table],
+    matching: Matching,
+    classes: Classes,
+) -> Intersection:
+    """As `intersect`, by route. The photos of the `neighbours` show where routes come from and go to."""
+    from surfacevis.roads.track import candidates, tracks
+    from surfacevis.roads.track.matching import MIN_PROBABILITY, match_tracks
+
+    placed = [_with_position(tile) for tile in tiles]
+    photos = pa.concat_tables(placed, promote_options="permissive")
+    boxes = widen(np.array([_box(tile) for tile in placed if len(tile)]).reshape(-1, 4), _CONTEXT_M)
+    seen = pa.concat_tables(
+        [photos, *(_near(_with_position(tile), boxes) for tile in neighbours)], promote_options="permissive"
+    )
+    seen = seen.select([name for name in ("lon", "lat", *tracks.COLUMNS) if name in seen.column_names])
+    columns = ["way_id", *TAG_COLUMNS, *tags.FLAG_COLUMNS, *traffic_columns(snapshot), "geometry"]
+    roads = roads_in(snapshot, widen(boxes, candidates.REACH_M), columns)
+    routed = match_tracks(seen.to_pandas(ignore_metadata=True), roads, matching.travel)
+    road, probability = routed.road[: len(photos)], routed.probability[: len(photos)]
+
+    dropped = {"without a position": sum(map(len, tiles)) - len(photos)}
+    reasons = {"on no road that OSM has": road < 0, "between equally likely ways": probability < MIN_PROBABILITY}
+    reasons |= {
+        f"matched to {what}": np.append(is_barred, False)[road] for what, is_barred in _barred(roads, matching).items()
+    }
+    kept = np.flatnonzero(_drop(reasons, dropped))
+    matcher.store(part, photos, kept, roads["way_id"].to_numpy()[road[kept]], routed.distance_m[kept])
+    measures = {"distance_m": routed.distance_m[kept], "way_probability": probability[kept].round(3)}
+    return _tagged(photos.take(kept), roads, road[kept], measures, classes, dropped)
+
+
+def _drop(reasons: dict[str, np.ndarray], dropped: dict[str, int]) -> np.ndarray:
+    """Which photos no reason applies to. Each of the others is counted in `dropped`, under its first reason."""
+    kept = np.ones_like(next(iter(reasons.values())))
+    for reason, applies in reasons.items():
         dropped[reason] = int(np.count_nonzero(kept & applies))
         kept &= ~applies
+    return kept
 
-    road = nearest.road[kept]
+
+def _tagged(
+    matched: pa.Table,
+    roads: pa.Table,
+    road: np.ndarray,
+    measures: dict[str, np.ndarray],
+    classes: Classes,
+    dropped: dict[str, int],
+) -> Intersection:
     road_tags, unmapped = _clean_tags(roads, np.bincount(road, minlength=len(roads)), classes)
-    matched = photos.take(nearest.photo[kept])
     added = {"way_id": roads["way_id"].take(road)} | {name: tag.take(road) for name, tag in road_tags.items()}
     kept_columns = dict(zip(matched.column_names, matched.columns, strict=True))
-    return Intersection(pa.table(kept_columns | added | {"distance_m": nearest.distance_m[kept]}), dropped, unmapped)
+    return Intersection(pa.table(kept_columns | added | measures), dropped, unmapped)
+
+
+def _near(photos: pa.Table, boxes: np.ndarray) -> pa.Table:
+    lon, lat = photos["lon"].to_numpy(), photos["lat"].to_numpy()
+    return photos.filter(meeting([lon, lat, lon, lat], boxes))
 
 
 def _with_position(photos: pa.Table) -> pa.Table:
@@ -73,10 +130,10 @@ def _box(photos: pa.Table) -> list[float]:
 
 
 def _barred(roads: pa.Table, matching: Matching) -> dict[str, np.ndarray]:
-    """The roads that give no match even where they are the nearest, by reason."""
-    barred = {"nearest to a tunnel": tags.flag(roads["is_tunnel"]), "nearest to a square": tags.flag(roads["is_area"])}
+    """The roads that give no match even to a photo that is on them, by what they are."""
+    barred = {"a tunnel": tags.flag(roads["is_tunnel"]), "a square": tags.flag(roads["is_area"])}
     if matching.roads == "car":
-        barred["nearest to a way closed to cars"] = ~tags.flag(roads["for_cars"])
+        barred["a way closed to cars"] = ~tags.flag(roads["for_cars"])
     return barred
 
 

@@ -70,3 +70,8 @@ class Matcher(Protocol):
 
     def nearest(self, part: str, photos: pa.Table, roads: pa.Table, gives_match: np.ndarray, search: Search) -> Nearest:
         """The nearest of the roads, which are sorted by `way_id`, for each of a part's photos."""
+
+    def store(
+        self, part: str, photos: pa.Table, matched: np.ndarray, way_id: np.ndarray, distance_m: np.ndarray
+    ) -> None:
+        """Keep matches that were found elsewhere. `matched` gives their rows among the part's photos."""

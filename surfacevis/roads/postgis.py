@@ -71,12 +71,7 @@ class PostgisMatcher:
         schema = _tables(self.schema)
         lon, lat = photos["lon"].to_numpy(), photos["lat"].to_numpy()
         with connect(self._credential()) as connection:
-            lock(connection, self.schema, self.version, part)  # a worker that was given up for dead may still be at it
-            schema.forget(connection, schema.parts.c.version == self.version, schema.parts.c.name == part)
-            added = schema.parts.insert().values(version=self.version, name=part).returning(schema.parts.c.id)
-            first_id, last_id = photo_ids(connection.execute(added).scalar_one())
-            columns = [first_id + np.arange(len(photos)), photos["image_id"], bulk.points(lon, lat)]
-            bulk.copy_rows(connection, schema.photo_points.fullname, columns)
+            first_id, last_id = self._add_part(connection, part, photos)
             way_ids, answer = roads["way_id"].to_numpy(), None
             if len(photos) and len(roads):
                 answer = connection.exec_driver_sql(self._query(first_id, last_id, lon, lat, way_ids, search)).scalar()
@@ -86,6 +81,27 @@ class PostgisMatcher:
             matches = [first_id + nearest.photo, way_ids[nearest.road], nearest.distance_m]
             bulk.copy_rows(connection, schema.photo_ways.fullname, [column[kept] for column in matches])
         return nearest
+
+    def store(
+        self, part: str, photos: pa.Table, matched: np.ndarray, way_id: np.ndarray, distance_m: np.ndarray
+    ) -> None:
+        with connect(self._credential()) as connection:
+            first_id, _ = self._add_part(connection, part, photos)
+            bulk.copy_rows(
+                connection, _tables(self.schema).photo_ways.fullname, [first_id + matched, way_id, distance_m]
+            )
+
+    def _add_part(self, connection: sa.Connection, part: str, photos: pa.Table) -> tuple[int, int]:
+        """Store a part's photos, in place of any earlier ones. Returns the range of their ids."""
+        schema = _tables(self.schema)
+        lock(connection, self.schema, self.version, part)  # a worker that was given up for dead may still be at it
+        schema.forget(connection, schema.parts.c.version == self.version, schema.parts.c.name == part)
+        added = schema.parts.insert().values(version=self.version, name=part).returning(schema.parts.c.id)
+        first_id, last_id = photo_ids(connection.execute(added).scalar_one())
+        points = bulk.points(photos["lon"].to_numpy(), photos["lat"].to_numpy())
+        columns = [first_id + np.arange(len(photos)), photos["image_id"], points]
+        bulk.copy_rows(connection, schema.photo_points.fullname, columns)
+        return first_id, last_id
 
     def _query(
         self, first_id: int, last_id: int, lon: np.ndarray, lat: np.ndarray, way_ids: np.ndarray, search: Search

@@ -52,6 +52,14 @@ def assert_run_gives(expected, job, database):
     assert database.sql(f"SELECT count(*) FROM {schema}.photos WHERE version = %s", version) == [(300,)]
 
 
+def test_tracks_are_matched_alike_and_stored(tmp_path, database):
+    job = make_job(tmp_path / "town", far_apart_villages(tmp_path)[0], rule="track")
+    give_photos(job, far_apart_villages(tmp_path)[1])
+    assert step3_intersect.run(job).kept > 250
+    database.write_credential(job.workspace.root)
+    assert_run_gives(parts_of(job), job, database)
+
+
 def test_qgis_finds_roads_photos_and_matches(job, database):
     assert_run_gives(parts_of(job), job, database)
     query = "SELECT f_table_name::text, type, srid FROM geometry_columns WHERE f_table_schema = %s"

@@ -80,7 +80,11 @@ def give_photos(job, positions):
     """Stand in for step 2. A photo's id is its row."""
     lon, lat = np.array(positions, float).reshape(-1, 2).T
     photos = pd.DataFrame({"image_id": map(str, range(len(lon))), "sequence_id": "s", "lon": lon, "lat": lat})
-    photos["tile"] = tiles_of(np.nan_to_num(lon), np.nan_to_num(lat))
+    give_table(job, photos)
+
+
+def give_table(job, photos):
+    photos = photos.assign(tile=tiles_of(np.nan_to_num(photos["lon"]), np.nan_to_num(photos["lat"])))
     files = {}
     for tile, rows in photos.groupby("tile"):
         path = job.workspace.data / f"{job.version.name}-{tile}.parquet"

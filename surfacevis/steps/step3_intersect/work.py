@@ -1,4 +1,4 @@
-"""Step 3: give each photo the tags of its nearest road, in units of neighbouring tiles."""
+"""Step 3: give each photo the tags of its road, in units of neighbouring tiles."""
 
 import json
 from collections import Counter, defaultdict
@@ -16,11 +16,11 @@ from surfacevis.datasets import tables
 from surfacevis.datasets.job import Job
 from surfacevis.errors import UserError
 from surfacevis.files import atomic, remove
-from surfacevis.geo import parse_tile
+from surfacevis.geo import TILES_ACROSS, parse_tile
 from surfacevis.progress import bar
 from surfacevis.roads.credential import read_credential
 from surfacevis.roads.embedded import EmbeddedMatcher
-from surfacevis.roads.intersect import TAG_COLUMNS, intersect
+from surfacevis.roads.intersect import TAG_COLUMNS, intersect, intersect_tracks
 from surfacevis.roads.matcher import Matcher
 from surfacevis.runner.executor import CORES, compute
 from surfacevis.runner.fingerprints import digest
@@ -44,7 +44,13 @@ def run(job: Job) -> Outcome:
     image_files = sorted((row for row in tables.image_files(job) if row["images"]), key=lambda row: row["tile"])
     recipe = digest([snapshot.name, matching, classes])
     blocks = dict(_blocks(image_files, UNIT_TILES_ACROSS)) or {"empty": []}
-    units = {f"{place}-{digest([recipe, _contents(rows)])}": rows for place, rows in blocks.items()}
+    # A route runs on across a unit's border, so what lies beyond it is an input too.
+    by_place = {parse_tile(row["tile"])[:2]: row for row in image_files} if matching.rule == "track" else {}
+    with_neighbours = {place: (rows, _neighbours(rows, by_place)) for place, rows in blocks.items()}
+    units = {
+        f"{place}-{digest([recipe, _contents(rows + beyond)])}": (rows, beyond)
+        for place, (rows, beyond) in with_neighbours.items()
+    }
 
     matcher = choose_matcher(job, snapshot)
     known = matcher.start(set() if job.force else set(units))
@@ -55,13 +61,13 @@ def run(job: Job) -> Outcome:
             remove(path)
 
     work = _Work(job.workspace.root, folder, snapshot, matcher, matching, classes)
-    photos = {part: sum(row["images"] for row in rows) for part, rows in units.items() if part not in accounts}
-    waiting = [(part, units[part]) for part in sorted(photos, key=lambda part: -photos[part])]
+    photos = {part: sum(row["images"] for row in rows) for part, (rows, _) in units.items() if part not in accounts}
+    waiting = [(part, *units[part]) for part in sorted(photos, key=lambda part: -photos[part])]
     with bar("Matching photos", sum(photos.values())) as advance:
         for part, account in compute(work, waiting, job.settings.dask_scheduler, WORKERS) if waiting else ():
             accounts[part] = account
             advance(photos[part])
-    return _outcome([accounts[part] for part in sorted(units)], folder)
+    return _outcome([accounts[part] for part in sorted(units)], folder, matching)
 
 
 def _blocks(image_files: list[dict], across: int) -> Iterator[tuple[str, list[dict]]]:
@@ -75,6 +81,13 @@ def _blocks(image_files: list[dict], across: int) -> Iterator[tuple[str, list[di
             yield from _blocks(rows, across // 2)
         else:
             yield place, rows
+
+
+def _neighbours(image_files: list[dict], by_place: dict[tuple[int, int], dict]) -> list[dict]:
+    """The tiles that touch these."""
+    own = {parse_tile(row["tile"])[:2] for row in image_files}
+    around = {((x + east) % TILES_ACROSS, y + south) for x, y in own for east in (-1, 0, 1) for south in (-1, 0, 1)}
+    return [by_place[place] for place in sorted(around - own) if place in by_place]
 
 
 def _contents(image_files: list[dict]) -> list[object]:
@@ -103,10 +116,14 @@ class _Work:
     matching: Matching
     classes: Classes
 
-    def __call__(self, unit: tuple[str, list[dict]]) -> tuple[str, dict[str, Any]]:
-        part, image_files = unit
+    def __call__(self, unit: tuple[str, list[dict], list[dict]]) -> tuple[str, dict[str, Any]]:
+        part, image_files, neighbour_files = unit
         tiles = [tables.read_tile(self.root, row) for row in image_files] or [_IMAGES.empty_table()]
-        result = intersect(self.matcher, self.snapshot, part, tiles, self.matching, self.classes)
+        if self.matching.rule == "track":
+            neighbours = [tables.read_tile(self.root, row) for row in neighbour_files]
+            result = intersect_tracks(self.matcher, self.snapshot, part, tiles, neighbours, self.matching, self.classes)
+        else:
+            result = intersect(self.matcher, self.snapshot, part, tiles, self.matching, self.classes)
         account = {"kept": len(result.matches), "dropped": result.dropped, "unmapped": result.unmapped}
         matches = result.matches.replace_schema_metadata({_ACCOUNT: json.dumps(account)})
         write_part(matches, self.folder / f"{part}.parquet")
@@ -127,7 +144,7 @@ def _read_account(path: Path) -> dict[str, Any] | None:
         return None
 
 
-def _outcome(accounts: list[dict[str, Any]], folder: Path) -> Outcome:
+def _outcome(accounts: list[dict[str, Any]], folder: Path, matching: Matching) -> Outcome:
     dropped: Counter[str] = Counter()
     unmapped: Counter[str] = Counter()
     for account in accounts:
@@ -139,5 +156,6 @@ def _outcome(accounts: list[dict[str, Any]], folder: Path) -> Outcome:
         commonest = ", ".join(f"{tag} ({photos:,})" for tag, photos in unmapped.most_common(5))
         notes.append(f"The commonest tags that map to no class, with their photos: {commonest}.")
     if not kept and dropped.total():
-        notes.append("No photo has a road. Check that the extract covers the area, or raise matching.max_distance_m.")
+        or_else = "" if matching.rule == "track" else ", or raise matching.max_distance_m"
+        notes.append(f"No photo has a road. Check that the extract covers the area{or_else}.")
     return Outcome(kept=kept, dropped=dict(+dropped), notes=notes, outputs=[folder])
