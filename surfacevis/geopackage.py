@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import closing
 from itertools import chain
 from pathlib import Path
+from typing import TypeAlias
 
 import geopandas
 import pandas as pd
@@ -26,7 +27,7 @@ _STAMP = "Written by surfacevis, "
 _GEOMETRY = "geom"
 _BUSY = "Another program is writing to {}. Save and stop editing there, and try again."
 
-Layer = pd.DataFrame | Iterable[pd.DataFrame]
+Layer: TypeAlias = pd.DataFrame | Iterable[pd.DataFrame]
 Styles = Mapping[str, Mapping[str, str]]
 
 

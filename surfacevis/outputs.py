@@ -22,6 +22,7 @@ from surfacevis.progress import log
 
 MARKS = ".surfacevis"
 KEPT_PREFIX = "kept-"
+CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini"}  # what file managers leave
 _ATTRIBUTE = "user.surfacevis"
 _ABANDONED_AFTER_S = 24 * 3600
 
@@ -68,7 +69,7 @@ def scratch_folder(target: Path) -> Iterator[Path]:
     """A temporary folder on the same disk as the file `target`."""
     if target.is_dir():
         raise UserError(f"{target} is a folder, and the output is a file. Give it another name.")
-    _remove_abandoned(target.parent.absolute())
+    remove_abandoned(target.parent.absolute())
     scratch = target.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:12]}")
     scratch.mkdir(parents=True)
     try:
@@ -143,7 +144,7 @@ def _drop_mark(folder: Path, mark: str) -> None:
 
 
 @cache
-def _remove_abandoned(folder: Path) -> None:
+def remove_abandoned(folder: Path) -> None:
     """What a killed command left behind. Done once for a folder, which may get thousands of outputs."""
     for partial in folder.glob(PARTIAL_PREFIX + "[0-9a-f]" * 12 + "*"):
         with suppress(OSError):

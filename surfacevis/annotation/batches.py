@@ -1,5 +1,6 @@
 """Batches: which photos went to which annotator, and the task files that say so."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,13 +13,13 @@ from urllib.parse import quote
 import numpy as np
 import pandas as pd
 
-from surfacevis.annotation.folders import link, photo_name
+from surfacevis.annotation.folders import follow, photo_name
 from surfacevis.annotation.forms import Form, labelling_config
 from surfacevis.annotation.ledger import Entry, Ledger
 from surfacevis.annotation.server import served_folder
 from surfacevis.config.classes import Classes
 from surfacevis.config.version import REVIEWS, Version
-from surfacevis.files import atomic, write_json
+from surfacevis.outputs import write_outputs
 from surfacevis.runner.workspace import Workspace
 from surfacevis.sampling.hashing import random_keys, random_order
 
@@ -176,9 +177,8 @@ def serve_photos(workspace: Workspace, batches: Iterable[Batch]) -> None:
         folder = served_folder(workspace) / batch.version
         folder.mkdir(parents=True, exist_ok=True)
         for photo, path in zip(batch.photos["image_id"], batch.photos["path"].fillna(""), strict=True):
-            target = folder / photo_name(photo)
-            if not target.exists() and workspace.path(path).is_file():
-                link(workspace.path(path), target)
+            if path:
+                follow(workspace.path(path), folder / photo_name(photo))
 
 
 def task_folder(workspace: Workspace, version: str, chunk: str) -> Path:
@@ -191,11 +191,13 @@ def write_task_files(workspace: Workspace, version: Version, chunk: str) -> Path
     classes = workspace.settings.classes
     serve_photos(workspace, batches)
     folder = task_folder(workspace, version.name, chunk)
-    with atomic(folder) as partial:
-        partial.mkdir()
-        form: Form = "test" if version.kind == "test" else "training"
-        (partial / "config.xml").write_text(labelling_config(classes, form), "utf-8")
-        for batch in batches:
-            for annotator in batch.lists:
-                write_json(partial / f"{batch.file_stem(annotator)}.json", batch.tasks(annotator, classes))
+    form: Form = "test" if version.kind == "test" else "training"
+    files = {"config.xml": labelling_config(classes, form)}
+    for batch in batches:
+        for annotator in batch.lists:
+            tasks = batch.tasks(annotator, classes)
+            files[f"{batch.file_stem(annotator)}.json"] = json.dumps(
+                tasks, ensure_ascii=False, allow_nan=False, default=str
+            )
+    write_outputs(folder, {name: text.encode() for name, text in files.items()})
     return folder

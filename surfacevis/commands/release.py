@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from datetime import UTC, datetime
 from importlib.metadata import version as installed_version
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import pandas as pd
@@ -16,11 +16,14 @@ from surfacevis.config.version import TEST_SET, WHOLE
 from surfacevis.datasets import leaks, tables
 from surfacevis.datasets.job import Job
 from surfacevis.datasets.lineage import lineage, sources, versions_of
+from surfacevis.datasets.sharing import SharedPictures
 from surfacevis.errors import UserError
 from surfacevis.imagery.photos import PhotoStore
 from surfacevis.pipeline.running import open_version
-from surfacevis.publish.card import dataset_card
-from surfacevis.publish.release_files import check_target, write_release
+from surfacevis.publish.earlier_releases import EarlierRelease, known_releases, remember_folder
+from surfacevis.publish.publishing import Published, publish
+from surfacevis.publish.release_files import CARD
+from surfacevis.publish.release_folder import check_target, drafting
 from surfacevis.runner.workspace import Where, Workspace
 
 _DATES = {
@@ -40,40 +43,38 @@ def release(
     """Write the release, and return what it holds. `sizes=()` writes no photos; the default is the version's size."""
     workspace, target, _ = open_version(workspace, version, None)
     job = Job(workspace, target)
-    folder = Path(output).resolve() if output else workspace.root / "releases" / target.name
-    check_target(folder)
-    sizes = [target.image_size] if sizes is None else list(dict.fromkeys(map(str, sizes)))
-    labels = _finished_labels(job)
+    folder = Path(output or workspace.root / "releases" / target.name).resolve()
+    check_target(folder, is_default=not output)
+    sizes = list(dict.fromkeys(map(str, [target.image_size] if sizes is None else sizes)))
+    pictures, store = SharedPictures(workspace), PhotoStore(workspace)
+    if sizes and pictures.obstacle:
+        raise UserError(f"{pictures.obstacle} With --table-only, a release has no photos.")
+    with drafting(folder) as draft:
+        labels = _finished_labels(job)
+        left_out = ("unusable: " + labels["unusable"]).mask(labels["unusable"] == REVISE, "undecided")
+        photos = labels[left_out.isna()]
+        overlaps = leaks.overlaps(photos, _city_tiles(workspace))
+        left_out = left_out.fillna("would leak: " + overlaps[~leaks.keeps_its_split(photos)])
+        ids, earlier = labels.loc[left_out.isna(), "image_id"].tolist(), EarlierRelease(folder)
+        _gather_hand_edits(workspace, pictures, store, earlier, set(ids))
+        stored, gone = _stored_photos(workspace, store, ids, sizes)
+        left_out = left_out.fillna("gone: " + labels["image_id"].map(gone).astype("str"))
+        photos = labels[left_out.isna()]
+        if photos.empty:
+            raise UserError(f"{target.name} has no photo to release ({left_out.value_counts().index[0]}).")
+        credits = store.lookup(photos["image_id"], sizes[0] if sizes else target.image_size)
+        photos = _with_credit(photos, credits.set_index("image_id"))
+        about = _about(job, photos, sizes, left_out, overlaps)
+        remember_folder(workspace, folder)
 
-    left_out = ("unusable: " + labels["unusable"]).mask(labels["unusable"] == REVISE, "undecided")
-    photos = labels[left_out.isna()]
-    overlaps = leaks.overlaps(photos, _city_tiles(workspace))
-    left_out = left_out.fillna("would leak: " + overlaps[~leaks.keeps_its_split(photos)])
-    store = PhotoStore(workspace)
-    stored = {}
-    for size in sizes:
-        stored[size] = store.download(labels.loc[left_out.isna(), "image_id"].tolist(), size).set_index("image_id")
-        left_out = left_out.fillna("gone: " + labels["image_id"].map(stored[size]["reason"]).astype("str"))
-    photos = labels[left_out.isna()]
-    if photos.empty:
-        raise UserError(f"{target.name} has no photo to release ({left_out.value_counts().index[0]}).")
-    credits = stored[sizes[0]] if sizes else store.lookup(photos["image_id"], target.image_size).set_index("image_id")
-    photos = _with_credit(photos, credits)
+        def picture(image_id: str, size: str) -> bytes:
+            return pictures.jpeg(image_id, stored[size][image_id])
 
-    about = {
-        "version": target.name,
-        "date": datetime.now(UTC).date().isoformat(),
-        "surfacevis": installed_version("surfacevis"),
-        "sizes": sizes,
-        "left_out": left_out.value_counts().to_dict(),
-        "overlaps": {how: ids.tolist() for how, ids in photos["image_id"].groupby(overlaps[photos.index])},
-        "scripted": int(photos["who"].str.startswith(SCRIPTED).sum()),
-        "open_tasks": sum(chunk["open"] for chunk in job.facts("step7_labels")["chunks"].values()),
-        "sources": [_provenance(source) for source in versions_of(lineage(job))],
-    }
-    files = {size: list(map(workspace.path, rows["path"][photos["image_id"]])) for size, rows in stored.items()}
-    write_release(folder, photos, files, dataset_card(photos, about, job.settings.classes), about)
-    return _summary(folder, photos, about)
+        published = publish(draft, earlier, photos, about, job.settings.classes, picture)
+    lines = _summary(folder, photos, about)
+    if sizes and (edited := sorted(filter(pictures.hand_edits, photos["image_id"]))):
+        lines.append(f"  {len(edited):,} photos that were edited by hand keep their edits: {_some(edited)}")
+    return lines + _about_the_earlier(published, earlier, has_own_photos=pictures.blurs)
 
 
 def _finished_labels(job: Job) -> pd.DataFrame:
@@ -92,15 +93,65 @@ def _city_tiles(workspace: Workspace) -> set[str]:
     return {tile for area in areas for tile in geo.tiles_touching(area)}
 
 
+def _stored_photos(
+    workspace: Workspace, store: PhotoStore, ids: list[str], sizes: list[str]
+) -> tuple[dict[str, dict[str, Path]], dict[str, str]]:
+    """Each size's files by id, and why each of the other photos is gone."""
+    stored: dict[str, dict[str, Path]] = {}
+    gone: dict[str, str] = {}
+    for size in sizes:
+        rows = store.download([image_id for image_id in ids if image_id not in gone], size).set_index("image_id")
+        gone |= rows["reason"].dropna().to_dict()
+        stored[size] = {image_id: workspace.path(path) for image_id, path in rows["path"].items()}
+    return stored, gone
+
+
+def _gather_hand_edits(
+    workspace: Workspace, pictures: SharedPictures, store: PhotoStore, replaced: EarlierRelease, ids: set[str]
+) -> None:
+    """Take in the edits that people made in any earlier release."""
+    others = (release for release in known_releases(workspace) if release.folder != replaced.folder)
+    for release in (replaced, *others):
+        for image_id, size, path in release.touched_photos(trust_clock=release is not replaced):
+            if image_id in ids:
+                stored = [workspace.path(name) for name in store.lookup([image_id], size)["path"] if name]
+                pictures.remember_hand_edit(image_id, path, stored[0] if stored else None)
+
+
 def _with_credit(photos: pd.DataFrame, stored: pd.DataFrame) -> pd.DataFrame:
     """What the source said at the download. An imported table's own credit comes first."""
     credits = {name: photos["image_id"].map(stored[name]).astype("str") for name in ("creator", "licence", "page_url")}
     return photos.fillna(credits)
 
 
+def _about(
+    job: Job, photos: pd.DataFrame, sizes: list[str], left_out: pd.Series, overlaps: pd.Series
+) -> dict[str, Any]:
+    """The facts for the card and for `release.json`. They name no annotator and no path."""
+    card, imagery = job.settings.release, job.settings.imagery
+    return {
+        "version": job.version.name,
+        "title": " ".join((card.title or f"Road surface type and quality, {job.version.name}").split()),
+        "authors": card.authors,
+        "citation": card.citation,
+        "date": datetime.now(UTC).date().isoformat(),
+        "surfacevis": installed_version("surfacevis"),
+        "sizes": sizes,
+        "blurred_by": "service" if imagery.source != "folder" else "creator" if imagery.anonymised else "surfacevis",
+        "left_out": left_out.value_counts().to_dict(),
+        "overlaps": {how: ids.tolist() for how, ids in photos["image_id"].groupby(overlaps[photos.index])},
+        "scripted": int(photos["who"].str.startswith(SCRIPTED).sum()),
+        "open_tasks": sum(chunk["open"] for chunk in job.facts("step7_labels")["chunks"].values()),
+        "sources": [_provenance(source) for source in versions_of(lineage(job))],
+    }
+
+
 def _provenance(job: Job) -> dict[str, Any]:
     imported = job.ledger.chunks("import")
-    recipe = job.version.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude={"name", "extends"})
+    private = {"name", "extends", "annotators"}
+    recipe = job.version.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude=private)
+    if isinstance(area := recipe.get("tiles", {}).get("area"), str):
+        recipe["tiles"]["area"] = PureWindowsPath(area).name  # which knows both kinds of slash
     figures = job.facts("step7_labels").get("agreement", {})
     dates = {what: job.facts(step).get(fact) for what, (step, fact) in _DATES.items()}
     return {
@@ -124,3 +175,33 @@ def _summary(folder: Path, photos: pd.DataFrame, about: dict[str, Any]) -> list[
     if unlicensed := int(photos["licence"].isna().sum()):
         lines.append(f"  {unlicensed:,} photos have no stated licence")
     return lines
+
+
+def _about_the_earlier(published: Published, earlier: EarlierRelease, *, has_own_photos: bool) -> list[str]:
+    lines = ["  nothing has changed since the release that is there"] if published.is_unchanged else []
+    if published.has_edited_card:
+        lines.append(f"  your edited {CARD} stays, since the facts in it have not changed")
+    if published.own_files:
+        lines.append(f"  your own files are still there: {_some(published.own_files)}")
+    if published.change:
+        lines.append(f"  changed since the earlier release: {published.change}")
+    if not published.kept:
+        return lines
+    lines.append(f"  the earlier release is kept in {published.kept}")
+    if published.edited_in_kept:
+        lines.append(f"    with what was edited or added by hand: {_some(published.edited_in_kept)}")
+    if CARD in published.edited_in_kept and not published.has_edited_card:
+        lines.append(
+            "    the new card is generated: set its title, authors and citation under `release` in the settings"
+        )
+    if has_own_photos and earlier.about.get("sizes") and earlier.about.get("blurred_by") != "surfacevis":
+        lines.append("    surfacevis did not blur the photos in it: check them before you share it")
+    if restored := [name for name in published.restored if name.endswith(".jpg")]:
+        lines.append(
+            f"  {len(restored):,} deleted pictures are back ({_some(restored)}); `withdraw` removes one for good"
+        )
+    return lines
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if names[5:] else "")

@@ -20,6 +20,7 @@ from surfacevis.imagery import blurring
 from surfacevis.imagery.blurring import RoadUser
 from surfacevis.imagery.photo_index import file_name
 from surfacevis.imagery.pictures import DAMAGE
+from surfacevis.publish.earlier_releases import RECORDS
 from surfacevis.runner.workspace import Workspace
 
 _ENOUGH_PIXELS = 1024  # along the long side: the detector sees no more of a larger picture
@@ -59,16 +60,22 @@ class SharedPictures:
         edits = _edits_folder(self._workspace, image_id).glob("[!.]*.jpg")
         return sorted(edits, key=lambda path: (path.stat().st_mtime, path.name), reverse=True)
 
-    def remember_hand_edit(self, image_id: str, edited: Path) -> None:
-        """Keep a copy with the annotations, since it is someone's work. A file that is no whole picture is no edit."""
+    def remember_hand_edit(self, image_id: str, edited: Path, stored: Path | None) -> None:
+        """Keep a copy with the annotations, since it is someone's work. `stored` is our picture of that size.
+
+        A file that is no whole picture, or equals the stored one, is no edit.
+        """
         content = edited.read_bytes()
         copy = _edits_folder(self._workspace, image_id) / f"{_digest(content)}.jpg"
-        if copy.exists():
+        if copy.exists() or (stored and stored.read_bytes() == content):
             return
         try:
             blurring.upright(content)
         except DAMAGE:
             return
+        if stored:
+            made_from = {"path": self._workspace.relative(stored), "digest": _digest(stored.read_bytes())}
+            write_json(copy.with_suffix(".json"), made_from, durable=True)
         with atomic(copy, durable=True) as partial:
             partial.write_bytes(blurring.without_metadata(content))
             os.utime(partial, (edited.stat().st_mtime,) * 2)
@@ -81,12 +88,21 @@ class SharedPictures:
         original = blurring.upright(content)
         edits = [(blurring.upright(path.read_bytes()), path) for path in paths]
         edits.sort(key=lambda edit: -min(edit[0].width, original.width))
-        if len(edits) == 1 and edits[0][0].width <= original.width:
+        is_outdated = any(map(self._source_has_changed, paths))
+        if len(edits) == 1 and edits[0][0].width <= original.width and not is_outdated:
             return edits[0][1].read_bytes()
         shown = blurring.upright(self._blurred(image_id, content)) if self.blurs else original
         united = blurring.unite_edits(shown, [picture for picture, _ in edits])
         united.thumbnail((original.width, united.height), Image.Resampling.LANCZOS)
-        return blurring.as_jpeg(united)
+        return blurring.as_jpeg(blurring.blur_differences(shown, united) if is_outdated else united)
+
+    def _source_has_changed(self, edit: Path) -> bool:
+        """The photo may have been blurred at its source after the edit was made."""
+        if not edit.with_suffix(".json").exists():
+            return False
+        made_from = json.loads(edit.with_suffix(".json").read_bytes())
+        stored = self._workspace.path(made_from["path"])
+        return not stored.exists() or _digest(stored.read_bytes()) != made_from["digest"]
 
     def _blurred(self, image_id: str, content: bytes) -> bytes:
         cached = _cache_folder(self._workspace, image_id) / f"{_digest(content)}.jpg"
@@ -128,7 +144,7 @@ def _cache_folder(workspace: Workspace, image_id: str) -> Path:
 
 
 def _edits_folder(workspace: Workspace, image_id: str) -> Path:
-    return workspace.annotations / "_releases" / "edited_photos" / file_name(image_id).removesuffix(".jpg")
+    return workspace.annotations / RECORDS / "edited_photos" / file_name(image_id).removesuffix(".jpg")
 
 
 def _digest(content: bytes) -> str:

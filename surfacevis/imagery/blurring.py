@@ -102,6 +102,12 @@ def unite_edits(original: Image.Image, edits: Sequence[Image.Image]) -> Image.Im
     return united
 
 
+def blur_differences(original: Image.Image, edit: Image.Image) -> Image.Image:
+    """The edit, blurred wherever it differs from the original: either of them may hide what the other shows."""
+    blurred = edit.reduce(math.ceil(max(edit.size) / (4 * _CELLS))).resize(edit.size, Image.Resampling.BICUBIC)
+    return Image.composite(blurred, edit, _changes(original, edit, edit.size))
+
+
 def _changes(original: Image.Image, edit: Image.Image, size: tuple[int, int]) -> Image.Image:
     """A mask of where the two differ."""
     common = min(original.size, edit.size)

@@ -7,7 +7,7 @@ import pandas as pd
 import yaml
 
 from surfacevis.config.classes import Classes
-from surfacevis.publish.release_files import CHECKSUMS, table_name
+from surfacevis.publish.release_files import CHECKSUMS, is_divided, table_name
 
 CITATION = (
     "Kapp, Hoffmann, Weigmann and Mihaljević (2025). StreetSurfaceVis. *Scientific Data* 12, 92. "
@@ -15,14 +15,16 @@ CITATION = (
 )
 DATASET_CITATION = "Their dataset: StreetSurfaceVis V1.0, doi:10.5281/zenodo.11449977, CC BY-SA 4.0"
 _IDS_SHOWN = 10
+_HUB_LICENCES = {"cc-by-sa-4.0", "cc-by-4.0", "cc0-1.0", "etalab-2.0", "unknown"}  # ids that Hugging Face accepts
 
 
 def dataset_card(photos: pd.DataFrame, about: dict[str, Any], classes: Classes) -> str:
     """`about` is what `release.json` holds."""
-    version, test = about["version"], int((photos["split"] == "test").sum())
+    test = int((photos["split"] == "test").sum())
     parts = [
-        f"---\n{yaml.safe_dump(_front_matter(photos, about), sort_keys=False)}---",
-        f"# Road surface type and quality, {version}",
+        f"---\n{yaml.safe_dump(_front_matter(photos, about), sort_keys=False, allow_unicode=True)}---",
+        f"# {about['title']}",
+        *([f"By {', '.join(about['authors'])}."] if about["authors"] else []),
         f"{len(photos):,} street photos: {len(photos) - test:,} for training and {test:,} for testing. "
         "A label describes the middle half of the width in the lower half of the photo.",
     ]
@@ -31,7 +33,9 @@ def dataset_card(photos: pd.DataFrame, about: dict[str, Any], classes: Classes) 
     if about["open_tasks"]:
         parts.append(f"Annotation was not finished: {about['open_tasks']:,} tasks were open.")
     sections = {
+        "Changes": _changes(about["changes"]),
         "Files": _files(about),
+        "Privacy": _privacy(about),
         "Classes": _class_counts(photos, classes),
         "Agreement": _agreement(about["sources"]),
         "Split": _split(photos, about),
@@ -39,19 +43,19 @@ def dataset_card(photos: pd.DataFrame, about: dict[str, Any], classes: Classes) 
         "Dates": _dates(photos, about),
         "Settings": _settings(about["sources"]),
         "Licence and credit": _licences(photos),
-        "Citation": f"The method and the classes are those of:\n\n- {CITATION}\n- {DATASET_CITATION}",
+        "Citation": _citation(about["citation"]),
     }
-    return "\n\n".join([*parts, *(f"## {title}\n\n{text}" for title, text in sections.items())]) + "\n"
+    return "\n\n".join([*parts, *(f"## {title}\n\n{text}" for title, text in sections.items() if text)]) + "\n"
 
 
 def _front_matter(photos: pd.DataFrame, about: dict[str, Any]) -> dict[str, Any]:
     licences = set(photos["licence"].fillna("unknown").str.lower())
-    folders = {f"s_{size}": f"s_{size}/*" for size in about["sizes"]} or {"table": table_name(about["version"])}
+    files = "**" if is_divided(len(photos)) else "*"
+    folders = {f"s_{size}": f"s_{size}/{files}" for size in about["sizes"]} or {"table": table_name(about["version"])}
     configs = [{"config_name": name, "data_files": files} for name, files in folders.items()]
     return {
-        "license": licences.pop()
-        if licences in ({"cc-by-sa-4.0"}, {"cc-by-4.0"}, {"cc0-1.0"}, {"unknown"})
-        else "other",
+        "pretty_name": about["title"],
+        "license": licences.pop() if len(licences) == 1 and licences <= _HUB_LICENCES else "other",
         "task_categories": ["image-classification"],
         "configs": [configs[0] | {"default": True}, *configs[1:]],
     }
@@ -63,6 +67,38 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
         return text.replace("|", "\\|").replace("<", "&lt;").replace("[", "\\[")
 
     return "\n".join(f"| {' | '.join(map(cell, row))} |" for row in (header, ["---"] * len(header), *rows))
+
+
+def _changes(changes: list[dict[str, Any]]) -> str:
+    rows = [(change["date"], change["since"], describe_change(change)) for change in reversed(changes)]
+    return _table(["Released", "Replaces the release of", "What changed"], rows) if rows else ""
+
+
+def describe_change(change: dict[str, Any]) -> str:
+    counts = [f"{count:,} {what}" for what, count in change["photos"].items()]
+    parts = [f"photos: {', '.join(counts)}"] if counts else []
+    if "sizes" in change:
+        before, after = (", ".join(sizes) or "none" for sizes in change["sizes"])
+        parts.append(f"sizes: {after}, and earlier {before}")
+    return "; ".join(parts) or "the card, the credits or other details"
+
+
+def _privacy(about: dict[str, Any]) -> str:
+    blurring = {
+        "surfacevis": "People and vehicles were found by a model and blurred, to hide faces and number plates.",
+        "creator": "Their publisher states that faces and number plates are blurred.",
+        "service": "The service that they come from blurs faces and number plates.",
+    }
+    return f"The pictures carry no metadata. {blurring[about['blurred_by']]}" if about["sizes"] else ""
+
+
+def _citation(own: str | None) -> str:
+    method = f"The method and the classes are those of:\n\n- {CITATION}\n- {DATASET_CITATION}"
+    if not own:
+        return method
+    own = own.strip()
+    text = f"```bibtex\n{own}\n```" if own.startswith("@") else own
+    return f"Cite this dataset as:\n\n{text}\n\n{method}"
 
 
 def _files(about: dict[str, Any]) -> str:

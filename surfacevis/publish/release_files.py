@@ -1,23 +1,28 @@
-"""The folder of a release, laid out as the published StreetSurfaceVis V1.0."""
+"""The files of a release, laid out as the published StreetSurfaceVis V1.0."""
 
-import hashlib
-import shutil
+import json
+import time
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from surfacevis.annotation.folders import photo_name
-from surfacevis.errors import UserError
-from surfacevis.files import atomic, write_json
+from surfacevis.files import write_bytes
+from surfacevis.outputs import sha256
 from surfacevis.progress import track
 from surfacevis.runner.workspace import FORMAT
 from surfacevis.tabular import defuse_formulas
 
+CARD = "README.md"
 CHECKSUMS = "SHA256SUMS"
+CREDITS = "attribution.csv"
 MARKER = "release.json"
-_CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+MAX_FILES_A_FOLDER = 10_000  # Hugging Face's limit
+ID = "mapillary_image_id"
 _PUBLISHED_NAMES = {
-    "image_id": "mapillary_image_id",
+    "image_id": ID,
     "creator_id": "user_id",
     "creator": "user_name",
     "captured_at": "captured_at",
@@ -27,52 +32,49 @@ _PUBLISHED_NAMES = {
     "surface_type": "surface_type",
     "surface_quality": "surface_quality",
 }
-_CREDIT = ["creator", "licence", "page_url"]
+
+Digests = dict[str, str]
+"""The SHA-256 of each file, by its name within the release."""
 
 
 def table_name(version: str) -> str:
     return f"streetSurfaceVis_{version.lower().replace('.', '_')}.csv"
 
 
-def check_target(folder: Path) -> None:
-    """Refuse any place where writing would destroy something other than an earlier release."""
-    if folder.exists() and not folder.is_dir():
-        raise UserError(f"{folder} is a file, and a release is a folder. Give -o another name.")
-    ours = {*_CLUTTER}
-    if (folder / MARKER).is_file() and (folder / CHECKSUMS).is_file():
-        lines = (folder / CHECKSUMS).read_text("utf-8", "replace").splitlines()
-        ours |= {CHECKSUMS, *(line.partition("  ")[2] for line in lines)}
-    for path in folder.rglob("*"):
-        name = path.relative_to(folder).as_posix()
-        if not (path.is_dir() or name in ours or path.name in _CLUTTER):
-            raise UserError(f"{folder} holds {name}, which is no part of a release. Give -o a new or empty folder.")
+def is_divided(photo_count: int) -> bool:
+    """Whether the photos of a size go into numbered folders. `metadata.jsonl` counts as a file too."""
+    return photo_count + 1 > MAX_FILES_A_FOLDER
 
 
-def write_release(folder: Path, photos: pd.DataFrame, files: dict[str, list[Path]], card: str, about: dict) -> None:
-    """`files` has, for each size, the stored file of each row of `photos`. The folder appears whole or not at all."""
-    photos = photos.assign(train=photos["split"] != "test")
-    table = photos[list(_PUBLISHED_NAMES)].rename(columns=_PUBLISHED_NAMES)
-    names = photos["image_id"].map(photo_name)
-    with atomic(folder) as partial:
-        partial.mkdir()
-        defuse_formulas(table).to_csv(partial / table_name(about["version"]), index=False)
-        defuse_formulas(photos[["image_id", *_CREDIT]]).to_csv(partial / "attribution.csv", index=False)
-        for size, sources in files.items():
-            inside = partial / f"s_{size}"
-            inside.mkdir()
-            for source, name in zip(track(sources, f"Copying s_{size}"), names, strict=True):
-                shutil.copyfile(source, inside / name)  # no link: an edit of the release must not reach the store
-            # JSON, because `datasets` would read the ids of a CSV as numbers.
-            metadata = table.assign(file_name=names, licence=photos["licence"], page_url=photos["page_url"])
-            metadata.to_json(inside / "metadata.jsonl", orient="records", lines=True, double_precision=15)
-        (partial / "README.md").write_text(card, "utf-8")
-        write_json(partial / MARKER, {"format": FORMAT, **about})
-        members = sorted(path for path in partial.rglob("*") if path.is_file())
-        lines = [f"{_sha256(path)}  {path.relative_to(partial).as_posix()}\n" for path in track(members, "Checksums")]
-        (partial / CHECKSUMS).write_bytes("".join(lines).encode())
-        check_target(folder)
+def published_table(photos: pd.DataFrame) -> pd.DataFrame:
+    return photos.assign(train=photos["split"] != "test")[list(_PUBLISHED_NAMES)].rename(columns=_PUBLISHED_NAMES)
 
 
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def write_data(
+    folder: Path, version: str, photos: pd.DataFrame, sizes: Sequence[str], picture: Callable[[str, str], bytes]
+) -> Digests:
+    """The tables and the photos. `picture` gives the JPEG for an id and a size."""
+    table, credits = published_table(photos), photos[["image_id", "creator", "licence", "page_url"]]
+    defuse_formulas(table).to_csv(folder / table_name(version), index=False)
+    defuse_formulas(credits).to_csv(folder / CREDITS, index=False)
+    names = [photo_name(image_id) for image_id in photos["image_id"]]
+    if is_divided(len(names)):
+        names = [f"{row // MAX_FILES_A_FOLDER:03d}/{name}" for row, name in enumerate(names)]
+    for size in sizes:
+        inside = folder / f"s_{size}"
+        for image_id, name in zip(track(photos["image_id"], f"Photos of s_{size}"), names, strict=True):
+            (inside / name).parent.mkdir(parents=True, exist_ok=True)
+            (inside / name).write_bytes(picture(image_id, size))
+        # JSON, because `datasets` would read the ids of a CSV as numbers.
+        metadata = table.assign(file_name=names, licence=photos["licence"], page_url=photos["page_url"])
+        metadata.to_json(inside / "metadata.jsonl", orient="records", lines=True, double_precision=15)
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): sha256(path) for path in track(files, "Checksums")}
+
+
+def write_records(folder: Path, about: Mapping[str, Any], written: Digests) -> None:
+    """`release.json` has the digests too, because people renew `SHA256SUMS` after an edit. That one is written last."""
+    record = {"format": FORMAT, **about, "written": written, "written_at": time.time()}
+    write_bytes(folder / MARKER, json.dumps(record, ensure_ascii=False, allow_nan=False, default=str).encode())
+    digests = written | {name: sha256(folder / name) for name in (CARD, MARKER)}
+    write_bytes(folder / CHECKSUMS, "".join(f"{digests[name]}  {name}\n" for name in sorted(digests)).encode())

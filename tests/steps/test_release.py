@@ -84,13 +84,8 @@ def test_an_imported_split_is_kept_and_its_overlaps_are_listed(tmp_path, run, se
     assert f"| in a tile of a test city | 1 | {IDS[1]} |" in (tmp_path / "out/README.md").read_text()
 
 
-def test_a_release_replaces_an_earlier_one_and_nothing_else(tmp_path, run):
-    out = tmp_path / "out"
-    run("release", "-o", out)
-    run("release", "--table-only", "-o", out)
-    assert not (out / "s_1024").exists()
-    (out / "notes.txt").write_text("mine")
-    for target in (out, out / "notes.txt", tmp_path / "work"):
+def test_a_place_that_serves_another_purpose_is_refused(tmp_path, run):
+    for target in (tmp_path / "published.csv", tmp_path / "work"):
         before = files(tmp_path)
         assert "-o" in run("release", "-o", target, exit_code=2)
         assert files(tmp_path) == before

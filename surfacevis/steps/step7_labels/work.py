@@ -44,7 +44,8 @@ def run(job: Job) -> Outcome:
     united = label_table.unite([*inherited, own], facts, "test" if job.version.kind == "test" else "train")
     labels = united[united["surface_type"].isin(job.version.types)] if job.version.types else united
     labels = labels.assign(path=_stored_paths(job, labels))
-    outputs = [tables.write(job, "labels", labels), _fill_folders(job, labels)]
+    marker, folder_notes = _fill_folders(job, labels)  # first, as it may need the earlier table
+    outputs = [tables.write(job, "labels", labels), marker]
 
     figures = agreement.measure(rounds, job.settings.classes)
     usable = labels["status"] == "labelled"
@@ -53,7 +54,7 @@ def run(job: Job) -> Outcome:
     dropped["of other types"] = len(united) - len(labels)
     chunks = _chunk_counts(job, rounds)
     dropped["skipped or closed unanswered"] = sum(counts["unanswered"] for counts in chunks.values())
-    notes = [*notes_on(findings, rounds, job.version.name), *agreement.describe(figures)]
+    notes = [*notes_on(findings, rounds, job.version.name), *agreement.describe(figures), *folder_notes]
     if revisions:
         notes.append(f"{revisions:,} undecided photos went back for revision, in a new batch.")
     if absent := int(labels["path"].isna().sum()):
@@ -96,14 +97,21 @@ def _stored_paths(job: Job, labels: pd.DataFrame) -> pd.Series:
     return paths.fillna(labels["image_id"].map(found).astype("str"))
 
 
-def _fill_folders(job: Job, labels: pd.DataFrame) -> Path:
-    """Returns a marker, whose loss makes the step stale. Hashing every photo for that would take minutes."""
-    shown = labels[labels["path"].notna()]
-    names = class_names(shown).fillna(shown["unusable"]) + "/" + shown["image_id"].map(photo_name).astype("str")
+def _fill_folders(job: Job, labels: pd.DataFrame) -> tuple[Path, list[str]]:
+    """Returns notes, and a marker whose loss makes the step stale. Hashing every photo for that would take minutes."""
+
+    def layout(labels: pd.DataFrame) -> dict[str, str]:
+        shown = labels[labels["path"].notna()]
+        names = class_names(shown).fillna(shown["unusable"]) + "/" + shown["image_id"].map(photo_name).astype("str")
+        return dict(zip(names.tolist(), (f"{job.workspace.root}/" + shown["path"]).tolist(), strict=True))
+
+    def earlier_layout() -> dict[str, str]:
+        return layout(tables.read(job, "labels")) if tables.table_files(job, "labels") else {}
+
     folder = job.folder / "annotated"
-    mirror(folder, dict(zip(names.tolist(), (f"{job.workspace.root}/" + shown["path"]).tolist(), strict=True)))
+    notes = mirror(folder, layout(labels), earlier_layout)
     (folder / ".complete").touch()
-    return folder / ".complete"
+    return folder / ".complete", notes
 
 
 def _chunk_counts(job: Job, rounds: Rounds) -> dict[str, dict[str, int]]:
