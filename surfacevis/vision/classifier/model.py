@@ -1,5 +1,6 @@
 """Training a model, keeping it in a file, and predicting with it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from surfacevis.config.classes import Classes
 from surfacevis.config.classifier import Classifier
 from surfacevis.errors import UserError
 from surfacevis.prediction import measures, table
+from surfacevis.prediction.renaming import under_current_names
 from surfacevis.prediction.splits import Fold, grouped_folds
 from surfacevis.vision import modelfile
 from surfacevis.vision.classifier.embedding import TASK, Embedder, Site, Source, part_of
@@ -118,13 +120,20 @@ def _fine_tune(network: Network, fitted: Fitted, settings: Classifier, resume: P
 class Model:
     """A model file. It holds the backbone too, so it predicts without a network connection."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, renamed: dict[str, str] | None = None) -> None:
+        """With a workspace's `classes.renamed`, its classes and predictions have their new names."""
         file = modelfile.load(path, TASK)
         if file.settings.get("recipe") != RECIPE:
             raise UserError(f"{path} was made by a surfacevis that looks at photos differently. Train it again.")
-        self.path, self.settings, self.history = path, file.settings, file.history
-        self.classes = Classes(**file.settings["classes"])
-        self.head = Head(len(file.weights["head.mean"]), self.classes)
+        self.path, self.history = path, file.history
+        learnt = Classes(**file.settings["classes"])
+        own = {old: new for old, new in (renamed or {}).items() if old in (*learnt.types, *learnt.qualities)}
+        self.classes = Classes(**file.settings["classes"], renamed=own)
+        counts: Counter[str] = Counter()
+        for name, count in file.settings["counts"].items():
+            counts[self.classes.current_name(name)] += count
+        self.settings = file.settings | {"counts": dict(counts)}
+        self.head = Head(len(file.weights["head.mean"]), learnt)
         replace(file, weights=part_of(file.weights, "head")).load_into(self.head)
         self._unseen = file.weights["unseen"].clone()
         digest = fingerprint(self.settings["weights_id"], self.head.linear.weight.detach().numpy())[:8]
@@ -144,11 +153,13 @@ class Model:
                 outputs[positions] = self.head(torch.from_numpy(features))
                 done += positions
         done.sort()
-        return _rows(self.head, outputs[done], [ids[position] for position in done], self.name).set_axis(done)
+        rows = _rows(self.head, outputs[done], [ids[position] for position in done], self.name)
+        return under_current_names(rows, self.classes).set_axis(done)
 
     def out_of_fold(self) -> pd.DataFrame:
         """Predictions for the photos that it learnt from, as if it had not."""
-        return _rows(self.head, self._unseen, self.settings["photos"], self.name).dropna(subset="surface_type")
+        rows = _rows(self.head, self._unseen, self.settings["photos"], self.name).dropna(subset="surface_type")
+        return under_current_names(rows, self.classes)
 
     def notes(self) -> list[str]:
         """What it learnt from, how well, and what it cannot say."""

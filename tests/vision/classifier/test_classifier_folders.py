@@ -166,3 +166,13 @@ def test_default_model_knows_real_surfaces(real_data, tmp_path):
         shutil.copy(photos / row.file, target)
     folders.train(tmp_path / "train", tmp_path / "m", settings=Classifier(crop="none", width=112))
     assert folders.evaluate(tmp_path / "m", tmp_path / "test", tmp_path).model["type"]["accuracy"] >= 0.7
+
+
+def test_a_stored_model_predicts_under_the_names_that_its_classes_have_now(root):
+    before = Model(root / "model.safetensors")
+    now = Model(root / "model.safetensors", {"sett": "cobblestone", "unpaved": "asphalt"})
+    assert list(now.classes.types) == ["asphalt", "concrete", "paving_stones", "cobblestone"]
+    assert now.settings["counts"]["cobblestone/bad"] == 12
+    old, new = before.out_of_fold(), now.out_of_fold()
+    assert np.allclose(new["p_asphalt"], old["p_asphalt"] + old["p_unpaved"])
+    assert set(new["surface_type"]) == {"asphalt", "cobblestone"}
