@@ -31,6 +31,10 @@ class Imagery(Schema):
     """The licence of a folder's photos, such as `CC-BY-4.0`."""
     anonymised: bool = False
     """Whether faces and number plates in a folder's photos are blurred already, so that a release need not do it."""
+    every_m: Number = Field(10, ge=0.5, le=1000)
+    """Metres between the frames that are taken from a folder's videos."""
+    clock_offset_s: Number | None = Field(None, ge=-2e9, le=2e9)
+    """The camera's clock minus the GPS track's, which is UTC: 7230 for a camera on UTC+2 that is 30 s fast."""
     tile_set: Literal["mly1_public", "mly1_computed_public"] = "mly1_public"
     """Mapillary's positions: as uploaded, or as corrected by 3D reconstruction, which can be further off."""
     tiles_url: Url = "https://tiles.mapillary.com"
@@ -63,4 +67,6 @@ class Imagery(Schema):
     @property
     def identity(self) -> dict[str, object]:
         """The settings that decide which photos there are. Pace, budget and proxies make no step stale."""
-        return {name: getattr(self, name) for name in ["source", *SOURCES[self.source]]}
+        identity = {name: getattr(self, name) for name in ["source", *SOURCES[self.source]]}
+        placing = self.model_dump(include={"every_m", "clock_offset_s"}, exclude_defaults=True)
+        return identity | placing if self.source == "folder" else identity

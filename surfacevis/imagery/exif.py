@@ -1,21 +1,26 @@
-"""What a photo's own file says: EXIF, and the JSON that Mapillary's apps put into its description."""
+"""What a photo's own file says: EXIF, XMP, and the JSON that Mapillary's apps put into its description."""
 
 import json
 import math
 import os
+import re
 import struct
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 
+from surfacevis.imagery.cameras.xmp import xmp_facts
 from surfacevis.imagery.pictures import DAMAGE, FORMATS, MAX_MEGAPIXELS, MAX_PICTURE_MB, TOO_LARGE
 from surfacevis.imagery.service import entry, text_entry
 from surfacevis.imagery.source import short_hash
 
 TAIL_BYTES = 32_768
+GPS_WEEK_ROLLOVER = timedelta(weeks=1024)  # old receivers count weeks in ten bits, and start again
+ANY_ZONE = timedelta(hours=26)
+OLDEST_FIX = timedelta(minutes=30)
 
 
 def read_photo(path: Path) -> dict[str, Any]:
@@ -25,11 +30,14 @@ def read_photo(path: Path) -> dict[str, Any]:
             length = os.fstat(file.fileno()).st_size
             if picture.width * picture.height > MAX_MEGAPIXELS * 1e6 or length > MAX_PICTURE_MB * 1e6:
                 return {"problem": TOO_LARGE}
-            facts = _facts(picture.getexif())
-            facts["is_pano"] = picture.width == 2 * picture.height or b"equirectangular" in picture.info.get("xmp", b"")
+            facts = _facts(picture.getexif(), xmp_facts(picture.info.get("xmp") or b""))
+            facts["is_pano"] = picture.width == 2 * picture.height or b"equirectangular" in (
+                picture.info.get("xmp") or b""
+            )
             # The end of a file is pixels, which stay the same when it is moved or its EXIF is corrected.
             file.seek(max(0, length - TAIL_BYTES))
-            facts["pixels"] = short_hash(file.read().rpartition(b"\xff\xda")[2])
+            pixels = _heif_pixels(path) if picture.format == "HEIF" else file.read().rpartition(b"\xff\xda")[2]
+            facts["pixels"] = short_hash(pixels)
     except Image.DecompressionBombError:
         return {"problem": TOO_LARGE}
     except (*DAMAGE, struct.error):
@@ -42,7 +50,18 @@ def is_position(lon: float | None, lat: float | None) -> bool:
     return lon is not None and lat is not None and abs(lon) <= 180 and abs(lat) <= 85.05 and (lon, lat) != (0, 0)
 
 
-def _facts(exif: Image.Exif) -> dict[str, Any]:
+def _heif_pixels(path: Path) -> bytes:
+    """Still encoded, which is quick. A HEIF file's metadata may lie anywhere among them."""
+    import av
+
+    try:
+        with av.open(str(path.absolute()), format="mp4", options={"skip_frame": "all"}) as file:
+            return b"".join(bytes(packet) for packet in file.demux(list(file.streams.video)) if packet.size)
+    except av.FFmpegError as error:
+        raise ValueError from error
+
+
+def _facts(exif: Image.Exif, xmp: dict[str, Any]) -> dict[str, Any]:
     gps, camera, app = exif.get_ifd(IFD.GPSInfo), exif.get_ifd(IFD.Exif), _description(exif)
     positions = [
         (
@@ -50,25 +69,22 @@ def _facts(exif: Image.Exif) -> dict[str, Any]:
             _degrees(gps.get(GPS.GPSLatitude), gps.get(GPS.GPSLatitudeRef)),
         ),
         (_number(entry(app, "MAPLongitude")), _number(entry(app, "MAPLatitude"))),
+        (xmp.get("lon"), xmp.get("lat")),
     ]
     lon, lat = next((position for position in positions if is_position(*position)), (None, None))
-    shutter = _text(camera.get(Base.DateTimeOriginal))
-    fraction = _text(camera.get(Base.SubsecTimeOriginal)) or "0"
-    # Times that know their zone come first; the camera's clock alone may be set to any.
-    time = (
-        _time(f"{shutter}.{fraction[:6]}{_text(camera.get(Base.OffsetTimeOriginal))}", "%Y:%m:%d %H:%M:%S.%f%z")
-        or _gps_time(gps)
-        or _time(f"{entry(app, 'MAPCaptureTime')}Z", "%Y_%m_%d_%H_%M_%S_%f%z")
-        or _time(f"{shutter}.{fraction[:6]}", "%Y:%m:%d %H:%M:%S.%f")
-        or _time(shutter.replace("-", ":").replace("T", " "), "%Y:%m:%d %H:%M:%S")
-    )
-    heading = _number(gps.get(GPS.GPSImgDirection, entry(app, "MAPCompassHeading", "TrueHeading")))
+    clock = _camera_clock(camera) or (datetime.fromisoformat(xmp["time"]) if "time" in xmp else None)
+    gps_time, app_time = _gps_time(gps), _time(f"{entry(app, 'MAPCaptureTime')}Z", "%Y_%m_%d_%H_%M_%S_%f%z")
+    time = _capture_time(clock, gps_time, app_time)
+    headings = [gps.get(GPS.GPSImgDirection), entry(app, "MAPCompassHeading", "TrueHeading")]
+    headings += [xmp.get("compass_angle"), gps.get(GPS.GPSTrack)]
     names = (exif.get(Base.Make), exif.get(Base.Model), camera.get(Base.BodySerialNumber))
     return {
         "lon": lon,
         "lat": lat,
-        "time": time,
-        "compass_angle": heading,
+        "time": time.isoformat() if time else None,
+        "times_differ": any(_apart(time, other) > ANY_ZONE for other in (clock, gps_time, app_time) if time and other)
+        or None,
+        "compass_angle": next((angle for angle in map(_number, headings) if angle is not None), None),
         "sequence_id": text_entry(app, "MAPSequenceUUID"),
         "camera": " ".join(map(_text, names)).strip(),
     }
@@ -103,15 +119,52 @@ def _degrees(parts: Any, hemisphere: Any) -> float | None:
     return -abs(degrees) if degrees and _text(hemisphere).upper().startswith(("S", "W")) else degrees
 
 
-def _time(text: str, spelling: str) -> str | None:
+def _time(text: str, spelling: str) -> datetime | None:
     try:
-        return datetime.strptime(text, spelling).isoformat()
+        moment = datetime.strptime(text, spelling)
     except ValueError:
         return None
+    return moment if 1900 < moment.year < 9000 else None
 
 
-def _gps_time(gps: dict[int, Any]) -> str | None:
-    day, hours = _time(f"{_text(gps.get(GPS.GPSDateStamp))}Z", "%Y:%m:%d%z"), _sixtieths(gps.get(GPS.GPSTimeStamp))
-    if day is None or hours is None or not 0 <= hours < 24 or not "1981" < day < "9999":
+def _camera_clock(camera: dict[int, Any]) -> datetime | None:
+    """With a zone only if the file states one. Some apps write the fraction or the zone into the time itself."""
+    written = _text(camera.get(Base.DateTimeOriginal))
+    if not (found := re.fullmatch(r"(\d{4})\D(\d+)\D(\d+)\D([\d:]+)(?:\.(\d+))? ?(Z|[+-][\d:]+)?", written)):
         return None
-    return datetime.fromtimestamp(datetime.fromisoformat(day).timestamp() + round(hours * 3600, 3), UTC).isoformat()
+    year, month, day, time, fraction, zone = found.groups()
+    fraction = re.sub(r"\D.*", "", fraction or _text(camera.get(Base.SubsecTimeOriginal)))[:6] or "0"
+    local, spelling = f"{year}-{month}-{day} {time}.{fraction}", "%Y-%m-%d %H:%M:%S.%f"
+    zone = zone or _text(camera.get(Base.OffsetTimeOriginal))
+    return _time(local + zone, f"{spelling}%z") or _time(local, spelling)
+
+
+def _gps_time(gps: dict[int, Any]) -> datetime | None:
+    day, hours = _time(f"{_text(gps.get(GPS.GPSDateStamp))}Z", "%Y:%m:%d%z"), _sixtieths(gps.get(GPS.GPSTimeStamp))
+    if day is None or hours is None or not 0 <= hours < 24 or day.year < 1981:
+        return None
+    return day + timedelta(seconds=round(hours * 3600, 3))
+
+
+def _capture_time(clock: datetime | None, gps: datetime | None, app: datetime | None) -> datetime | None:
+    """Any of the three can be wrong, so each is checked against the others. Times that know their zone come first."""
+    if clock is None:
+        return gps or app
+    if gps is None:
+        has_wrong_date = app and _apart(clock, app) > ANY_ZONE and _same_second(clock, app)
+        return clock if clock.tzinfo or has_wrong_date else app or clock
+    if _apart(gps + GPS_WEEK_ROLLOVER, clock) <= ANY_ZONE:
+        gps += GPS_WEEK_ROLLOVER
+    if clock.tzinfo and _apart(clock, gps) < OLDEST_FIX:
+        return clock
+    return gps.replace(microsecond=clock.microsecond) if _same_second(clock, gps) and not gps.microsecond else gps
+
+
+def _apart(one: datetime, other: datetime) -> timedelta:
+    """A time without a zone counts as UTC."""
+    return abs(one.replace(tzinfo=one.tzinfo or UTC) - other.replace(tzinfo=other.tzinfo or UTC))
+
+
+def _same_second(one: datetime, other: datetime) -> bool:
+    """But for the date and the zone, which is whole quarters of an hour."""
+    return (one.minute % 15, one.second) == (other.minute % 15, other.second)

@@ -1,0 +1,78 @@
+"""Fuzz one parser of camera files with Atheris, from generated samples: python -m scripts.fuzz_cameras gpmf
+
+Needs `pip install atheris`. An input fails if it raises anything but a refusal, or takes 5 s.
+Whatever points it gives go on through the cleaning of tracks, whose promises are checked.
+"""
+
+import json
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import atheris
+import click
+import numpy as np
+
+with atheris.instrument_imports(include=["surfacevis.imagery.cameras", "gpxpy", "pynmea2"]):
+    from surfacevis.imagery.cameras import telemetry, track, track_files, xmp
+
+from tests.imagery import recordings
+
+ROUTE = recordings.route([10] * 8)
+
+
+def _check(points: list) -> None:
+    for stretch in track.unbroken_tracks(points):
+        assert (np.diff(stretch.seconds) > 0).all()
+        lon, lat = stretch.positions(stretch.seconds)
+        assert (abs(lon) <= 180).all() and (abs(lat) <= 90).all()
+        stretch.headings(stretch.seconds)
+
+
+def gpmf(data: bytes) -> None:
+    _check([fix[:3] for fix in telemetry.gpmf_fixes(data, 0, 1)])
+
+
+def camm(data: bytes) -> None:
+    _check([(second, *fix[1:3]) for second, fix in enumerate(telemetry.camm_fixes(data, 0, recordings.START))])
+
+
+def gpx(data: bytes) -> None:
+    with suppress(track_files.NotATrackError):
+        _check(track_files.gpx_points(data.decode("ascii", "ignore")))
+
+
+def nmea(data: bytes) -> None:
+    with suppress(track_files.NotATrackError):
+        _check(track_files.nmea_points(data.decode("ascii", "ignore")))
+
+
+def xmp_packet(data: bytes) -> None:
+    json.dumps(xmp.xmp_facts(data), allow_nan=False)
+
+
+TARGETS = {
+    "xmp": (xmp_packet, [recordings.xmp("50,0.6N", "8,0,39.6W"), recordings.xmp("+50.01", "-8.011")]),
+    "gpmf": (gpmf, [recordings.gps5_packet(ROUTE), recordings.gps9_packet(ROUTE)]),
+    "camm": (camm, [b"".join(map(recordings.camm_packet, ROUTE)), recordings.camm_position_packet(ROUTE[0])]),
+    "gpx": (gpx, [recordings.gpx(ROUTE).encode()]),
+    "nmea": (nmea, [recordings.nmea(ROUTE).encode(), recordings.nmea(ROUTE, checksums=False).encode()]),
+}
+
+
+@click.command(help=__doc__)
+@click.argument("parser", type=click.Choice(list(TARGETS)))
+@click.option("--minutes", default=10.0, show_default=True)
+def main(parser: str, minutes: float) -> None:
+    target, samples = TARGETS[parser]
+    corpus = Path(tempfile.mkdtemp(prefix=f"surfacevis-fuzz-{parser}-"))
+    for number, sample in enumerate(samples):
+        (corpus / str(number)).write_bytes(sample)
+    limits = [f"-max_total_time={round(minutes * 60)}", "-timeout=5", "-rss_limit_mb=8192"]  # Atheris itself grows
+    atheris.Setup([sys.argv[0], str(corpus), f"-artifact_prefix={corpus}/", *limits], target)
+    atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+"""Setting a camera's clock against a GPS track's. Cameras are on local time, on home time, or minutes off."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from surfacevis import geo
+from surfacevis.imagery.cameras.track import Track
+
+HOUR = 3600
+ZONES_S = range(-12 * HOUR, 15 * HOUR, HOUR)
+LONGEST_BREAK_S = 1800  # a tunnel or a coffee is still part of the ride
+SLACK_S = 2
+SUSPECT_SHARE, SUSPECT_S = 0.1, 10
+
+
+class ClockError(Exception):
+    """The camera's times cannot be matched to the track's. The message gives both, and the cure."""
+
+
+@dataclass(frozen=True)
+class Clock:
+    offset_s: float
+    """The camera's clock minus UTC."""
+    is_inferred: bool
+
+
+def clock_seconds(reading: datetime) -> float:
+    """What the camera's clock showed, counted as if it were UTC."""
+    return reading.replace(tzinfo=UTC).timestamp()
+
+
+def settle_clock(readings: np.ndarray, zone_s: float | None, tracks: list[Track], setting_s: float | None) -> Clock:
+    """`readings` are in `clock_seconds`, `zone_s` is the zone that the camera states, `setting_s` the user's offset.
+
+    A wrong offset would put every photo in a wrong place, so whatever is doubtful raises `ClockError`.
+    """
+    rides = _rides(tracks)
+    local_s = _local_zone_s(tracks[0])
+
+    def missed(offset_s: float) -> float:
+        moments = readings - offset_s
+        ride = np.maximum(np.searchsorted(rides[:, 0] - SLACK_S, moments, "right") - 1, 0)
+        return float(np.mean((moments < rides[ride, 0] - SLACK_S) | (moments > rides[ride, 1] + SLACK_S)))
+
+    if setting_s is not None and missed(setting_s) < 1:
+        return Clock(setting_s, is_inferred=False)
+    # An offset that fits only together with a time zone was meant as the clock's error alone.
+    zones = [zone_s] if zone_s is not None else {*ZONES_S, local_s}
+    best, *others = sorted((zone + (setting_s or 0) for zone in zones), key=missed)
+    others = [other for other in others if abs(other - best) >= HOUR or missed(other) == missed(best)]
+    if missed(best) == 1:
+        doubt = "They do not overlap"
+    elif others and missed(others[0]) <= 2 * missed(best) + 0.05:
+        doubt = "That does not settle the camera's time zone"
+    elif setting_s is None and missed(best) >= SUSPECT_SHARE and _is_shifted(readings - best, rides):
+        doubt = "They overlap only in part, so the camera's clock may be minutes off"
+    else:
+        return Clock(best, is_inferred=zone_s is None)
+    raise ClockError(
+        f"the camera's clock reads {time_range(readings.min(), readings.max())}, and the track runs from "
+        f"{time_range(rides[0, 0], rides[-1, 1])} UTC. {doubt}. Set imagery.clock_offset_s to the camera's clock "
+        f"minus the track's, in seconds: {local_s:.0f} if the camera shows the exact local time."
+    )
+
+
+def time_range(start: float, end: float) -> str:
+    first, last = (f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}" for seconds in (start, end))
+    return f"{first} to {last[11:] if last[:10] == first[:10] else last}"
+
+
+def offset_text(offset_s: float) -> str:
+    minutes, seconds = divmod(round(abs(offset_s)), 60)
+    return f"UTC{'-' if offset_s < 0 else '+'}{minutes // 60:02}:{minutes % 60:02}" + (f":{seconds:02}" * bool(seconds))
+
+
+def _rides(tracks: list[Track]) -> np.ndarray:
+    """Rows of start and end."""
+    rides: list[list[float]] = []
+    for start, end in sorted((track.seconds[0], track.seconds[-1]) for track in tracks):
+        if rides and start - rides[-1][1] <= LONGEST_BREAK_S:
+            rides[-1][1] = max(rides[-1][1], end)
+        else:
+            rides.append([start, end])
+    return np.array(rides)
+
+
+def _local_zone_s(track: Track) -> float:
+    lon, lat = track.positions(track.seconds[:1])
+    local = datetime.fromtimestamp(track.seconds[0], ZoneInfo(geo.time_zone(lon[0], lat[0])))
+    return clock_seconds(local) - local.timestamp()
+
+
+def _is_shifted(moments: np.ndarray, rides: np.ndarray) -> bool:
+    """The camera starts and ends earlier than the track, or both later, by amounts that one shift would explain."""
+    start, end = rides[np.argmax([np.sum((start <= moments) & (moments <= end)) for start, end in rides])]
+    early, late = start - moments.min(), moments.max() - end
+    return max(early, late) > SUSPECT_S and early + late <= SUSPECT_S
