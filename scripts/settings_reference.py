@@ -2,10 +2,11 @@
 
 import ast
 import inspect
+import types
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import yaml
 from pydantic_core import to_jsonable_python
@@ -13,7 +14,7 @@ from pydantic_core import to_jsonable_python
 from surfacevis.config.schema import Schema
 from surfacevis.config.settings import Settings
 from surfacevis.config.version import Version
-from surfacevis.config.yaml_file import MAX_DEPTH, MAX_MB, MAX_VALUES, alternatives
+from surfacevis.config.yaml_file import MAX_DEPTH, MAX_MB, MAX_VALUES
 
 PAGE = Path(__file__).parent.parent / "docs" / "settings.md"
 LONGEST_DEFAULT = 70
@@ -37,8 +38,19 @@ def _descriptions(schema: type[Schema]) -> dict[str, str]:
     }
 
 
+def _alternatives(annotation: Any) -> Iterator[Any]:
+    """The plain types that an annotation allows."""
+    if get_origin(annotation) is Annotated:
+        yield from _alternatives(get_args(annotation)[0])
+    elif get_origin(annotation) in (Union, types.UnionType):
+        for member in get_args(annotation):
+            yield from _alternatives(member)
+    else:
+        yield annotation
+
+
 def _sections(annotation: Any, key: str) -> Iterator[tuple[type[Schema], str]]:
-    for kind in alternatives(annotation):
+    for kind in _alternatives(annotation):
         if get_origin(kind) in (list, dict):
             yield from _sections(get_args(kind)[-1], key + ("[]" if get_origin(kind) is list else ".NAME"))
         elif get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, Schema):
@@ -53,7 +65,7 @@ def _rows(schema: type[Schema], prefix: str = "") -> Iterator[str]:
         key, text = prefix + (field.alias or name), descriptions[name]
         sections = list(_sections(field.annotation, key))
         choices = [
-            word for kind in alternatives(field.annotation) if get_origin(kind) is Literal for word in get_args(kind)
+            word for kind in _alternatives(field.annotation) if get_origin(kind) is Literal for word in get_args(kind)
         ]
         if len(choices) > 1 and not all(f"`{word}`" in text for word in choices):
             text += f" One of {', '.join(f'`{word}`' for word in choices)}."

@@ -6,6 +6,7 @@ from typing import Any
 
 from surfacevis.config import yaml_file
 from surfacevis.config.classes import Classes
+from surfacevis.config.schema import Layers
 from surfacevis.config.version import Amount, Chunk, Version
 from surfacevis.errors import UserError, nearest
 
@@ -79,32 +80,37 @@ class Catalog:
         if name not in self._files:
             return Version(name=name, description="Made by an import")
         path = self._files[name]
-        version = yaml_file.validate(self._merged(path, ()) | {"name": name}, Version, path)
+        files = self._extended_files(path, ())
+        own_parents = [file.name for file in files if file != path and file not in self._packaged.values()]
+        where = f"{path} (with {', '.join(own_parents)})" if own_parents else path
+        version = yaml_file.validate(Layers([*files.values(), {"name": name}]), Version, where)
         if self._classes.renamed:
             version = _with_current_names(version, self._classes)
         if path != self._packaged.get(name):
             self.check_classes(version)
         return version
 
-    def _merged(self, path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
+    def _extended_files(self, path: Path, children: tuple[Path, ...]) -> dict[Path, dict[str, Any]]:
+        """The contents of the files that this one extends, furthest first, and last its own."""
         if path in children or len(children) > MAX_EXTENDS:
             chain = " → ".join(file.stem for file in (*children, path))
             raise UserError(f"{children[-1]}: 'extends' forms a cycle or a chain of over {MAX_EXTENDS}: {chain}.")
-        content = yaml_file.read(path, Version)
+        content = yaml_file.read(path)
         if not content:
             raise UserError(f"{path} is empty. Start it with a line such as 'extends: city', or delete it.")
         if not content.get("extends"):
-            return content
+            return {path: content}
         parent = self._name(str(content["extends"]), f"{path}: extends: ")
         if parent not in self._files:
             raise UserError(f"{path}: extends: '{parent}' was imported and has no recipe to extend.")
         # A user's file may adjust the packaged version of the same name.
         parent_path = self._packaged.get(parent, path) if self._files[parent] == path else self._files[parent]
-        inherited = self._merged(parent_path, (*children, path))
-        inherited.pop("description", None)
-        if "chunks" in content:
-            inherited.pop("chunks", None)
-        return _merge(inherited, content)
+        parents = self._extended_files(parent_path, (*children, path))
+        for inherited in parents.values():
+            inherited.pop("description", None)
+            if content.get("chunks") is not None:
+                inherited.pop("chunks", None)
+        return parents | {path: content}
 
     def check_classes(self, version: Version) -> None:
         """Refuse a version that names a class that the workspace does not have."""
@@ -154,8 +160,3 @@ def _with_current_names(version: Version, classes: Classes) -> Version:
         "chunks": {name: chunk.model_copy(update={"classes": sizes(chunk)}) for name, chunk in version.chunks.items()},
     }
     return version.model_copy(update=changes)
-
-
-def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    both = {key for key, value in changes.items() if isinstance(value, dict) and isinstance(base.get(key), dict)}
-    return base | changes | {key: _merge(base[key], changes[key]) for key in both}

@@ -1,15 +1,71 @@
 """The base of every settings model, and the value types that several share."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainValidator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainValidator,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import PydanticCustomError
+
+from surfacevis.errors import nearest
+
+
+class Layers(list[dict[str, Any]]):
+    """One section as several files give it. A later file overrides an earlier one, key by key."""
+
+
+def setting_name(typed: object) -> str:
+    """Keys and choices may have any letter case, and a hyphen or a space for an underscore."""
+    return re.sub(r"[\s-]+", "_", str(typed).strip().lower())
 
 
 class Schema(BaseModel):
     """Unknown keys are errors, and the text under a field is its entry in the settings reference."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, populate_by_name=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_keys(cls, content: Any) -> Any:
+        if not isinstance(content, dict | Layers):
+            return content
+        fields = cls.model_fields | {field.alias: field for field in cls.model_fields.values() if field.alias}
+        merged: dict[str, Any] = {}
+        for layer in content if isinstance(content, Layers) else [content]:
+            for typed, value in layer.items():
+                key = setting_name(typed)
+                if key not in fields:
+                    context = {"key": str(typed), "hint": nearest(key, fields)}
+                    raise PydanticCustomError("unknown_setting", "'{key}' is not a setting. {hint}", context)
+                earlier = merged.get(key)
+                if isinstance(value, dict) and isinstance(earlier, dict | Layers):
+                    merged[key] = Layers([*(earlier if isinstance(earlier, Layers) else [earlier]), value])
+                elif value is not None or type(None) in get_args(fields[key].annotation):
+                    merged[key] = value  # otherwise its lines are all commented out, and it is as if left out
+        return merged
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _read_value(cls, value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        """A choice may be spelt as a key may, and a list may be written without its brackets."""
+        try:
+            return validate(value)
+        except ValidationError as error:
+            faults = {fault["type"] for fault in error.errors() if len(fault["loc"]) <= 1}
+            if "list_type" in faults and isinstance(value, str):
+                return cls._read_value([item.strip() for item in value.split(",")], validate)
+            if "literal_error" in faults and isinstance(value, str | list):
+                return validate(setting_name(value) if isinstance(value, str) else list(map(setting_name, value)))
+            raise
 
 
 Box = tuple[float, float, float, float]

@@ -1,16 +1,14 @@
 """Reading a YAML file into a schema, with messages that name the file, the key and the nearest valid one."""
 
 import re
-import types
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Any, TypeVar
 
 import yaml
 from pydantic import ValidationError
 
-from surfacevis.config.schema import Schema
+from surfacevis.config.schema import Layers, Schema, setting_name
 from surfacevis.errors import UserError, nearest
 from surfacevis.files import MEGABYTE, read_text
 
@@ -40,8 +38,8 @@ class _TextLoader(yaml.SafeLoader):
         return node
 
 
-def read(path: Path, schema: type[Schema]) -> dict[str, Any]:
-    """The file's mapping, with keys and choices spelt as the schema spells them. Values are not checked yet."""
+def read(path: Path) -> dict[str, Any]:
+    """The file's mapping, with its top keys in lower case. Nothing is checked against a schema yet."""
     text = read_text(path, max_mb=MAX_MB).replace("\N{NO-BREAK SPACE}", " ").expandtabs(2)
     try:
         _check_size(path, text)
@@ -53,15 +51,18 @@ def read(path: Path, schema: type[Schema]) -> dict[str, Any]:
         raise UserError(f"{path} is not YAML text: {str(error).splitlines()[0]}.") from None
     if not isinstance(content, dict | None):
         raise UserError(f"{path} must hold lines of the form 'key: value', with a space after the colon.")
-    return _respell(content or {}, schema, path, ())
+    return {setting_name(key): value for key, value in (content or {}).items()}
 
 
-def validate(content: dict[str, Any], schema: type[S], path: Path) -> S:
+def validate(content: dict[str, Any] | Layers, schema: type[S], path: Path | str) -> S:
     try:
         return schema.model_validate(content)
     except ValidationError as error:
         problem = error.errors()[0]
     key = ".".join(str(part) for part in problem["loc"] if re.fullmatch(r"[\w/-]+", str(part)))
+    if problem["type"] == "unknown_setting":
+        typed = ".".join(filter(None, (key, problem["ctx"]["key"])))
+        raise UserError(f"{path}: '{typed}' is not a setting. {problem['ctx']['hint']}")
     message = problem["msg"].removeprefix("Value error, ").replace("Input", "it").rstrip(".")
     if problem["type"] == "missing":
         message = "it is missing. Add it"
@@ -102,48 +103,3 @@ def _check_size(path: Path, text: str) -> None:
             raise UserError(f"{path} has more than the limit of {MAX_VALUES:,} values, aliases expanded. Shorten it.")
         if size["characters"] > MAX_MB * MEGABYTE:
             raise UserError(f"{path} is larger than the limit of {MAX_MB} MB, aliases expanded. Shorten it.")
-
-
-def alternatives(annotation: Any) -> Iterator[Any]:
-    """The plain types that an annotation allows."""
-    if get_origin(annotation) is Annotated:
-        yield from alternatives(get_args(annotation)[0])
-    elif get_origin(annotation) in (Union, types.UnionType):
-        for member in get_args(annotation):
-            yield from alternatives(member)
-    else:
-        yield annotation
-
-
-def _plain(word: object) -> str:
-    return re.sub(r"[\s-]+", "_", str(word).strip().lower())
-
-
-def _respell(value: Any, annotation: Any, path: Path, where: tuple[str, ...]) -> Any:
-    for kind in alternatives(annotation):
-        origin, arguments = get_origin(kind), get_args(kind)
-        if origin is None and isinstance(kind, type) and issubclass(kind, Schema) and isinstance(value, dict):
-            return dict(_respell_fields(value, kind, path, where))
-        if origin is dict and isinstance(value, dict):
-            return {key: _respell(item, arguments[1], path, (*where, key)) for key, item in value.items()}
-        if origin is list and isinstance(value, list | str):
-            items = value if isinstance(value, list) else [item.strip() for item in value.split(",")]
-            return [_respell(item, arguments[0], path, where) for item in items]
-        if origin is Literal:
-            value = next((choice for choice in arguments if _plain(choice) == _plain(value)), value)
-    return value
-
-
-def _respell_fields(
-    content: dict[str, Any], schema: type[Schema], path: Path, where: tuple[str, ...]
-) -> Iterator[tuple[str, Any]]:
-    fields = {field.alias or name: field for name, field in schema.model_fields.items()}
-    for typed, value in content.items():
-        key = _plain(typed)
-        if key not in fields:
-            raise UserError(f"{path}: '{'.'.join((*where, str(typed)))}' is not a setting. {nearest(key, fields)}")
-        allowed = list(alternatives(fields[key].annotation))
-        # A section whose lines are all commented out reads as null.
-        if value is None and type(None) not in allowed:
-            continue
-        yield key, _respell(value, fields[key].annotation, path, (*where, key))

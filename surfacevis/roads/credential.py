@@ -11,8 +11,7 @@ from surfacevis.files import read_text
 CREDENTIAL_FILE = "database_credential.py"
 _KEYS = ["database", "user", "host", "port", "password"]
 _ALIASES = {"dbname": "database", "db": "database", "username": "user", "hostname": "host", "passwd": "password"}
-_PLAIN_MARKS = str.maketrans("“”„‘’‚\N{NO-BREAK SPACE}", "\"\"\"''' ")
-_FORM = 'Write one setting a line, with its value in quotes, such as: user = "me"'
+_FORM = 'Write one setting a line, with plain spaces and its value in straight quotes, such as: user = "me"'
 
 
 @dataclass(frozen=True)
@@ -78,10 +77,7 @@ def _key(name: str, where: str) -> str:
 
 def _parse(path: Path) -> list[ast.stmt]:
     text = "\n".join(line.strip() for line in read_text(path, max_mb=0.1).splitlines())
-    line = None
-    for attempt in (text, text.translate(_PLAIN_MARKS)):  # as pasted from a mail or a word processor
-        try:
-            return ast.parse(attempt).body
-        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-            line = getattr(error, "lineno", None)
-    raise UserError(f"{path}, line {line or 1} cannot be read. {_FORM}")
+    try:
+        return ast.parse(text).body
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise UserError(f"{path}, line {getattr(error, 'lineno', None) or 1} cannot be read. {_FORM}") from None

@@ -33,7 +33,7 @@ class Workspace:
     def settings(self) -> Settings:
         """The defaults stand in for a missing file, so that importing and listing need none."""
         path = self.root / SETTINGS_FILE
-        return yaml_file.validate(yaml_file.read(path, Settings) if path.exists() else {}, Settings, path)
+        return yaml_file.validate(yaml_file.read(path) if path.exists() else {}, Settings, path)
 
     @cached_property
     def versions(self) -> Catalog:

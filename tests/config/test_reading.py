@@ -124,3 +124,13 @@ def test_own_classes_clean_tags_their_own_way(tmp_path):
     classes = Workspace(tmp_path).settings.classes
     assert classes.names == ["tarmac/fine", "tarmac/rough", "murram/rough"]
     assert [classes.clean_surface(tag) for tag in (" Dirt; gravel", "dirt;asphalt", "wood")] == ["murram", None, "wood"]
+
+
+def test_an_emptied_section_is_inherited_and_a_mistake_in_an_extended_file_names_it(tmp_path):
+    load(tmp_path, "Tiles: {Count: 5, strategy: Random}\nselection: {total: 9}", "base")
+    load(tmp_path, "extends: base\ntiles: {count: 6}", "middle")
+    mine = load(tmp_path, "extends: middle\ntiles:\nselection: {total: null}\nmatching: null")
+    assert (mine.tiles.count, mine.tiles.strategy, mine.selection.total, mine.matching) == (6, "random", None, None)
+    (tmp_path / "configs/base.yaml").write_text("tiles: {cuont: 5}")
+    with pytest.raises(UserError, match=r"base\.yaml.*'tiles\.cuont' is not a setting"):
+        load(tmp_path, "extends: middle")
