@@ -1,4 +1,4 @@
-"""`report`: one HTML page on a version, at whatever stage it is. It only reads, and makes no request."""
+"""`report`: one HTML page on a version, at whatever stage it is."""
 
 from pathlib import Path
 
@@ -8,13 +8,15 @@ from surfacevis import geo
 from surfacevis.commands import report_facts
 from surfacevis.datasets.job import Job
 from surfacevis.datasets.lineage import lineage
+from surfacevis.datasets.sharing import SharedPictures
 from surfacevis.errors import UserError
 from surfacevis.imagery.photos import PhotoStore
+from surfacevis.outputs import write_output
 from surfacevis.pipeline.running import open_version
 from surfacevis.pipeline.status import status
 from surfacevis.publish.report import accuracy, funnel, gallery, places, spread
 from surfacevis.publish.web import colours
-from surfacevis.publish.web.page import write_page
+from surfacevis.publish.web.page import build_page
 from surfacevis.runner.workspace import Where
 
 
@@ -39,29 +41,33 @@ def report(workspace: Where, version: str, output: str | Path | None = None) -> 
     def look_up(ids: list[str]) -> pd.DataFrame:
         return pd.concat(store.lookup(ids, size) for size in sizes).drop_duplicates("image_id")
 
-    write_page(
-        path,
+    sharer = SharedPictures(workspace)
+
+    def read_shared(image_id: str, stored: str) -> bytes:
+        return sharer.jpeg(image_id, workspace.path(stored))
+
+    page = build_page(
         "report.html",
+        ["report.js"],
         status=state,
         description=target.description,
-        figures={
-            "photos": len(photos),
-            "labelled": photos["label"].count(),
-            "not yet labelled": photos["is_open"].sum(),
-            "classes with labels": photos["label"].nunique(),
-        },
+        figures=report_facts.figures(photos),
+        pools=report_facts.pool_quotas(jobs) if target.kind == "labelled" else {},
         in_no_chunk=report_facts.in_no_chunk(job),
         colours=colours.distinct(classes.types),
         funnel=funnel.trace(names, photos, report_facts.supply(jobs), quotas, caps),
         filter_cost=job.facts("step7_labels").get("filter_cost"),
         drawing=places.draw(placed, tiles, held_out, cities, roads, classes),
         placed=len(placed),
-        gallery=gallery.shelves(photos, names, workspace.root, look_up),
+        gallery=[] if sharer.obstacle else gallery.shelves(photos, names, look_up, read_shared),
+        why_no_gallery=sharer.obstacle,
+        is_blurred=sharer.blurs,
         service=workspace.settings.imagery.source.title(),
         accuracy=accuracy.scores(photos),
         agreement={name: figures for name, figures in agreement.items() if figures and figures["annotators"]},
         spread=spread.spread(photos),
     )
+    write_output(path, page)
     return path
 
 

@@ -59,7 +59,7 @@ def photos(jobs: list[Job]) -> pd.DataFrame:
     ids, answered = table["image_id"], table["status"].isin(["labelled", "unusable", "unresolved"])
     is_gone = (fetched["path"] == "") & ~answered
     discarded = is_in(ids, _ids(versions, "discard"))
-    is_vetoed = discarded & ~answered & ~is_in(ids, _ids(versions, "handout", "restore"))
+    is_vetoed = discarded & ~answered & ~is_gone & ~is_in(ids, _ids(versions, "handout", "restore"))
     said = latest([read_predictions(job) for job in versions])
     said = said.set_index("image_id").reindex(ids).set_axis(table.index)
     return table.assign(
@@ -75,6 +75,28 @@ def photos(jobs: list[Job]) -> pd.DataFrame:
         predicted_type=said["surface_type"],
         predicted_quality=said["surface_quality"],
     )
+
+
+def figures(photos: pd.DataFrame) -> dict[str, int]:
+    """The number of photos, and the parts that add up to it."""
+    labelled = photos["label"].notna()
+    losses = {
+        "unusable or undecided": (photos["is_answered"] & ~labelled).sum(),
+        "vetoed by the filter": photos["is_vetoed"].sum(),
+        "deleted at the source": photos["is_gone"].sum(),
+    }
+    parts = {"labelled": labelled.sum(), "not yet labelled": photos["is_open"].sum()}
+    return {"photos": len(photos), **parts, **{name: count for name, count in losses.items() if count}}
+
+
+def pool_quotas(jobs: list[Job]) -> dict[str, dict[str, dict] | None]:
+    """For each pool, step 4's counts of the classes that have a quota, or None if step 4 has not run."""
+    found: dict[str, dict[str, dict] | None] = {}
+    for job in versions_of(jobs):
+        if job.version.kind == "pool":
+            classes = job.facts("step4_select").get("classes")
+            found[job.version.name] = classes and {name: row for name, row in classes.items() if row["quota"]}
+    return found
 
 
 def _selected(job: Job, *, for_people: bool) -> pd.DataFrame:

@@ -1,42 +1,207 @@
-"""The road map as a page."""
+"""The road survey as a page for its workspace, and as one file to hand on."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import shapely
 
 from surfacevis.config.classes import Classes
+from surfacevis.datasets.job import Job
+from surfacevis.errors import UserError
+from surfacevis.files import MEGABYTE
+from surfacevis.outputs import write_output
 from surfacevis.publish.web import colours
 from surfacevis.publish.web.drawing import Drawing, Layer
-from surfacevis.publish.web.page import web_link, words, write_page
-from surfacevis.survey.ways import WAY_URL
+from surfacevis.publish.web.page import build_page, web_link, words
+from surfacevis.survey import page_map, page_photos
+from surfacevis.survey.page_map import CHANGE_COLOURS, PROBLEM_COLOURS, SOURCES, grades, type_colours
+from surfacevis.survey.result import PROBLEMS, WAY_URL, Survey, km_column, problem_column
 
-MAX_WAYS = 150_000
-MAX_ROWS = 100
-MAX_LINKS = 6
-PROBLEM_COLOURS = dict(
-    zip(
-        ["surface contradicted", "smoothness contradicted", "surface missing", "smoothness missing"],
-        [colours.DISTINCT[number] for number in (2, 4, 0, 1)],
-        strict=True,
+MAX_SEGMENTS = 200_000
+MAX_SHARED_MB = 25  # what mail servers commonly accept
+WORST_STREETS = 20
+ROAD_KINDS = 13
+TO_CHECK_ROWS = 100
+_SCRIPTS = ["streets.js", "stretch.js", "survey.js"]
+_SEGMENT_FACTS = [
+    *("from_m", "to_m", "surface_type", "surface_quality", "confidence", "source", "why_not", "last_date", "district"),
+    *("change", "before_type", "before_quality", "before_date", "pothole_checked", "pothole_photos"),
+]
+_WAY_FACTS = ["way_id", "name", "highway", "osm_surface", "osm_smoothness", "problem"]
+_STREET_FACTS = ["name", "register_id", "district", "length_km", "surveyed_km", "poor_km", "quality_value"]
+
+
+def write_survey(job: Job, survey: Survey, path: Path, *, version: str, layers_file: str, share: bool) -> list[Path]:
+    """Writes the page, and with `share` NAME-share.html beside it. Returns their paths."""
+    assert job.roads
+    classes, segments = job.settings.classes, _shown_segments(survey.segments)
+    worst = survey.streets[survey.streets["poor_km"] > 0][:WORST_STREETS]
+    content = _summary(survey, classes) | {
+        "drawing": page_map.draw(survey, segments, worst, job.roads, classes),
+        "left_out": len(survey.segments) - len(segments),
+        "version": version,
+        "layers_file": layers_file,
+    }
+
+    def page(photos: pd.DataFrame, *, is_shared: bool) -> bytes:
+        details = _details(survey, segments, photos, classes, is_shared=is_shared)
+        cards = _cards(worst, photos)
+        return build_page("survey.html", _SCRIPTS, details=details, worst=cards, is_shared=is_shared, **content)
+
+    favourites = worst["worst_photo_id"].dropna()
+    write_output(path, page(page_photos.linked(job, survey.photos, favourites, path), is_shared=False))
+    if not share:
+        return [path]
+    shared = page(page_photos.shared(job, survey.photos, favourites), is_shared=True)
+    if len(shared) >= MAX_SHARED_MB * MEGABYTE:
+        raise UserError(
+            f"The page to share would have {len(shared) / MEGABYTE:.0f} MB, and the limit is {MAX_SHARED_MB} MB. "
+            "Share a part of the map with --area, or use longer segments with --segment."
+        )
+    shared_path = path.with_stem(f"{path.stem}-share")
+    write_output(shared_path, shared)
+    return [path, shared_path]
+
+
+def _shown_segments(segments: pd.DataFrame) -> pd.DataFrame:
+    """In their order. Where they are too many for a browser, the unsurveyed go first, and then the best."""
+    segments = pd.DataFrame(segments).reset_index(drop=True)
+    need = segments["quality_value"].astype(float).fillna(0) + segments["surface_type"].notna()
+    return segments.loc[need.nlargest(MAX_SEGMENTS).index.sort_values()].reset_index(drop=True)
+
+
+def _poor(classes: Classes) -> str:
+    return " or ".join(map(words, classes.qualities[-2:]))
+
+
+def _summary(survey: Survey, classes: Classes) -> dict[str, Any]:
+    """The figures and tables that the template prints."""
+    total, streets, to_check = survey.total, survey.streets, survey.to_check
+    poor_streets = int((streets["poor_km"] > 0).sum())
+    by_source = (
+        survey.segments[survey.segments["in_totals"]].dropna(subset="surface_type").groupby("source")["length_m"].sum()
     )
-)
-_SURENESS = ["99% and over", "95% to 99%", "80% to 95%", "under 80%"]
-_SOURCES = {"people": "people's labels", "model": "the model", "overhead": "overhead imagery"}
+    breakdowns = {"Kind of road": _road_kinds(survey.road_kinds)}
+    if survey.districts is not None:
+        breakdowns = {"District": [(row["district"], row) for row in _records(survey.districts)], **breakdowns}
 
-PageUrl = Callable[[str], str | None]
+    def ungraded_km(row: Any) -> float:
+        return max(0, row["surveyed_km"] - sum(row[km_column(grade)] for grade in classes.qualities))
+
+    return {
+        "subtitle": _subtitle(survey),
+        "figures": {
+            f"surveyed, of {total['length_km']:,.1f} km": f"{total['surveyed_km']:,.1f} km",
+            f"poor: {_poor(classes)}": f"{total['poor_km']:,.1f} km",
+            "streets with a poor stretch": poor_streets,
+            "photos as evidence": len(survey.photos),
+        },
+        "poor": _poor(classes),
+        "poor_streets": poor_streets,
+        "sources": {SOURCES[source]: length_m / 1000 for source, length_m in by_source.items()},
+        "grades": grades(classes),
+        "lengths": _lengths(survey, classes),
+        "breakdowns": breakdowns,
+        "total": total,
+        "km_column": km_column,
+        "ungraded_km": ungraded_km,
+        "has_ungraded": ungraded_km(total) >= 0.05,
+        "to_check": _records(to_check[:TO_CHECK_ROWS]),
+        "to_check_count": len(to_check),
+        "problems": {problem: int(to_check[problem_column(problem)].sum()) for problem in PROBLEMS},
+    }
 
 
-def type_colours(ways: pd.DataFrame, classes: Classes) -> dict[str, str]:
-    """Overhead imagery may only say 'paved'."""
-    return colours.distinct(dict.fromkeys([*classes.types, *ways["surface_type"].dropna().unique()]))
+def _road_kinds(kinds: pd.DataFrame) -> list[tuple[str, Any]]:
+    rows: list[tuple[str, Any]] = [(words(row["highway"]), row) for row in _records(kinds)]
+    if len(rows) > ROAD_KINDS + 1:
+        rows[ROAD_KINDS:] = [(f"{len(rows) - ROAD_KINDS} other kinds", kinds[ROAD_KINDS:].sum(numeric_only=True))]
+    return rows
 
 
-def grades(classes: Classes) -> dict[str, str]:
-    return colours.graded(classes.qualities)
+def _subtitle(survey: Survey) -> str:
+    dates = survey.segments.loc[survey.segments["surface_type"].notna(), "last_date"].dropna()
+    if dates.empty:
+        return ""
+    period = " to ".join(dict.fromkeys([dates.min(), dates.max()]))
+    comparison = f", compared with those before {survey.compared_at}" if survey.compared_at else ""
+    return f"From photos of {period}{comparison}"
+
+
+def _lengths(survey: Survey, classes: Classes) -> dict[str, list[tuple[str, float, str]]]:
+    """For each small table, its rows: a name, kilometres and a colour."""
+    counted = survey.segments[survey.segments["in_totals"]]
+    answered = counted[counted["surface_type"].notna()]
+
+    def rows(values: pd.Series, palette: dict[str, str]) -> list[tuple[str, float, str]]:
+        lengths = counted["length_m"].groupby(values).sum() / 1000
+        return [(name, lengths[name], colour) for name, colour in palette.items() if lengths.get(name)]
+
+    palette = dict(reversed(grades(classes).items())) | {"no grade": colours.NO_ANSWER}
+    return {
+        "Surveyed, by quality": rows(answered["surface_quality"].astype("str").fillna("no grade"), palette),
+        "Surveyed, by type": rows(answered["surface_type"], type_colours(answered, classes)),
+        f"Change since {survey.compared_at}": rows(answered["change"], CHANGE_COLOURS) if survey.compared_at else [],
+        "Not surveyed, and why": rows(counted["why_not"], page_map.gap_colours(survey.segments)),
+    }
+
+
+def _cards(worst: pd.DataFrame, photos: pd.DataFrame) -> list[tuple[dict, dict]]:
+    """Each of the worst streets with its photo, which has no values if the page lacks it."""
+    numbered = photos.assign(number=photos.index.astype("str")).drop_duplicates("image_id").set_index("image_id")
+    return list(zip(_records(worst), _records(numbered.reindex(worst["worst_photo_id"])), strict=True))
+
+
+def _details(
+    survey: Survey, segments: pd.DataFrame, photos: pd.DataFrame, classes: Classes, *, is_shared: bool
+) -> dict[str, Any]:
+    """What `survey.js` needs for the list and the panel. Rows refer to each other by position."""
+    ids, streets = segments["segment_id"], survey.streets
+    ways = survey.ways[survey.ways["way_id"].isin(segments["way_id"])]
+    ways = ways.join(survey.to_check.set_index("way_id")["problem"], on="way_id")
+    photo_numbers = photos.index.to_series().groupby(photos["segment_id"])
+    segment_facts = segments.filter(_SEGMENT_FACTS).round({"from_m": 0, "to_m": 0, "confidence": 2})
+    segment_facts = segment_facts.assign(
+        way=pd.Index(ways["way_id"]).get_indexer(segments["way_id"]),
+        street=pd.Index(streets["street_id"]).get_indexer(segments["street_id"]),
+        first_photo=ids.map(photo_numbers.min()).astype("Int64"),
+        listed_photos=ids.map(photo_numbers.size()).fillna(0).astype(int),
+        all_photos=ids.map(survey.photos["segment_id"].value_counts()).fillna(0).astype(int),
+    )
+    worst_segment = pd.Series(pd.Index(ids).get_indexer(streets["worst_segment_id"]), streets.index, dtype="Int64")
+    street_facts = streets.filter([*_STREET_FACTS, *map(km_column, classes.qualities)]).assign(
+        rank=pd.Series(range(1, len(streets) + 1), streets.index, dtype="Int64").where(streets["surveyed_km"] > 0),
+        worst_segment=worst_segment.mask(worst_segment < 0),
+    )
+    # An own photo's id holds its file's name, and a shared page has its pictures in the cards.
+    photo_facts = photos.drop(columns="image_id").assign(picture=None) if is_shared else photos
+    return {
+        "segments": _columns(segment_facts),
+        "ways": _columns(ways[_WAY_FACTS]),
+        "streets": _records(street_facts.round(3)),
+        "photos": _columns(photo_facts.drop(columns="segment_id")),
+        "grades": list(grades(classes).items()),
+        "classes": classes.names,
+        "poor": _poor(classes),
+        "sources": SOURCES,
+        "wayUrl": WAY_URL,
+    }
+
+
+def _columns(table: pd.DataFrame) -> dict[str, list[Any]]:
+    """Plain Python values, with None for what is missing."""
+    return {
+        str(name): values.astype(object).where(values.notna(), None).tolist()
+        for name, values in table.items()
+        if name != "geometry"
+    }
+
+
+def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    columns = _columns(table)
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def write(
@@ -45,86 +210,29 @@ def write(
     to_check: pd.DataFrame,
     roads: Path,
     classes: Classes,
-    page_url: PageUrl,
+    page_url: Callable[[str], str | None],
     **text: Any,
 ) -> None:
-    ways = ways.join(to_check.set_index("way_id")["problem"], on="way_id")
-    answered = ways[ways["surface_type"].notna()]
-    eligible = ways[ways["surface_type"].notna() | (ways["photos_available"] > 0)]
-    shown = eligible.nlargest(MAX_WAYS, "length_m")
-    drawing = Drawing(shapely.total_bounds((shown if len(shown) else ways)["geometry"].to_numpy()), 2**18)
+    """The page for a map that has ways but no segments."""
+    drawing = Drawing(shapely.total_bounds(ways["geometry"].to_numpy()), 2**18)
     drawing.add_roads(roads)
-    lines = drawing.add_lines(shown["geometry"].to_numpy())
-    for view, values, palette in _views(shown, classes):
-        drawing.layers.append(Layer("lines", "#9a9a9a", lines[values.isna()].tolist(), view=view, width=0.8))
-        for name, colour in palette.items():
-            if members := lines[values == name].tolist():
-                drawing.layers.append(Layer("lines", colour, members, name, len(members), view, width=2.2))
-    records = pd.DataFrame(shown.drop(columns="geometry")).astype(object).where(lambda cells: cells.notna(), None)
-    drawing.details = {
-        line: _details(way, page_url) for line, way in zip(lines.tolist(), records.itertuples(), strict=True)
-    }
-    rows = ways.set_index("way_id").loc[to_check["way_id"][:MAX_ROWS]].reset_index()
-    rows = rows.astype(object).where(rows.notna(), None)
-    write_page(
-        path,
+    lines = drawing.add_lines(ways["geometry"].to_numpy())
+    for name, colour in type_colours(ways, classes).items():
+        drawing.layers.append(Layer("lines", colour, lines[ways["surface_type"] == name].tolist(), name, width=2))
+    rows = _records(ways.merge(to_check[["way_id", "problem"]])[:TO_CHECK_ROWS])
+    reasons = ways.groupby("why_not")["length_m"].sum() / 1000
+    page = build_page(
         "road_map.html",
+        ["report.js"],
         drawing=drawing,
-        figures={
-            "ways answered": len(answered),
-            "km answered": answered["length_m"].sum() / 1000,
-            "km in the area": ways["length_m"].sum() / 1000,
-            "photos as evidence": ways["photos"].sum(),
-            "ways to check": len(to_check),
-        },
-        lengths={
-            "Type": _kilometres(answered, "surface_type", type_colours(ways, classes)),
-            "Quality": _kilometres(answered, "surface_quality", grades(classes)),
-            "No answer": _kilometres(ways, "why_not", dict.fromkeys(ways["why_not"].dropna().unique(), "#9a9a9a")),
-        },
-        rows=[(way, _links(way, page_url)) for way in rows.itertuples()],
+        figures={"ways answered": ways["surface_type"].count(), "ways to check": len(to_check)},
+        lengths={"No answer": [(name, km, colours.NO_ANSWER) for name, km in reasons.items()]},
+        rows=[(row, [(id_, web_link(page_url(id_))) for id_ in (row["photo_ids"] or "").split()]) for row in rows],
         way_url=WAY_URL,
-        left_out=len(eligible) - len(shown),
+        left_out=0,
         **text,
     )
+    write_output(path, page)
 
 
-def _views(ways: pd.DataFrame, classes: Classes) -> Iterator[tuple[str, pd.Series, dict[str, str]]]:
-    yield "Type", ways["surface_type"], type_colours(ways, classes)
-    yield "Quality", ways["surface_quality"], grades(classes)
-    sureness = pd.cut(-ways["confidence"], [-np.inf, -0.99, -0.95, -0.8, 0], labels=_SURENESS)
-    yield "Confidence", sureness, colours.graded([*_SURENESS, ""])
-    yield "Source", ways["source"].map(_SOURCES), colours.distinct(_SOURCES.values())
-    yield "To check", ways["problem"].astype("str").str.replace(";.*", "", regex=True), PROBLEM_COLOURS
-    if "pothole_photos" in ways:
-        found = (ways["pothole_photos"] > 0).map({True: "potholes", False: "none seen"})
-        palette = {"none seen": colours.DISTINCT[1], "potholes": colours.DISTINCT[2]}
-        yield "Potholes", found.where(ways["pothole_checked"] > 0), palette
-
-
-def _kilometres(ways: pd.DataFrame, column: str, palette: dict[str, str]) -> list[tuple[str, float, str]]:
-    lengths = ways.groupby(column)["length_m"].sum() / 1000
-    return [(name, lengths[name], colour) for name, colour in palette.items() if lengths.get(name)]
-
-
-def _details(way: Any, page_url: PageUrl) -> list[Any]:
-    if way.surface_type:
-        sure = f", {min(way.confidence, 0.99):.0%} sure" if way.confidence else ""
-        said = words("/".join(filter(None, (way.surface_type, way.surface_quality))))
-        facts = [f"{said.capitalize()}: from {_SOURCES[way.source]}{sure}"]
-    else:
-        facts = [f"No answer: {way.why_not}"]
-    facts.append(f"OSM: {way.highway}, surface {way.osm_surface or '–'}, smoothness {way.osm_smoothness or '–'}")
-    if way.problem:
-        facts.append(f"To check: {way.problem}")
-    if getattr(way, "pothole_checked", 0):
-        facts.append(f"Potholes in {way.pothole_photos} of {way.pothole_checked} photos")
-    if way.photos:
-        facts.append(f"{way.photos} of {way.photos_available} photos used; {way.coverage:.0%} covered")
-    return [way.name or f"Way {way.way_id}", f"{WAY_URL}{way.way_id}", facts, _links(way, page_url)]
-
-
-def _links(way: Any, page_url: PageUrl) -> list[tuple[str, str | None]]:
-    """A photo with no page on the web is named by its id."""
-    photos = zip((way.photo_ids or "").split()[:MAX_LINKS], (way.photo_dates or "").split(), strict=False)
-    return [(day if (url := web_link(page_url(photo))) else f"{photo} ({day})", url) for photo, day in photos]
+__all__ = ["CHANGE_COLOURS", "PROBLEM_COLOURS", "grades", "type_colours", "write", "write_survey"]

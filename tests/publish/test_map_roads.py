@@ -114,13 +114,6 @@ def test_markup_in_a_tag_is_text_in_the_page_and_the_csv(mapped, tmp_path, brows
     assert pd.read_csv(tmp_path / "map-to-check.csv")["name"].dropna().tolist() == [f"'{MARKUP}"]
     with opened(browser, result.page, width) as page:
         assert table(page, "#to-check")[MARKUP]["Found"] == "sett, bad"
-        box = page.locator("canvas").bounding_box()
-        # The streets and their margin span 1,000 m and 94% of the height. The second is 300 m south of the middle.
-        page.locator("canvas").click(position={"x": box["width"] / 2, "y": box["height"] * (0.5 + 0.94 * 0.3)})
-        assert page.inner_text(".details a >> nth=0") == MARKUP
-        assert "Sett, bad: from the model" in page.inner_text(".details")
-        page.get_by_label("To check").check()
-        assert "surface contradicted" in page.inner_text(".legend")
         assert page.locator("img").count() == 0
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from playwright.sync_api import expect
 
 import surfacevis
 from surfacevis import geo
@@ -14,7 +15,7 @@ from surfacevis.config.classes import Classes
 from surfacevis.publish.report import funnel, spread
 from surfacevis.publish.web import colours, drawing
 from surfacevis.publish.web.page import web_link
-from tests.publish.pages import MARKUP, map_data, opened, table
+from tests.publish.pages import MARKUP, map_data, opened, printed, table, text_on
 from tests.roads.world import write_osm
 from tests.stand_ins.mapillary import Mapillary
 from tests.towns import CORNER, Site, grid_town, tile_box
@@ -78,6 +79,50 @@ def test_each_short_class_names_the_step_that_lost_its_photos(town, browser):
 
 
 @pytest.mark.parametrize("version", ["pool", "united"])
+def test_columns_count_what_they_say_and_the_totals_add_up(town, browser, version):
+    with opened(browser, report(town.root, version)) as page:
+        shown = pd.DataFrame(table(page, "#classes")).T.drop(columns=["Class", "", "note"]).astype(int)
+        photos, *parts = map(int, page.locator(".figures b").all_inner_texts())
+    rows, total = shown.drop("Total"), shown.loc["Total"]
+    assert rows.sum().to_dict() == total.to_dict()
+    assert photos == sum(parts) == total["Selected"] == 116
+    assert rows.filter([*funnel.LOSSES, funnel.CONFIRMED, funnel.OPEN]).sum(axis=1).equals(rows["Selected"])
+    assert (rows[funnel.CONFIRMED] + rows[funnel.GAINED]).equals(rows["Labelled"])
+    assert rows.loc["concrete, good", funnel.UNUSABLE] == rows.loc["sett, good", funnel.GAINED] == 8
+    assert rows.loc["paving stones, bad", funnel.VETOED] == {"pool": 8, "united": 4}[version]
+
+
+def test_labelled_set_says_which_quotas_its_pools_missed_or_that_none_did(town, browser):
+    town.version("modest", selection={"per_class": 1, "classes": ["asphalt/bad"]})
+    town.version("both", kind="labelled", labels=["pool", "modest"])
+    assert "modest</b> has selected no photos" in report(town.root, "both").read_text("utf-8")
+    town.run("modest", until=4)
+    with opened(browser, report(town.root, "both")) as page:
+        assert "pool missed 4 of its 18 quotas" in page.inner_text("#quotas")
+        assert "modest missed no quota" in page.inner_text("#quotas")
+        missed = table(page, "#quotas")
+    assert {name: row["Missing"] for name, row in missed.items()} == {
+        "asphalt, excellent": "8",
+        "asphalt, good": "8",
+        "asphalt, intermediate": "8",
+        "asphalt, bad": "4",
+    }
+    assert missed["asphalt, bad"]["Because of"] == "the cap of 4 per sequence"
+
+
+def test_gallery_photos_enlarge_by_keyboard(town, browser):
+    with opened(browser, report(town.root, "pool")) as page:
+        first, second = (page.locator(".enlarge").nth(number) for number in (0, 1))
+        first.press("Enter")
+        assert page.locator("#viewer img").bounding_box()["width"] > 5 * first.bounding_box()["width"]
+        page.keyboard.press("ArrowRight")
+        assert second.get_attribute("title") in page.inner_text("#viewer") and MARKUP in page.inner_text("#viewer")
+        page.keyboard.press("Escape")
+        expect(page.locator("#viewer")).to_be_hidden()
+        expect(first).to_be_focused()
+
+
+@pytest.mark.parametrize("version", ["pool", "united"])
 def test_filtered_photos_flatter_neither_osm_nor_the_model(town, browser, version):
     with opened(browser, report(town.root, version)) as page:
         scores = table(page, "#accuracy")
@@ -85,7 +130,8 @@ def test_filtered_photos_flatter_neither_osm_nor_the_model(town, browser, versio
         if version == "united":
             assert table(page, "#audit")["paving stones, bad"]["Lost (estimate)"] == "8"
     # Unfiltered: 24 sett, 24 paving stones, 4 asphalt and 24 usable concrete, of which 8 are really sett.
-    assert [scores["OSM"][name] for name in ("Labelled photos", "Type right", "Usable")] == ["76", "89%", "90%"]
+    columns = ("Labelled photos", "Type right", "Usable, of those answered")
+    assert [scores["OSM"][name] for name in columns] == ["76", "89%", "90%"]
     assert scores["The model"]["Right when it says concrete"] == "67%"
     assert scores["Both agree"]["Labelled photos"] == "100"
 
@@ -97,7 +143,7 @@ def test_markup_in_a_name_shows_as_text_and_every_photo_has_credit_and_a_link(to
         captions = page.locator("figcaption").all_inner_texts()
         assert len(captions) == page.locator("img").count() == 48
         assert all(caption.startswith(f"{MARKUP} · CC") for caption in captions)
-        links = page.locator("figure").evaluate_all(
+        links = page.locator("#gallery figure").evaluate_all(
             "all => all.map(f => [f.children[0].title, f.querySelector('a').href])"
         )
         assert all(link.startswith("https://www.mapillary.com/") and link.endswith(photo) for photo, link in links)
@@ -113,17 +159,21 @@ def test_map_has_roads_tiles_and_the_test_city_and_its_legend_switches_layers(to
     path = report(town.root, "pool")
     layers = map_data(path)["layers"]
     assert sum(len(layer["members"]) for layer in layers if layer["kind"] == "lines") == 34
-    assert {layer["name"]: layer["count"] for layer in layers if layer["kind"] == "areas"} == {
-        "tiles": 2,
-        "test cities": 1,
+    assert {layer["name"]: layer["amount"] for layer in layers if layer["kind"] == "areas"} == {
+        "tiles": "2",
+        "test cities": "1",
     }
     with opened(browser, path) as page:
         assert page.get_attribute(".map", "data-dots") == "116"
         page.locator(".legend").get_by_label("unpaved").uncheck()
         assert page.get_attribute(".map", "data-dots") == "92"
-        before = page.locator("canvas").screenshot()
+        scale = page.locator(".leaflet-control-scale")
+        before = scale.inner_text()
         page.get_by_label("Zoom in").click()
-        assert page.locator("canvas").screenshot() != before
+        expect(scale).not_to_have_text(before)
+        sheets = [text_on(sheet) for sheet in printed(page)]
+    (with_map,) = [text for text in sheets if "when printed at 100%" in text]
+    assert "paving stones 32" in with_map and "unpaved" not in with_map.partition("printed at")[2][:200]
 
 
 def test_a_country_of_roads_is_drawn_by_its_main_kinds(town, monkeypatch):
@@ -139,6 +189,7 @@ def test_published_table_shows_its_real_positions_and_class_counts(tmp_path, rea
     with opened(browser, tmp_path / "mail.html") as page:
         assert page.get_attribute(".map", "data-dots") == "9122"
         shown = {name: int(row["Labelled"].replace(",", "")) for name, row in table(page, "#classes").items()}
+    assert shown.pop("Total") == 9122
     names = (published["surface_type"] + ", " + published["surface_quality"]).str.replace("_", " ")
     assert shown == names.value_counts().to_dict()
 
@@ -191,8 +242,8 @@ def test_seasons_follow_the_hemisphere_and_wrong_clocks_count_as_unknown():
 
 
 def test_a_loss_that_leaves_enough_for_the_quota_is_not_the_one_to_blame():
-    counts = {funnel.MATCHED: 9000, funnel.ELIGIBLE: 100, funnel.SELECTED: 90, funnel.USABLE: 40}
-    assert funnel._greatest_loss(counts, 100) == funnel.USABLE
+    counts = {funnel.MATCHED: 9000, funnel.ELIGIBLE: 100, funnel.SELECTED: 90, funnel.DELETED: 5, funnel.UNUSABLE: 45}
+    assert funnel._greatest_loss(counts, 100) == funnel.UNUSABLE
 
 
 def test_only_web_addresses_become_links():

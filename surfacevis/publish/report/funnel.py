@@ -7,13 +7,12 @@ from dataclasses import dataclass
 import pandas as pd
 
 ROADS, IN_TILES, MATCHED, ELIGIBLE, SELECTED = "Tagged roads", "In the tiles", "Matched photos", "Eligible", "Selected"
-DOWNLOADED, PASSED, USABLE, CONFIRMED, OPEN = (
-    "Less deleted",
-    "Less vetoed",
-    "Less unusable",
-    "Less other class",
-    "Not yet labelled",
-)
+# What became of a selected photo. Each has exactly one of these.
+DELETED, VETOED, UNUSABLE = "Deleted at the source", "Vetoed by the filter", "Unusable or undecided"
+OTHER_CLASS, CONFIRMED, OPEN = "Given another class", "Confirmed", "Not yet labelled"
+LOSSES = [DELETED, VETOED, UNUSABLE, OTHER_CLASS]
+GAINED = "Gained from other rows"
+NO_CLASS = "other OSM tags or none"
 ENOUGH = 0.8  # of the quota: some photos are always unusable
 _MORE_GROUND = "choose a larger area, or search untagged photos with “surfacevis find similar”"
 
@@ -24,10 +23,10 @@ _CAUSES = {
     MATCHED: ("step 3: few photos lie on such roads", _MORE_GROUND),
     ELIGIBLE: ("step 4: few photos are eligible", "loosen the rules under “photos”"),
     SELECTED: ("step 4: {cap}", "raise the caps, or add tiles"),
-    DOWNLOADED: ("step 5: photos were deleted", "raise the caps, so that step 4 has spares"),
-    PASSED: ("step 6: the filter vetoed them", "audit the filter's discards, or raise the quota"),
-    USABLE: ("step 7: people found them unusable", "raise the quota"),
-    CONFIRMED: ("step 7: people chose other classes", "raise the quota, or search with “surfacevis find similar”"),
+    DELETED: ("step 5: photos were deleted", "raise the caps, so that step 4 has spares"),
+    VETOED: ("step 6: the filter vetoed them", "audit the filter's discards, or raise the quota"),
+    UNUSABLE: ("step 7: people found them unusable", "raise the quota"),
+    OTHER_CLASS: ("step 7: people chose other classes", "raise the quota, or search with “surfacevis find similar”"),
 }
 _UNTRACED = ("under half of an even share", "search for more with “surfacevis find similar”")
 
@@ -44,8 +43,10 @@ class Row:
 
 @dataclass
 class Funnel:
-    columns: list[str]
+    groups: dict[str, list[str]]
+    """The columns, under the headings that they share."""
     rows: list[Row]
+    total: Row
     explanation: str
     advice: list[str]
     longest: float
@@ -60,13 +61,15 @@ def trace(
     caps: Mapping[str, str],
 ) -> Funnel:
     """`supply` has the counts up to eligibility, by column and class. `caps` has step 4's word on each short class."""
-    columns = {**supply, **_after_selection(photos)}
+    fates = _fates(photos, names)
+    columns = {**supply, **fates}
     labelled = Counter(photos["label"].dropna())
     still_open = Counter(photos.loc[photos["is_open"], "osm_class"].dropna())
     # Without a quota, short means less than half of an even share.
     fair = (labelled.total() + still_open.total()) / len(names) / 2
     rows, remedies = [], dict[str, list[str]]()
-    for name in [name for name in names if name in quotas or labelled[name]] if quotas else names:
+    present = {*quotas, *labelled, *fates.get(SELECTED, ())}
+    for name in [name for name in names if name in present or not quotas]:
         row = Row(
             name, labelled[name], still_open[name], {column: counts.get(name, 0) for column, counts in columns.items()}
         )
@@ -77,43 +80,51 @@ def trace(
             row.why = why.format(cap=caps.get(name, "the quota"))
             remedies.setdefault(remedy, []).append(name)
         rows.append(row)
+    if NO_CLASS in present:
+        rows.append(Row(NO_CLASS, 0, 0, {column: counts[NO_CLASS] for column, counts in fates.items()}))
+    sums = {column: sum(row.counts.get(column, 0) for row in rows) for column in columns}
+    groups = {
+        "What there was to select from": list(supply),
+        "What became of the selected photos": [column for column in fates if column != GAINED],
+        "": [column for column in fates if column == GAINED],
+    }
     return Funnel(
-        list(columns),
+        {heading: members for heading, members in groups.items() if members},
         rows,
+        Row("Total", sum(row.labelled for row in rows), 0, sums),
         _explanation(quotas, fair, bool(columns)),
         [_advice(remedy, short) for remedy, short in sorted(remedies.items(), key=lambda item: -len(item[1]))[:3]],
         max([1, *(labelled + still_open).values(), *quotas.values()]),
     )
 
 
-def _after_selection(photos: pd.DataFrame) -> dict[str, Counter[str]]:
-    """What is left of each OSM class after each loss. A photo whose turn has not come is not lost."""
-    left = photos[photos["osm_class"].notna()]
-    columns = {SELECTED: Counter(left["osm_class"])} if len(left) else {}
-    losses = {
-        DOWNLOADED: left["is_gone"],
-        PASSED: left["is_vetoed"],
-        USABLE: left["is_answered"] & left["label"].isna(),
-        CONFIRMED: left["label"].notna() & (left["label"] != left["osm_class"]),
+def _fates(photos: pd.DataFrame, names: list[str]) -> dict[str, Counter[str]]:
+    """The photos by their OSM class and what became of them. A column with no photos is left out."""
+    if photos["osm_class"].isna().all():
+        return {}
+    osm_class = photos["osm_class"].where(photos["osm_class"].isin(names), NO_CLASS)
+    is_labelled, agrees = photos["label"].notna(), photos["label"] == osm_class
+    fates = {
+        DELETED: photos["is_gone"],
+        VETOED: photos["is_vetoed"],
+        UNUSABLE: photos["is_answered"] & ~is_labelled,
+        OTHER_CLASS: is_labelled & ~agrees,
+        CONFIRMED: agrees,
+        OPEN: photos["is_open"],
     }
-    kept = pd.Series(True, left.index)
-    for column, lost in losses.items():
-        if (lost & kept).any():
-            kept &= ~lost
-            columns[column] = Counter(left.loc[kept, "osm_class"])
-    if left["is_open"].any():
-        columns[OPEN] = Counter(left.loc[left["is_open"], "osm_class"])
-    return columns
+    columns = {SELECTED: Counter(osm_class), **{fate: Counter(osm_class[rows]) for fate, rows in fates.items()}}
+    columns[GAINED] = Counter(photos.loc[fates[OTHER_CLASS], "label"])
+    return {column: counts for column, counts in columns.items() if counts}
 
 
 def _greatest_loss(counts: dict[str, int], target: float) -> str:
     """The column that took the class furthest below its target. Roads are not photos: only none at all explains."""
     if not counts.get(SELECTED) and (empty := [name for name in (ROADS, IN_TILES) if counts.get(name) == 0]):
         return empty[0]
-    losses, before = {}, target
-    for column, count in counts.items():
-        if column not in (ROADS, IN_TILES, OPEN):
-            losses[column], before = before - min(count, target), min(count, target)
+    losses, before, left = {}, target, 0
+    for column in [column for column in (MATCHED, ELIGIBLE, SELECTED, *LOSSES) if column in counts]:
+        left = left - counts[column] if column in LOSSES else counts[column]
+        losses[column], before = before - min(left, target), min(left, target)
     return max(losses, key=losses.__getitem__, default="")
 
 
@@ -123,7 +134,10 @@ def _explanation(quotas: Mapping[str, int], fair: float, traced: bool) -> str:
         if quotas
         else f"half of an even share, {fair:,.0f} photos"
     )
-    steps = " The other columns follow the photos that OSM gives the class; the marked one cost it the most."
+    steps = (
+        " “Labelled” counts what people said. The other columns follow the photos to which OSM's tags give the class, "
+        "and the marked cell cost a short class the most."
+    )
     short = "A class is short if its labels and its unlabelled photos (the pale bar) come to less than"
     return f"{short} {target}.{steps * traced}"
 

@@ -1,26 +1,28 @@
-"""A few small pictures of each class, with their credit."""
+"""A few pictures of each class, with their credit."""
 
-import base64
-import io
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 import pandas as pd
-from PIL import Image, ImageOps
 
+from surfacevis.errors import UserError
 from surfacevis.progress import log
-from surfacevis.publish.web.page import web_link
+from surfacevis.publish.web.page import credit, embedded_picture, web_link
 from surfacevis.sampling.hashing import random_order
 
 PHOTOS_A_CLASS = 4
-THUMBNAIL = (256, 192)
+LONGEST_SIDE = 640
+
+LookUp = Callable[[list[str]], pd.DataFrame]
+"""From ids to their `downloads` rows."""
+ReadShared = Callable[[str, str], bytes]
+"""From a stored photo's id and path to a JPEG that others may see."""
 
 
 @dataclass
-class Thumbnail:
+class Picture:
     image_id: str
-    jpeg: str
+    address: str
     credit: str
     url: str | None
 
@@ -29,13 +31,11 @@ class Thumbnail:
 class Shelf:
     name: str
     note: str
-    photos: list[Thumbnail]
+    photos: list[Picture]
 
 
-def shelves(
-    photos: pd.DataFrame, names: list[str], root: Path, look_up: Callable[[list[str]], pd.DataFrame]
-) -> list[Shelf]:
-    """Labelled photos where a class has any, or else those that OSM gives it. `look_up` gives `downloads` rows."""
+def shelves(photos: pd.DataFrame, names: list[str], look_up: LookUp, read: ReadShared) -> list[Shelf]:
+    """Labelled photos where a class has any, or else those that OSM gives it."""
     stored = photos[photos["path"].notna()]
     stored = stored.iloc[random_order(stored["image_id"], 0, "gallery")]
     stored = stored.iloc[stored.groupby("sequence_id", dropna=False).cumcount().argsort(kind="stable")]
@@ -49,20 +49,16 @@ def shelves(
     for name in [*names, "not labelled yet"]:
         note, members = groups[name]
         rows = look_up(list(members["image_id"][:PHOTOS_A_CLASS])).fillna("").to_dict("records")
-        if thumbnails := [thumbnail for row in rows if row["path"] and (thumbnail := _thumbnail(row, root))]:
-            found.append(Shelf(name, note, thumbnails))
+        if pictures := [picture for row in rows if row["path"] and (picture := _picture(row, read))]:
+            found.append(Shelf(name, note, pictures))
     return found
 
 
-def _thumbnail(download: dict, root: Path) -> Thumbnail | None:
-    small = io.BytesIO()
+def _picture(download: dict, read: ReadShared) -> Picture | None:
     try:
-        with Image.open(root / download["path"]) as picture:
-            picture.draft("RGB", THUMBNAIL)
-            ImageOps.fit(ImageOps.exif_transpose(picture).convert("RGB"), THUMBNAIL).save(small, "JPEG", quality=65)
-    except OSError:
-        log.warning("%s cannot be read, and is left out of the gallery.", download["path"])
+        address = embedded_picture(read(download["image_id"], download["path"]), LONGEST_SIDE)
+    except (UserError, OSError) as error:
+        log.warning("%s is left out of the gallery: %s", download["path"], error)
         return None
-    credit = " · ".join(filter(None, (download["creator"] or "Creator unknown", download["licence"])))
-    jpeg = base64.b64encode(small.getvalue()).decode()
-    return Thumbnail(download["image_id"], jpeg, credit, web_link(download["page_url"]))
+    credited = credit(download["creator"] or "Creator unknown", download["licence"])
+    return Picture(download["image_id"], address, credited, web_link(download["page_url"]))

@@ -10,7 +10,7 @@ import shapely
 from surfacevis import geo
 from surfacevis.config.classes import Classes
 from surfacevis.publish.web import colours
-from surfacevis.publish.web.drawing import Drawing
+from surfacevis.publish.web.drawing import Drawing, Layer
 from surfacevis.roads.table import road_tiles
 
 
@@ -33,7 +33,10 @@ def draw(
     drawing = Drawing(shapely.total_bounds([around, *near.values()]))
     if roads:
         drawing.add_roads(roads)
-    for name, colour, members in (("tiles", "#6f8fb8", {*tiles} - {*held_out}), ("held-out tiles", "#a33", held_out)):
+    for name, colour, members in (
+        ("tiles", "#6f8fb8", {*tiles} - {*held_out}),
+        ("held-out tiles", "#aa3333", held_out),
+    ):
         drawing.add_areas(geo.tile_boxes(*geo.tile_numbers(sorted(members))), colour, name)
     drawing.add_areas(np.array([*near.values()]), "#000000", "test cities")
 
@@ -42,14 +45,15 @@ def draw(
     progress = np.select(
         [photos["label"].notna(), photos["is_open"], photos["is_answered"]],
         ["labelled", "not yet labelled", "unusable"],
-        "lost",
+        "deleted or vetoed",
     )
     _add_view(drawing, photos, "Type", by_type, colours.distinct(classes.types))
     _add_view(drawing, photos, "Quality", by_quality, colours.graded(classes.qualities))
-    states = colours.distinct(["labelled", "not yet labelled", "unusable", "lost"])
+    states = colours.distinct(["labelled", "not yet labelled", "unusable", "deleted or vetoed"])
     _add_view(drawing, photos, "Progress", pd.Series(progress, photos.index), states)
-    for name, area in near.items():
-        drawing.add_label(area.centroid.x, area.bounds[3], name)
+    if near:
+        tops = np.array([(area.centroid.x, area.bounds[3]) for area in near.values()])
+        drawing.layers.append(Layer("labels", "#1c2330", drawing.marks(tops, list(near))))
     return drawing
 
 

@@ -1,40 +1,43 @@
-"""A map as layers of whole numbers, packed small. `templates/map.js` draws it."""
+"""A map as layers of whole numbers, packed small. `scripts/painter.js` draws it."""
 
-import base64
-import gzip
-import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import shapely
 
 from surfacevis import geo
-from surfacevis.roads.lines import RADIUS_M, Lines, widen
+from surfacevis.roads.lines import ECCENTRICITY, RADIUS_M, Lines, widen
 from surfacevis.roads.table import ROADS_FILE, tag_counts
 
 MAX_BACKDROP_WAYS = 120_000
 _FINEST = 4096  # units in a tile: about half a metre
+_TILE_PIXELS = 256
+_NAME_BEND, _NAME_ROOM = 25, 120  # in units: a name needs this much road that is about straight
 _MAJOR = ["motorway", "trunk", "primary", "secondary", "tertiary"]
 _BY_IMPORTANCE = [*_MAJOR, "unclassified", "residential"]
 
 
 @dataclass
 class Layer:
-    kind: Literal["lines", "areas", "dots", "labels"]
+    kind: Literal["lines", "areas", "dots", "labels", "names", "pins"]
     colour: str
     members: list[Any] = field(default_factory=list)
-    """Positions in the map's lines; for dots x and y by turns, each as a step from the last; for labels x, y, text."""
+    """Lines and areas: positions in the map's lines. Dots: x and y by turns, each as a step from the last.
+    Labels and pins: [x, y, text] each. Names: [x0, y0, x1, y1, text] each, for a straight piece of street."""
     name: str = ""
     """Its entry in the legend, if it has one."""
-    count: int = 0
+    amount: str = ""
+    """What the legend says after the name, such as '12 km'."""
     view: str = ""
     """The view that it belongs to, if not to all."""
     width: float = 1
+    """Wider lines are drawn on top."""
     marker: int = 0
 
 
@@ -48,9 +51,6 @@ class Drawing:
         self._size = np.array([np.ptp(x), np.ptp(y)]) * self._scale
         self.lines: list[list[int]] = []
         self.layers: list[Layer] = []
-        self.details: dict[int, Any] = {}
-        """What a click on one of the lines shows."""
-        self.has_roads = False
 
     def _project(self, points: np.ndarray) -> np.ndarray:
         return (np.column_stack(geo.tile_position(*points.T)) - self._origin) * self._scale
@@ -68,18 +68,31 @@ class Drawing:
     def add_areas(self, shapes: np.ndarray, colour: str, name: str) -> None:
         if len(shapes):
             rings = self.add_lines(shapely.get_rings(shapely.get_parts(shapes)))
-            self.layers.append(Layer("areas", colour, rings.tolist(), name, len(shapes)))
+            self.layers.append(Layer("areas", colour, rings.tolist(), name, f"{len(shapes):,}"))
 
     def add_dots(self, lon: np.ndarray, lat: np.ndarray, colour: str, name: str, marker: int, view: str = "") -> None:
         if len(lon):
             points = self._project(np.column_stack([lon, lat])).round().astype(int)
             steps = np.diff(points[np.lexsort([points[:, 0], points[:, 1] // 256])], axis=0, prepend=0)
-            self.layers.append(Layer("dots", colour, steps.ravel().tolist(), name, len(lon), view, marker=marker))
+            members = steps.ravel().tolist()
+            self.layers.append(Layer("dots", colour, members, name, f"{len(lon):,}", view, marker=marker))
 
-    def add_label(self, lon: float, lat: float, text: str) -> None:
-        self.layers.append(Layer("labels", "#1c2330", [*self._project(np.array([[lon, lat]]))[0].round(), text]))
+    def marks(self, points: np.ndarray, texts: Sequence[str]) -> list[list[Any]]:
+        """The members of a layer of labels or pins, from longitudes and latitudes."""
+        return [[*place, text] for place, text in zip(self._project(points).round().tolist(), texts, strict=True)]
 
-    def add_roads(self, snapshot: Path) -> None:
+    def add_street_names(self, streets: np.ndarray, names: np.ndarray) -> None:
+        """Offers each straight piece of a street for its name, longest first. The page writes those that fit."""
+        parts, street = shapely.get_parts(shapely.line_merge(streets), return_index=True)
+        straightened = shapely.simplify(shapely.transform(parts, self._project), _NAME_BEND, preserve_topology=False)
+        points, part = shapely.get_coordinates(straightened, return_index=True)
+        pieces = pd.DataFrame(np.hstack([points[:-1], points[1:]]).round().astype(int))
+        pieces["name"] = names[street[part[1:]]]
+        lengths = np.hypot(*np.diff(points, axis=0).T) * (np.diff(part) == 0)
+        longest = np.argsort(-lengths, kind="stable")[: (lengths >= _NAME_ROOM).sum()]
+        self.layers.append(Layer("names", "#343c4a", pieces.iloc[longest].to_numpy().tolist()))
+
+    def add_roads(self, snapshot: Path, *, without: Collection[int] = ()) -> None:
         """The roads around the bounds. Where they are too many for a page, the minor kinds are left out."""
         west, south, east, north = self.bounds + np.tile(self.bounds[2:] - self.bounds[:2], 2) * [-0.5, -0.2, 0.5, 0.2]
         counts = tag_counts(snapshot)
@@ -88,6 +101,7 @@ class Drawing:
         ]
         wanted = (pc.field("bbox", "xmax") >= west) & (pc.field("bbox", "xmin") <= east)
         wanted &= (pc.field("bbox", "ymax") >= south) & (pc.field("bbox", "ymin") <= north)
+        wanted &= ~pc.field("way_id").isin(np.array(without, "int64"))
         if counts["ways"].sum() > MAX_BACKDROP_WAYS:
             ways = counts.groupby("highway")["ways"].sum().reindex(_BY_IMPORTANCE, fill_value=0).cumsum()
             wanted &= pc.field("highway").isin(_BY_IMPORTANCE[: max(1, (ways <= MAX_BACKDROP_WAYS).sum())])
@@ -95,27 +109,20 @@ class Drawing:
         if len(roads):
             lines = self.add_lines(Lines.from_arrow(roads["geometry"]).to_shapely())
             major = roads["highway"].to_pandas().isin(_MAJOR).to_numpy()
-            self.layers.append(Layer("lines", "#c9ccd2", lines[~major].tolist(), width=0.8))
-            self.layers.append(Layer("lines", "#adb2bb", lines[major].tolist(), width=1.4))
-            self.has_roads = True
+            self.layers.append(Layer("lines", "#dcdfe4", lines[~major].tolist(), width=0.7))
+            self.layers.append(Layer("lines", "#c6cad2", lines[major].tolist(), width=0.9))
 
     @property
     def views(self) -> list[str]:
         return list(dict.fromkeys(layer.view for layer in self.layers if layer.view))
 
-    def packed(self) -> str:
-        """Gzipped JSON in base 64: a third of the size, and no text in it can be taken for markup."""
-        content = {
+    def content(self) -> dict[str, Any]:
+        """A unit is a pixel of the web map at `zoom`, counted from `origin`."""
+        return {
+            "zoom": geo.ZOOM + np.log2(self._scale / _TILE_PIXELS),
+            "origin": (self._origin * self._scale).tolist(),
             "size": self._size.tolist(),
-            "metres": 2
-            * np.pi
-            * RADIUS_M
-            / geo.TILES_ACROSS
-            / self._scale
-            * np.cos(np.radians(self.bounds[1::2].mean())),
+            "earth": {"radius": RADIUS_M, "eccentricity": ECCENTRICITY},
             "lines": self.lines,
             "layers": [vars(layer) for layer in self.layers],
-            "details": self.details,
         }
-        text = json.dumps(content, separators=(",", ":"), allow_nan=False)
-        return base64.b64encode(gzip.compress(text.encode(), 4, mtime=0)).decode()

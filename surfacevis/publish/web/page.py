@@ -1,7 +1,10 @@
 """A template as one HTML file that needs no network."""
 
 import base64
+import gzip
 import hashlib
+import io
+import json
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -9,10 +12,12 @@ from typing import Any
 import jinja2
 import pandas as pd
 from markupsafe import Markup
-
-from surfacevis.files import write_bytes
+from PIL import Image
 
 _TEMPLATES = Path(__file__).with_name("templates")
+_SCRIPTS = Path(__file__).with_name("scripts")
+_LEAFLET = Path(__file__).with_name("vendor") / "leaflet"
+_SHARED_SCRIPTS = ["common.js", "painter.js", "map.js", "print.js", "viewer.js"]
 
 
 def render(template: str, **content: Any) -> str:
@@ -24,17 +29,33 @@ def render(template: str, **content: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"n": _spelt(",.0f"), "percent": _spelt(".0%"), "decimal": _spelt(".2f"), "words": words}
+    environment.filters |= {"n": _spelt(",.0f"), "percent": _spelt(".0%"), "decimal": _spelt(".2f")}
+    environment.filters |= {"km": _spelt(",.1f"), "words": words, "packed": _packed}
     return environment.get_template(template).render(content)
 
 
-def write_page(path: Path, template: str, **content: Any) -> None:
-    """The page tells the browser to run no script but ours, and to fetch nothing."""
-    script = (_TEMPLATES / "map.js").read_text("utf-8")
-    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    made_at = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
-    page = render(template, script=Markup(script), script_hash=script_hash, made_at=made_at, **content)
-    write_bytes(path, page.encode(errors="replace"))
+def build_page(template: str, scripts: list[str], **content: Any) -> bytes:
+    """The page tells the browser to run no script but these and Leaflet, and to fetch nothing but pictures."""
+    licence = (_LEAFLET / "LICENSE").read_text("utf-8")
+    leaflet = (_LEAFLET / "leaflet.js").read_text("utf-8").partition("//# sourceMappingURL")[0]
+    library = f"/* Leaflet\n{licence}*/\n{leaflet}"
+    own = "\n".join((_SCRIPTS / name).read_text("utf-8") for name in [*_SHARED_SCRIPTS, *scripts])
+    page = render(
+        template,
+        library=Markup(library),
+        library_style=Markup((_LEAFLET / "leaflet.css").read_text("utf-8")),
+        script=Markup(own),
+        script_hashes=[base64.b64encode(hashlib.sha256(code.encode()).digest()).decode() for code in (library, own)],
+        made_at=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+        **content,
+    )
+    return page.encode(errors="replace")
+
+
+def _packed(content: Any) -> str:
+    """Gzipped JSON in base 64: a third of the size, and no text in it can be taken for markup."""
+    text = json.dumps(content, separators=(",", ":"), allow_nan=False)
+    return base64.b64encode(gzip.compress(text.encode(), 4, mtime=0)).decode()
 
 
 def _spelt(spec: str) -> Any:
@@ -49,3 +70,18 @@ def words(name: str) -> str:
 def web_link(url: object) -> str | None:
     """A service's address for a photo, unless a click on it could do anything but open a page."""
     return url if isinstance(url, str) and url.startswith(("https://", "http://")) else None
+
+
+def credit(creator: object, licence: object) -> str:
+    return " · ".join(part for part in (creator, licence) if isinstance(part, str) and part)
+
+
+def embedded_picture(jpeg: bytes, longest_side: int) -> str:
+    """An address that holds the picture's pixels, and none of its metadata."""
+    small = io.BytesIO()
+    with Image.open(io.BytesIO(jpeg)) as picture:
+        picture.thumbnail((longest_side, longest_side))
+        pixels = picture.convert("RGB")
+    pixels.info.clear()
+    pixels.save(small, "JPEG", quality=70, optimize=True)
+    return f"data:image/jpeg;base64,{base64.b64encode(small.getvalue()).decode()}"

@@ -1,0 +1,97 @@
+"""The photos in the survey's page: linked where they lie, or for a shared page a few that are blurred and embedded."""
+
+import os
+from pathlib import Path
+from urllib.parse import quote
+
+import pandas as pd
+
+from surfacevis.datasets.job import Job
+from surfacevis.datasets.sharing import SharedPictures
+from surfacevis.errors import UserError
+from surfacevis.imagery.photos import PhotoStore
+from surfacevis.progress import log
+from surfacevis.publish.web.page import credit, embedded_picture, web_link
+
+PHOTOS_A_SEGMENT = 8
+SHARED_SIZE = 1024
+_SHOWN_BY_BROWSERS = (".jpg", ".jpeg", ".png", ".webp")
+_SAID = ["segment_id", "date", "source", "surface_type", "surface_quality", "outdated"]
+
+
+def linked(job: Job, photos: pd.DataFrame, favourites: pd.Series, page: Path) -> pd.DataFrame:
+    """Each segment's photos together, with addresses that lead from `page` to the picture and to its original."""
+    photos = _choose(photos, favourites, PHOTOS_A_SEGMENT)
+    imagery = job.settings.imagery
+    picture = _addresses(photos["file"], job.workspace.root, page)
+    listed = photos[["image_id", *_SAID]].join(_service_pages(job, photos))
+    if imagery.path:
+        name, seconds = photos["source_file"].astype("str"), photos["source_seconds"].astype(float)
+        original = _addresses(name, job.workspace.path(imagery.path), page)
+        picture = picture.fillna(original.where(name.str.lower().str.endswith(_SHOWN_BY_BROWSERS)))
+        is_frame = seconds.notna()
+        start = seconds.map("#t={:.1f}".format).astype("str").where(is_frame, "")
+        clock = seconds.map(_minutes_and_seconds, na_action="ignore").astype("str").where(is_frame, "")
+        listed["original"] = listed["original"].fillna(original + start)
+        listed["original_name"] = listed["original_name"].fillna(name + clock)
+    from_service = photos.loc[photos["file"].notna() & photos["page_url"].notna(), "image_id"]
+    stored = PhotoStore(job.workspace).lookup(from_service, job.version.image_size)
+    credits = {row.image_id: credit(row.creator, row.licence) for row in stored.itertuples()}
+    return listed.assign(picture=picture, credit=photos["image_id"].map(credits))
+
+
+def shared(job: Job, photos: pd.DataFrame, favourites: pd.Series) -> pd.DataFrame:
+    """The `favourites` embedded, and for other segments a link to one public photo. No path or file name is given."""
+    photos = _choose(photos[photos["page_url"].notna() | photos["image_id"].isin(favourites)], favourites, 1)
+    pictures, credits, sharer = {}, {}, SharedPictures(job.workspace)
+    if sharer.obstacle:
+        log.warning("The shared page has no photos. %s", sharer.obstacle)
+    else:
+        stored = PhotoStore(job.workspace).download(favourites, job.version.image_size)
+        for row in stored.itertuples():
+            try:
+                if not row.path:
+                    raise UserError(f"Photo {row.image_id} is gone: {row.reason}.")
+                jpeg = sharer.jpeg(row.image_id, job.workspace.path(row.path))
+            except UserError as error:
+                log.warning("%s The shared page goes without it.", error)
+                continue
+            pictures[row.image_id] = embedded_picture(jpeg, SHARED_SIZE)
+            credits[row.image_id] = credit(row.creator, row.licence)
+    ids = photos["image_id"]
+    listed = photos[["image_id", *_SAID]].join(_service_pages(job, photos))
+    return listed.assign(picture=ids.map(pictures), credit=ids.map(credits))
+
+
+def _choose(photos: pd.DataFrame, favourites: pd.Series, limit: int) -> pd.DataFrame:
+    """In each segment: the favourite, then what counts before what is outdated, people before the model, newest first.
+
+    The newest outdated photo always has a place, to show what was there before.
+    """
+    table = pd.DataFrame(photos.drop(columns="geometry"))
+    table = table.assign(is_other=~table["image_id"].isin(favourites), by_model=table["source"] != "people")
+    order = {"segment_id": True, "is_other": True, "outdated": True, "by_model": True, "date": False, "along_m": True}
+    table = table.sort_values(list(order), ascending=list(order.values()), ignore_index=True)
+    is_before = table["outdated"] & ~table.duplicated(["segment_id", "outdated"])
+    turn = table.groupby("segment_id").cumcount()
+    turn = turn.mask(is_before, turn.clip(upper=0.5))
+    return table[turn.groupby(table["segment_id"]).rank(method="first") <= limit].reset_index(drop=True)
+
+
+def _service_pages(job: Job, photos: pd.DataFrame) -> pd.DataFrame:
+    urls = photos["page_url"].map(web_link, na_action="ignore").astype("str")
+    names = pd.Series(f"Open in {job.settings.imagery.source.title()}", photos.index, dtype="str")
+    return pd.DataFrame({"original": urls, "original_name": names.where(urls.notna())})
+
+
+def _addresses(files: pd.Series, folder: Path, page: Path) -> pd.Series:
+    """Relative ones, so that the workspace can be moved or opened from a network drive."""
+    try:
+        start = quote(os.fsencode(Path(os.path.relpath(folder.resolve(), page.parent.resolve())).as_posix()))
+    except ValueError:  # on another drive
+        start = folder.resolve().as_uri()
+    return files.map(lambda file: f"{start}/{quote(os.fsencode(file))}", na_action="ignore").astype("str")
+
+
+def _minutes_and_seconds(seconds: float) -> str:
+    return f" at {seconds // 60:.0f}:{int(seconds % 60):02}"
