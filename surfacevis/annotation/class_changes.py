@@ -101,8 +101,10 @@ def _message(orphans: dict[str, list[tuple[str, str]]], classes: Classes) -> str
     listed = ", ".join(f"{name} ({count:,})" for name, count in counts.most_common(5))
     version, ((photo, _), *_) = next(iter(orphans.items()))
     types = {kind: list(grades) for kind, grades in classes.types.items()}
-    for kind, _, grade in (classes.current_name(name).partition("/") for name in sorted(counts)):
-        types.setdefault(kind, []).append(grade)
+    usual_order = {name: position for position, name in enumerate(Classes().names)}
+    for name in sorted(counts, key=lambda name: (usual_order.get(name, len(usual_order)), name)):
+        kind, _, grade = classes.current_name(name).partition("/")
+        types[kind] = list(dict.fromkeys([*types.get(kind, []), grade]))
     kept = ", ".join(f"{kind}: [{', '.join(grades)}]" for kind, grades in types.items())
     return (
         f"{SETTINGS_FILE}: with these classes, {counts.total():,} answers in {', '.join(orphans)} would lose their "
