@@ -74,6 +74,8 @@ def release(
     lines = _summary(folder, photos, about)
     if sizes and (edited := sorted(filter(pictures.hand_edits, photos["image_id"]))):
         lines.append(f"  {len(edited):,} photos that were edited by hand keep their edits: {_some(edited)}")
+    if sizes and (hidden := sorted(filter(pictures.is_mostly_blurred, photos["image_id"]))):
+        lines.append(f"  in {len(hidden):,} photos, blurring covers most of the focus area: {_some(hidden)}")
     return lines + _about_the_earlier(published, earlier, has_own_photos=pictures.blurs)
 
 

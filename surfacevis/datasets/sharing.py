@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from PIL import Image
+from PIL import Image, ImageStat
 
 from surfacevis.errors import UserError
 from surfacevis.extras import has_extra
@@ -20,9 +20,11 @@ from surfacevis.imagery import blurring
 from surfacevis.imagery.blurring import RoadUser
 from surfacevis.imagery.photo_index import file_name
 from surfacevis.imagery.pictures import DAMAGE
+from surfacevis.prediction.focus import focus_area
 from surfacevis.publish.earlier_releases import RECORDS
 from surfacevis.runner.workspace import Workspace
 
+_FOUND = "road_users.json"
 _ENOUGH_PIXELS = 1024  # along the long side: the detector sees no more of a larger picture
 _NO_DETECTOR = (
     "Faces and number plates in your own photos must be blurred before they are shared, and that needs the 'vision' "
@@ -54,6 +56,16 @@ class SharedPictures:
             if getattr(error, "errno", None):
                 raise
             raise UserError(f"{stored} is not a whole picture. Delete it, and it will be fetched again.") from None
+
+    def is_mostly_blurred(self, image_id: str) -> bool:
+        """Whether `jpeg` blurred more than half of the focus area, which is what the label describes."""
+        path = _cache_folder(self._workspace, image_id) / _FOUND
+        if not (self.blurs and path.exists()):
+            return False
+        mask = Image.new("L", (256, 192))
+        for area in blurring.private_areas(map(RoadUser._make, json.loads(path.read_bytes())["found"]), mask.size):
+            mask.paste(255, area)
+        return ImageStat.Stat(focus_area(mask, (16, 16))).mean[0] > 255 / 2
 
     def hand_edits(self, image_id: str) -> list[Path]:
         """The newest first."""
@@ -111,13 +123,13 @@ class SharedPictures:
         picture = blurring.upright(content)
         areas = blurring.private_areas(self._road_users(image_id, picture), picture.size)
         blurring.blur(picture, areas)
-        result = blurring.as_jpeg(picture) if areas else blurring.without_metadata(content)
+        result = blurring.as_jpeg(picture, content) if areas else blurring.without_metadata(content)
         write_bytes(cached, result)
         return result
 
     def _road_users(self, image_id: str, picture: Image.Image) -> list[RoadUser]:
         """What was found earlier holds if that picture showed the same, and as sharply."""
-        path = _cache_folder(self._workspace, image_id) / "road_users.json"
+        path = _cache_folder(self._workspace, image_id) / _FOUND
         pixels, shape = min(max(picture.size), _ENOUGH_PIXELS), picture.width / picture.height
         likeness = list(picture.convert("L").resize((8, 8), Image.Resampling.BOX).tobytes())
         with suppress(FileNotFoundError, ValueError):

@@ -4,9 +4,9 @@ import io
 import math
 import re
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from PIL import Image, ImageChops, ImageFilter, ImageOps
+from PIL import Image, ImageChops, ImageFilter, ImageOps, JpegImagePlugin
 
 from surfacevis.imagery.pictures import ORIENTATION
 
@@ -30,14 +30,24 @@ class RoadUser(NamedTuple):
     right: float
     bottom: float
 
+    @property
+    def spans_the_foreground(self) -> bool:
+        """True of the car that the camera is in, and of a vehicle right in front of it."""
+        return self.kind != "person" and self.bottom > _EDGE and self.right - self.left > 0.85
+
 
 def upright(jpeg: bytes) -> Image.Image:
     return ImageOps.exif_transpose(Image.open(io.BytesIO(jpeg))).convert("RGB")
 
 
-def as_jpeg(picture: Image.Image) -> bytes:
+def as_jpeg(picture: Image.Image, made_from: bytes = b"") -> bytes:
+    """Compressed as the JPEG that it was made from, if any: other tables would wear down the road's fine texture."""
+    options: dict[str, Any] = {"quality": _QUALITY}
+    source = Image.open(io.BytesIO(made_from)) if made_from else None
+    if isinstance(source, JpegImagePlugin.JpegImageFile) and source.getexif().get(ORIENTATION, 1) == 1:
+        options = {"qtables": source.quantization, "subsampling": JpegImagePlugin.get_sampling(source)}
     output = io.BytesIO()
-    picture.save(output, "JPEG", quality=_QUALITY, comment=b"")
+    picture.save(output, "JPEG", comment=b"", **options)
     return output.getvalue()
 
 
@@ -72,12 +82,9 @@ def private_areas(road_users: Iterable[RoadUser], size: tuple[int, int]) -> list
     areas = []
     for user in road_users:
         left, top, right, bottom = user.left * width, user.top * height, user.right * width, user.bottom * height
-        is_cut_off = user.bottom > _EDGE
         if user.kind == "person":
             bottom = min(bottom, top + max(0.4 * (bottom - top), 1.2 * (right - left))) + margin
-        elif is_cut_off and user.right - user.left > 0.85 and user.top > 0.6:
-            continue  # the bonnet of the car that the camera is in
-        elif user.kind in ("car", "motorcycle") and not is_cut_off:
+        elif user.kind in ("car", "motorcycle") and user.bottom <= _EDGE:
             bottom += margin / 2 - 0.1 * (bottom - top)  # only wheels and road are lower than the plate
         else:
             bottom += margin / 2

@@ -15,10 +15,27 @@ MODEL = "facebook/detr-resnet-50"
 LONG_SIDE = 1024
 MIN_SCORE = 0.3
 _KINDS = ("person", "car", "truck", "bus", "motorcycle")
+_BONNET_TOP = 0.6  # a bonnet begins further down than this share of the height
+_MIDDLE = (0.1, 0.1, 0.9, 0.8)
 _IMAGENET_MEAN, _IMAGENET_SPREAD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
 def find_road_users(picture: Image.Image, device_name: str = "auto") -> list[RoadUser]:
+    """Every person and vehicle, but not the car that the camera is in.
+
+    The model gives that car a box around its bonnet, or around the whole picture. A second look at the middle of the
+    picture, where neither bonnet nor mirror shows, tells it from a vehicle that really fills the view.
+    """
+    found = _detect(picture, device_name)
+    if any(user.spans_the_foreground and user.top < _BONNET_TOP for user in found):
+        middle = picture.crop(tuple(side * length for side, length in zip(_MIDDLE, picture.size * 2, strict=True)))
+        vehicles = (user for user in _detect(middle, device_name) if user.kind != "person")
+        if any(user.right - user.left > 0.6 and user.top < _BONNET_TOP for user in vehicles):
+            return found
+    return [user for user in found if not user.spans_the_foreground]
+
+
+def _detect(picture: Image.Image, device_name: str) -> list[RoadUser]:
     network = _network(device_name)
     scale = LONG_SIDE / max(picture.size)
     scaled = picture.convert("RGB").resize(

@@ -73,12 +73,11 @@ def test_metadata_goes_and_the_picture_stays(progressive, mode, orientation, res
     assert difference == 0 if orientation == 1 else difference < 6
 
 
-def test_legs_wheels_and_the_own_bonnet_are_not_blurred():
+def test_legs_and_wheels_are_not_blurred():
     found = [
         RoadUser("person", 0.125, 0.25, 0.1875, 0.75),
         RoadUser("car", 0.5, 0.25, 0.75, 0.5625),
         RoadUser("truck", 0.5, 0.25, 0.75, 0.5625),
-        RoadUser("car", 0, 0.8, 1, 1),
     ]
     assert private_areas(found, (1024, 1024)) == [(120, 248, 200, 469), (504, 248, 776, 548), (504, 248, 776, 580)]
 
@@ -100,5 +99,15 @@ def test_a_real_car_is_blurred_the_road_is_not_and_each_photo_is_searched_once(t
         shared = SharedPictures(workspace).jpeg("photo", path)
         lettering, road = (710, 390, 820, 438), (256, 540, 768, 768)
         assert detail(shared, lettering) < 0.25 * detail(path.read_bytes(), lettering)
-        assert detail(shared, road) == pytest.approx(detail(path.read_bytes(), road), rel=0.1)
+        assert detail(shared, road) == pytest.approx(detail(path.read_bytes(), road), rel=0.02)
     assert len(searches) == 1
+
+
+def test_the_car_that_the_camera_is_in_is_not_blurred_but_one_that_fills_the_view_is(tmp_path, real_data):
+    pytest.importorskip("surfacevis.vision.road_users")
+    pictures = SharedPictures(make_workspace(tmp_path, {"source": "folder", "path": "photos"}))
+    street = Image.open(real_data / "street/photos/ssv_examples/977297523405941.jpg")
+    street.crop((690, 250, 860, 450)).save(tmp_path / "close.jpg")
+    pictures.jpeg("close", tmp_path / "close.jpg")
+    pictures.jpeg("dashcam", real_data / "street/photos/rtk/165.jpg")
+    assert pictures.is_mostly_blurred("close") and not pictures.is_mostly_blurred("dashcam")
