@@ -93,7 +93,9 @@ def read_table(table: pd.DataFrame, path: Path) -> Export | None:
         labels = (
             label.strip("[]") for label, (_, row) in zip(table[EXPORTED_LABEL], rows, strict=True) if _photo(row)[0]
         )
-        export.exported_labels = {row: label for row, label in zip(export.answers, labels, strict=True) if label}
+        export.exported_labels = {
+            row: label for row, label in zip(export.answers, labels, strict=True) if label
+        } or None
     return export
 
 
