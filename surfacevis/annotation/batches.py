@@ -128,7 +128,7 @@ def hand_out(
         order = np.arange(len(photos))
     names = annotator_names(annotators)
     lists: dict[str, list[str]] = {name: [] for name in names}
-    # Dealt like cards, going on where the last deal stopped, so that no one person always gets the remainder.
+    # Round robin, continued from the last hand-out, so that no one person always gets the remainder.
     for position, photo in enumerate(photos["image_id"].iloc[order], len(earlier)):
         for name in names if inter_rater else [names[position % annotators]]:
             lists[name].append(photo)

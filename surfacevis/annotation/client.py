@@ -44,7 +44,7 @@ class Client:
                 return found
 
     def send(self, method: str, path: str, **options: Any) -> requests.Response:
-        """Any answer but a refusal of the token. A personal token buys access for five minutes at a time."""
+        """The reply, unless the token is refused. A personal token is exchanged for one that lasts five minutes."""
         if self._authorization:
             reply = self._request(method, path, **options)
         if self._is_personal and (not self._authorization or reply.status_code == 401):

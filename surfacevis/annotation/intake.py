@@ -107,14 +107,14 @@ class Intake:
         self._indexed = len(self.history.records)
         given = {(answer.annotation, answer.updated_at): answer for answer in answers if answer.kind != "unannotated"}
         is_reread = file in self.history.last_read
-        news = (_as_news(answer, self._edits.get(key, []), file, is_reread) for (key, _), answer in given.items())
-        return list(filter(None, news))
+        new = (_if_new(answer, self._edits.get(key, []), file, is_reread) for (key, _), answer in given.items())
+        return list(filter(None, new))
 
     def _name(self, path: Path) -> str:
         return path.relative_to(self._folder).as_posix()
 
 
-def _as_news(answer: Answer, edits: list[Recorded], file: str, is_reread: bool) -> Answer | None:
+def _if_new(answer: Answer, edits: list[Recorded], file: str, is_reread: bool) -> Answer | None:
     """The answer as it is to be recorded, given the known edits of its annotation. None if it says nothing new.
 
     Times order the edits that Label Studio made, so a stale export undoes nothing. But a spreadsheet cuts times short,

@@ -6,7 +6,7 @@ from surfacevis.annotation.answers import REVISE
 from surfacevis.annotation.exports import EXPORTED_LABEL
 from surfacevis.annotation.ledger import Ledger
 from surfacevis.annotation.rounds import Rounds
-from surfacevis.annotation.voting import favourite
+from surfacevis.annotation.voting import plurality
 from surfacevis.config.version import REVIEWS
 
 VERDICT = ["surface_type", "surface_quality", "unusable", "status", "why", "who", "at", "round", "chunk", "version"]
@@ -50,7 +50,7 @@ def verdicts(rounds: Rounds, version: str) -> pd.DataFrame:
         at = max(answer.updated_at for answer in votes) or deciding.entry.details["at"]
         chunk = deciding.chunk or rounds.of_photo[photo][0].chunk or deciding.name
         usable = [] if verdict.unusable else [answer for answer in votes if not answer.nostreet]
-        extras = favourite([answer.roadtype for answer in usable]), favourite([answer.rails for answer in usable])
+        extras = plurality([answer.roadtype for answer in usable]), plurality([answer.rails for answer in usable])
         rows.append((photo, *verdict[:3], status, verdict.why, who, at, deciding.name, chunk, version, *extras))
     return typed(pd.DataFrame(rows, columns=["image_id", *VERDICT]))
 

@@ -17,7 +17,8 @@ def notes_on(findings: Findings, rounds: Rounds, version: str) -> list[str]:
     notes = list(findings.problems)
     notes += [f"{len(names):,} files {what}: {', '.join(names[:5])}" for what, names in files.items() if names]
     if rounds.unknown:
-        notes.append(f"{_examples(rounds.unknown)} name unknown photos, and count for nothing.{_why(rounds, version)}")
+        cause = _likely_cause(rounds, version)
+        notes.append(f"{_examples(rounds.unknown)} name unknown photos, and count for nothing.{cause}")
     if rounds.refused:
         notes.append(f"{_examples(rounds.refused)} name no class, and count for nothing. Mend their type or quality.")
     if reasons := Counter(rounds.taken_back.values()):
@@ -30,10 +31,10 @@ def notes_on(findings: Findings, rounds: Rounds, version: str) -> list[str]:
     ]
 
 
-def _why(rounds: Rounds, version: str) -> str:
+def _likely_cause(rounds: Rounds, version: str) -> str:
     batches = {record.answer.batch for record in rounds.unknown}
-    if homes := {batch.partition("/")[0] for batch in batches if batch.count("/") == 2} - {version}:
-        return f" Their tasks are from {min(homes)}: move the file to annotations/{min(homes)}/."
+    if others := {batch.partition("/")[0] for batch in batches if batch.count("/") == 2} - {version}:
+        return f" Their tasks are from {min(others)}: move the file to annotations/{min(others)}/."
     if any(may_be_rounded(record.answer.image_id) for record in rounds.unknown):
         return f" A spreadsheet may have rounded their ids. {ROUNDED_ADVICE}"
     return ""

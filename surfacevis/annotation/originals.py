@@ -53,7 +53,7 @@ def table_name(table: pd.DataFrame, path: Path) -> str | None:
 
 def read_tiles(table: pd.DataFrame, path: Path) -> pd.DataFrame:
     """From x and y alone: the files' latitudes are one row too far north."""
-    table = _respelt(table)
+    table = _with_our_column_names(table)
     if "tile" not in table:
         parts = [numbers(table[name], path) if name in table else geo.ZOOM for name in "xyz"]
         whole = pd.DataFrame(dict(zip("xyz", parts, strict=True))).map(lambda number: f"{number:g}")
@@ -65,7 +65,7 @@ def read_tiles(table: pd.DataFrame, path: Path) -> pd.DataFrame:
 
 def read_photos(table: pd.DataFrame, path: Path, classes: Classes) -> pd.DataFrame:
     """A row a photo, with the `images` columns and whichever tags the file has. What it lacks is null."""
-    table = _respelt(table)
+    table = _with_our_column_names(table)
 
     def cells(name: str) -> pd.Series:
         return table[name] if name in table else pd.Series("", table.index, "str", name)
@@ -117,7 +117,7 @@ def read_id_list(path: Path) -> list[str] | None:
     return exact_ids(lines, path).drop_duplicates().tolist()
 
 
-def _respelt(table: pd.DataFrame) -> pd.DataFrame:
+def _with_our_column_names(table: pd.DataFrame) -> pd.DataFrame:
     return table.rename(columns={old: new for old, new in _SPELLINGS.items() if new not in table})
 
 

@@ -22,8 +22,8 @@ def send_revisions(workspace: Workspace, version: Version, rounds: Rounds) -> in
         if label.round.batch and label.round.entry.chunk not in busy:
             by_chunk[label.round.entry.chunk][photo] = label.round.batch.annotators_of[photo]
     everyone = annotator_names(version.annotators or workspace.settings.annotators)
-    for chunk, had_it in by_chunk.items():
-        _send(workspace, version, chunk, had_it, everyone, "revision")
+    for chunk, seen_by in by_chunk.items():
+        _send(workspace, version, chunk, seen_by, everyone, "revision")
     # After a kill, or the loss of data/, a revision is in the ledger but has no task files.
     for batch, annotator in {(task.batch, task.annotator) for task in rounds.open_tasks}:
         file = task_folder(workspace, version.name, batch.entry.chunk) / f"{batch.file_stem(annotator)}.json"
@@ -36,8 +36,8 @@ def close_chunk(workspace: Workspace, version: Version, chunk: str, give_to: Col
     """End the chunk's open tasks. Returns how many there were, and how many photos went to `give_to`."""
     ledger = Ledger(workspace, version.name)
     everyone = annotator_names(version.annotators or workspace.settings.annotators)
-    if strangers := set(give_to) - set(everyone):
-        raise UserError(f"There is no '{min(strangers)}'. The annotators of {version.name}: {', '.join(everyone)}.")
+    if unknown := set(give_to) - set(everyone):
+        raise UserError(f"There is no '{min(unknown)}'. The annotators of {version.name}: {', '.join(everyone)}.")
     rounds = Rounds(History(ledger))
     tasks = [task for task in rounds.open_tasks if task.batch.entry.chunk == chunk]
     if not rounds.open_counts()[chunk]:
@@ -55,11 +55,11 @@ def close_chunk(workspace: Workspace, version: Version, chunk: str, give_to: Col
 
 
 def _send(
-    workspace: Workspace, version: Version, chunk: str, had_it: dict[str, list[str]], to: list[str], purpose: Purpose
+    workspace: Workspace, version: Version, chunk: str, seen_by: dict[str, list[str]], to: list[str], purpose: Purpose
 ) -> None:
     """Each photo goes to whoever has the fewest so far, and if possible to someone who has not seen it."""
     lists: dict[str, list[str]] = {name: [] for name in to}
-    for photo, earlier in sorted(had_it.items()):
+    for photo, earlier in sorted(seen_by.items()):
         lists[min(to, key=lambda name: (name in earlier, len(lists[name])))].append(photo)
     entries = Ledger(workspace, version.name).entries("handout", chunk=chunk)
     photos = pd.concat([entry.rows() for entry in entries]).drop_duplicates("image_id")

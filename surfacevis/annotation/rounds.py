@@ -32,7 +32,7 @@ class Round:
         if not self.batch or self.closed:
             return []
         asked = self.batch.annotators_of[photo]
-        # An answer that does not say which list it is from fills any one place.
+        # An answer that does not say whose list it is from closes one task, whichever.
         done = {
             answer.assigned_to if answer.assigned_to in asked else answer.annotator
             for answer in self.answers.get(photo, ())
@@ -67,7 +67,7 @@ class Rounds:
         self.emails = {
             record.answer.annotator: record.answer.email for record in history.records if record.answer.email
         }
-        self._apart = _users_of_several_servers(history.records)
+        self._ambiguous_users = _users_of_several_servers(history.records)
         closes = ledger.entries("close")
         self._by_batch: dict[str, Round] = {}
         for batch in read_batches(ledger):
@@ -114,7 +114,7 @@ class Rounds:
                 self._open(tables[entry.number], [photo])
 
     def _as_counted(self, answer: Answer) -> Answer:
-        is_ambiguous = answer.annotator in self._apart and answer.assigned_to
+        is_ambiguous = answer.annotator in self._ambiguous_users and answer.assigned_to
         return answer._replace(annotator=answer.assigned_to) if is_ambiguous else answer
 
     def _round_of(self, record: Recorded) -> Round | None:
@@ -122,7 +122,7 @@ class Rounds:
         rounds = [one for one in self.of_photo[record.answer.image_id] if one.chunk]
         if (named := self._by_batch.get(record.answer.batch)) in rounds:
             return named
-        if record.answer.batch.count("/") == 2:  # a batch of another version: only an import adopts its answers
+        if record.answer.batch.count("/") == 2:  # answers to another version's batch count only for an import
             rounds = [one for one in rounds if not one.batch]
         begun = [one for one in rounds if one.entry.number < record.entry.number]
         return max(begun, key=_start) if begun else min(rounds, key=_start, default=None)
@@ -201,7 +201,10 @@ def _start(one: Round) -> int:
 
 
 def _users_of_several_servers(records: list[Recorded]) -> set[str]:
-    """People who each run their own Label Studio are all user 1. One task id in two people's lists gives that away."""
+    """User ids that stand for several people, who each ran their own Label Studio and so were all user 1.
+
+    It shows when the same task id comes back from two annotators' lists.
+    """
     lists = defaultdict(set)
     for answer, _, _ in records:
         if answer.task_id and answer.assigned_to:

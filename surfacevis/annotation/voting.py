@@ -28,7 +28,7 @@ def vote(readings: Collection[Reading], pairs: Collection[tuple[str, str]]) -> V
     if len(labels) == len(reasons):
         return _undecided("a tie" if labels else "an incomplete or invalid answer")
     if len(reasons) > len(labels):
-        # Those who call it unusable agree on what matters, so a tie among their reasons needs no more of their time.
+        # Most agree that it is unusable, so a tie among their reasons needs no revision.
         leaders = _leaders(reasons)
         return _undecided("an unsure annotator") if REVISE in leaders else Verdict(unusable=min(leaders))
     surfaces, grades = _leaders(label.surface for label in labels), _leaders(label.smoothness for label in labels)
@@ -39,8 +39,8 @@ def vote(readings: Collection[Reading], pairs: Collection[tuple[str, str]]) -> V
     return Verdict(surfaces[0], grades[0])
 
 
-def favourite(values: Iterable[str]) -> str | None:
-    """The winner in an optional field, where a tie needs no revision."""
+def plurality(values: Iterable[str]) -> str | None:
+    """The most frequent value of an optional field. None for a tie, which needs no revision."""
     leaders = _leaders(filter(None, values))
     return leaders[0] if len(leaders) == 1 else None
 

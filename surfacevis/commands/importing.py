@@ -2,11 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from surfacevis.annotation import exports, originals
 from surfacevis.annotation.class_changes import check_classes
@@ -16,7 +18,7 @@ from surfacevis.annotation.label_table import imported_rows, is_in
 from surfacevis.annotation.ledger import Kind
 from surfacevis.commands.labelling import refresh_labels
 from surfacevis.config.version import AUDIT, REVIEWS, TEST_SET, WHOLE, Version
-from surfacevis.datasets import predictions
+from surfacevis.datasets import predictions, tables
 from surfacevis.datasets.job import Job
 from surfacevis.datasets.lineage import lineage
 from surfacevis.errors import UserError
@@ -111,7 +113,7 @@ def _keep_export(path: Path, export: Export | None, files: _Files) -> None:
 
 
 def _chunk_to_freeze(job: Job, files: _Files) -> str | None:
-    """None if the files only answer, or correct, what this version has already."""
+    """The chunk that the files' photos join. None if they only answer or correct photos that the version has."""
     ledger, version = job.ledger, job.version
     has_lists = files.listed is not None or files.discarded is not None
     if not (has_lists or files.exports):
@@ -135,7 +137,7 @@ def _chunk_to_freeze(job: Job, files: _Files) -> str | None:
 
 
 def _refuse_partial_import(job: Job, photos: set[str]) -> None:
-    """A review's exports must not stand in for the whole labelled set, because an import cannot be undone."""
+    """Refuse a few photos, such as a review's, as the whole of a labelled set: an import cannot be undone."""
     parts = (
         source.ledger.rows("handout", "import", chunk=source.chunk, columns=["image_id"]) for source in lineage(job)
     )
@@ -164,7 +166,7 @@ def _add_table(job: Job, name: str, parts: dict[Path, pd.DataFrame]) -> str:
 
 
 def _freeze(job: Job, chunk: str, files: _Files) -> list[str]:
-    """A chunk's id list also names its discards, and a discard that has an answer was put back."""
+    """Record the chunk's photos and its discards. An id list may hold both; a discard with an answer is a photo."""
     answers = [answer for export in files.exports.values() for answer in export.answers]
     # Corrections to a chunk that exists add no photo to it: a mistyped id must not become one.
     is_new = not job.ledger.stamp("import", chunk=chunk)
@@ -184,12 +186,24 @@ def _freeze(job: Job, chunk: str, files: _Files) -> list[str]:
 
 
 def _rows(job: Job, image_ids: list[str], published: list[pd.DataFrame]) -> pd.DataFrame:
-    """With all that the imported tables know about these photos."""
+    """With all that the imported tables know about these photos, and else what the version's own imagery does."""
     ids = pd.DataFrame({"image_id": pd.Series(image_ids, dtype="str")})
     known = pd.concat([*published, *imported_rows(job.ledger, ids["image_id"]), ids], ignore_index=True)
+    placed = set(known.loc[known["lon"].notna(), "image_id"].tolist()) if "lon" in known else set()
+    known = pd.concat([known, *_metadata(job, sorted(set(image_ids) - placed))], ignore_index=True)
     rows = known[is_in(known["image_id"], ids["image_id"])].groupby("image_id", as_index=False, sort=False).first()
     default = "test" if job.version.kind == "test" else "train"
     return rows.assign(split=rows["split"].fillna(default) if "split" in rows else default)
+
+
+def _metadata(job: Job, image_ids: list[str]) -> Iterator[pd.DataFrame]:
+    """These photos' rows in the `images` table of the version, and of its road map."""
+    wanted, road_map = pa.array(image_ids, pa.string()), Job(job.workspace, Version(name=f"{job.version.name}.map"))
+    for source in (job, road_map):
+        if image_ids and tables.table_files(source, "images"):
+            for tile in tables.parts(source, "images"):
+                if len(found := tile.filter(pc.is_in(tile["image_id"], wanted))):
+                    yield tables.to_pandas(found)
 
 
 def _add_answers(job: Job, intake: Intake, path: Path, export: Export) -> str:

@@ -2,11 +2,10 @@
 
 from pydantic import Field, PositiveInt, field_validator
 
-from surfacevis.config.annotation import LabelStudio
 from surfacevis.config.classes import Classes
 from surfacevis.config.classifier import Classifier
 from surfacevis.config.imagery import Imagery
-from surfacevis.config.schema import Area, Number, Schema
+from surfacevis.config.schema import Area, Number, Schema, Url
 
 SETTINGS_FILE = "surfacevis.yaml"
 
@@ -29,6 +28,11 @@ _GERMAN_CITIES = [
     ("Heilbronn", (9.04, 49.09, 9.31, 49.21), (9.044609, 49.092888, 9.301967, 49.209728)),
     ("Lüneburg", (10.33, 53.19, 10.52, 53.29), (10.330825, 53.191676, 10.514356, 53.286644)),
 ]
+
+
+class LabelStudio(Schema):
+    url: Url
+    """The server's address. With it, `run` pushes and pulls by itself. Its token goes in label_studio_token.txt."""
 
 
 class Refresh(Schema):

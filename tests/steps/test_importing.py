@@ -2,8 +2,10 @@ import pandas as pd
 import pytest
 
 from surfacevis.annotation.ledger import Ledger, all_ledgers
+from surfacevis.commands.importing import import_files
 from surfacevis.runner.workspace import Workspace
 from tests.annotation.world import World
+from tests.towns import grid_site
 
 EXPORT = "annotation_id,annotator,created_at,id,image,lead_time,nostreet,rails,roadtype,smoothness,surface,updated_at"
 METADATA = "tile_id,id,sequence_id,captured_at,compass_angle,is_pano,creator_id,lon,lat"
@@ -221,3 +223,14 @@ def test_restore_puts_discards_back_and_names_unknown_ids(tmp_path, cli):
     assert "1 ids are not among the discards of pool: 9" in cli(*command).output
     cli(*command)
     assert ledger.rows("restore")["image_id"].tolist() == ["1"]
+
+
+def test_an_imported_photo_gets_its_position_from_the_versions_imagery(tmp_path, without_vision):
+    with grid_site(tmp_path, columns=1, rows=1) as site:
+        site.version("mine", selection={"per_class": 1})
+        site.run("mine", until=2)
+        photo = site.table("images", "mine").iloc[5]
+        (tmp_path / "fix.csv").write_text(f"image_id,surface_type,surface_quality\n{photo['image_id']},sett,bad\n")
+        import_files(tmp_path, [tmp_path / "fix.csv"], "mine", "extra")
+        place = ["lon", "lat", "sequence_id", "tile", "captured_at"]
+        assert site.ledger("mine").rows("import")[place].iloc[0].tolist() == photo[place].tolist()
