@@ -106,7 +106,7 @@ class Intake:
             self._edits[record.answer.annotation].append(record)
         self._indexed = len(self.history.records)
         given = {(answer.annotation, answer.updated_at): answer for answer in answers if answer.kind != "unannotated"}
-        is_reread = file in self.history.last_read
+        is_reread = file in self.history.last_read or _source(file) == PULLED
         new = (_if_new(answer, self._edits.get(key, []), file, is_reread) for (key, _), answer in given.items())
         return list(filter(None, new))
 
