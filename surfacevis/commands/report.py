@@ -8,12 +8,14 @@ from surfacevis import geo
 from surfacevis.commands import report_facts
 from surfacevis.datasets.job import Job
 from surfacevis.datasets.lineage import lineage
+from surfacevis.datasets.page_pictures import embed_pictures
 from surfacevis.datasets.sharing import SharedPictures
 from surfacevis.errors import UserError
 from surfacevis.imagery.photos import PhotoStore
 from surfacevis.outputs import write_output
 from surfacevis.pipeline.running import open_version
 from surfacevis.pipeline.status import status
+from surfacevis.progress import log
 from surfacevis.publish.report import accuracy, funnel, gallery, places, spread
 from surfacevis.publish.web import colours
 from surfacevis.publish.web.page import build_page
@@ -36,15 +38,7 @@ def report(workspace: Where, version: str, output: str | Path | None = None) -> 
     cities = {city.name: geo.read_area(workspace, city.area) for city in workspace.settings.test_cities}
     roads = next((origin.roads for origin in origins if origin.roads and origin.roads.exists()), None)
     agreement = {other.version.name: other.facts("step7_labels").get("agreement") for other in jobs}
-    store, sizes = PhotoStore(workspace), dict.fromkeys(other.version.image_size for other in jobs)
-
-    def look_up(ids: list[str]) -> pd.DataFrame:
-        return pd.concat(store.lookup(ids, size) for size in sizes).drop_duplicates("image_id")
-
-    sharer = SharedPictures(workspace)
-
-    def read_shared(image_id: str, stored: str) -> bytes:
-        return sharer.jpeg(image_id, workspace.path(stored))
+    shelves, why_no_gallery = _gallery(jobs, gallery.choose(photos, names))
 
     page = build_page(
         "report.html",
@@ -59,9 +53,9 @@ def report(workspace: Where, version: str, output: str | Path | None = None) -> 
         filter_cost=job.facts("step7_labels").get("filter_cost"),
         drawing=places.draw(placed, tiles, held_out, cities, roads, classes),
         placed=len(placed),
-        gallery=[] if sharer.obstacle else gallery.shelves(photos, names, look_up, read_shared),
-        why_no_gallery=sharer.obstacle,
-        is_blurred=sharer.blurs,
+        gallery=shelves,
+        why_no_gallery=why_no_gallery,
+        is_blurred=SharedPictures(workspace).blurs,
         service=workspace.settings.imagery.source.title(),
         accuracy=accuracy.scores(photos),
         agreement={name: figures for name, figures in agreement.items() if figures and figures["annotators"]},
@@ -69,6 +63,19 @@ def report(workspace: Where, version: str, output: str | Path | None = None) -> 
     )
     write_output(path, page)
     return path
+
+
+def _gallery(jobs: list[Job], chosen: pd.DataFrame) -> tuple[list[gallery.Shelf], str]:
+    """The shelves, or the reason why no photo may be shown: the rest of the report is still worth having."""
+    workspace = jobs[-1].workspace
+    store, sizes = PhotoStore(workspace), dict.fromkeys(job.version.image_size for job in jobs)
+    downloads = pd.concat(store.lookup(chosen["image_id"], size) for size in sizes).drop_duplicates("image_id")
+    try:
+        addresses = embed_pictures(workspace, downloads, gallery.LONGEST_SIDE)
+    except UserError as error:
+        log.warning("The report has no gallery. %s", error)
+        return [], str(error)
+    return gallery.shelves(chosen.merge(downloads), addresses), ""
 
 
 def _page_path(path: Path, *, is_folder: bool) -> Path:

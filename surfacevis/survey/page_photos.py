@@ -7,11 +7,10 @@ from urllib.parse import quote
 import pandas as pd
 
 from surfacevis.datasets.job import Job
-from surfacevis.datasets.sharing import SharedPictures
-from surfacevis.errors import UserError
+from surfacevis.datasets.page_pictures import embed_pictures
 from surfacevis.imagery.photos import PhotoStore
 from surfacevis.progress import log
-from surfacevis.publish.web.page import credit, embedded_picture, web_link
+from surfacevis.publish.web.page import credit, web_link
 
 PHOTOS_A_SEGMENT = 8
 SHARED_SIZE = 1024
@@ -35,29 +34,17 @@ def linked(job: Job, photos: pd.DataFrame, favourites: pd.Series, page: Path) ->
         listed["original"] = listed["original"].fillna(original + start)
         listed["original_name"] = listed["original_name"].fillna(name + clock)
     from_service = photos.loc[photos["file"].notna() & photos["page_url"].notna(), "image_id"]
-    stored = PhotoStore(job.workspace).lookup(from_service, job.version.image_size)
-    credits = {row.image_id: credit(row.creator, row.licence) for row in stored.itertuples()}
+    credits = _credits(PhotoStore(job.workspace).lookup(from_service, job.version.image_size))
     return listed.assign(picture=picture, credit=photos["image_id"].map(credits))
 
 
 def shared(job: Job, photos: pd.DataFrame, favourites: pd.Series) -> pd.DataFrame:
     """The `favourites` embedded, and for other segments a link to one public photo. No path or file name is given."""
     photos = _choose(photos[photos["page_url"].notna() | photos["image_id"].isin(favourites)], favourites, 1)
-    pictures, credits, sharer = {}, {}, SharedPictures(job.workspace)
-    if sharer.obstacle:
-        log.warning("The shared page has no photos. %s", sharer.obstacle)
-    else:
-        stored = PhotoStore(job.workspace).download(favourites, job.version.image_size)
-        for row in stored.itertuples():
-            try:
-                if not row.path:
-                    raise UserError(f"Photo {row.image_id} is gone: {row.reason}.")
-                jpeg = sharer.jpeg(row.image_id, job.workspace.path(row.path))
-            except UserError as error:
-                log.warning("%s The shared page goes without it.", error)
-                continue
-            pictures[row.image_id] = embedded_picture(jpeg, SHARED_SIZE)
-            credits[row.image_id] = credit(row.creator, row.licence)
+    downloads = PhotoStore(job.workspace).download(favourites, job.version.image_size)
+    if gone := int((downloads["path"] == "").sum()):
+        log.warning("%d of the worst streets' photos are gone from their source, and not in the shared page.", gone)
+    pictures, credits = embed_pictures(job.workspace, downloads, SHARED_SIZE), _credits(downloads)
     ids = photos["image_id"]
     listed = photos[["image_id", *_SAID]].join(_service_pages(job, photos))
     return listed.assign(picture=ids.map(pictures), credit=ids.map(credits))
@@ -76,6 +63,10 @@ def _choose(photos: pd.DataFrame, favourites: pd.Series, limit: int) -> pd.DataF
     turn = table.groupby("segment_id").cumcount()
     turn = turn.mask(is_before, turn.clip(upper=0.5))
     return table[turn.groupby(table["segment_id"]).rank(method="first") <= limit].reset_index(drop=True)
+
+
+def _credits(downloads: pd.DataFrame) -> dict[str, str]:
+    return {row.image_id: credit(row.creator, row.licence) for row in downloads.itertuples()}
 
 
 def _service_pages(job: Job, photos: pd.DataFrame) -> pd.DataFrame:

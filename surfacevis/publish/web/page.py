@@ -3,7 +3,6 @@
 import base64
 import gzip
 import hashlib
-import io
 import json
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,7 +11,6 @@ from typing import Any
 import jinja2
 import pandas as pd
 from markupsafe import Markup
-from PIL import Image
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _SCRIPTS = Path(__file__).with_name("scripts")
@@ -74,14 +72,3 @@ def web_link(url: object) -> str | None:
 
 def credit(creator: object, licence: object) -> str:
     return " · ".join(part for part in (creator, licence) if isinstance(part, str) and part)
-
-
-def embedded_picture(jpeg: bytes, longest_side: int) -> str:
-    """An address that holds the picture's pixels, and none of its metadata."""
-    small = io.BytesIO()
-    with Image.open(io.BytesIO(jpeg)) as picture:
-        picture.thumbnail((longest_side, longest_side))
-        pixels = picture.convert("RGB")
-    pixels.info.clear()
-    pixels.save(small, "JPEG", quality=70, optimize=True)
-    return f"data:image/jpeg;base64,{base64.b64encode(small.getvalue()).decode()}"
