@@ -11,7 +11,7 @@ import shapely
 from scipy.spatial import KDTree
 
 from scripts.companion_runs import linked, show, start, timed
-from surfacevis.vision.segmentation.pairs import read_levels
+from surfacevis.vision.segmentation.masks import read_levels
 from surfacevis.vision.skeleton.evaluate import ablate, evaluate
 from surfacevis.vision.skeleton.generate import REACH_M, SIZE, draw, generate
 from surfacevis.vision.skeleton.lines import centre_lines

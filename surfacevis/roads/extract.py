@@ -1,51 +1,55 @@
-"""Reading the highways of an OSM extract, a batch at a time."""
+"""Reading the highways of an OSM extract."""
 
-import errno
 import os
 import re
-import subprocess
-import sys
+from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import osmium
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 
-from surfacevis.errors import SurfacevisError, UserError
-from surfacevis.progress import bar
-from surfacevis.roads import opl_writer
-from surfacevis.roads.lines import Lines
-from surfacevis.roads.tags import KEYS, column_name
+from surfacevis.errors import UserError
+from surfacevis.roads import opl, opl_writer
+from surfacevis.roads.any_order import read_ways_in_any_order
+from surfacevis.roads.osm_text import damaged, decompressed, not_a_snapshot
+from surfacevis.roads.prepare import write_snapshot
 
-_BATCH_BYTES = 8_000_000
 _MAX_BLOCK_HEADER = 64 * 1024
-_MEND = "Download the extract again."
-_FORMATS = {b"\x1f\x8b": "osm.gz", b"BZh": "osm.bz2"}
+_NODE_RECORD = np.dtype([("id", np.int64), ("x", np.int32), ("y", np.int32)])  # of osmium's node file
+_NODES_AT_ONCE = 2**16
+_NO_POSITION = 2**31 - 1
+
+
+class _IrregularError(Exception):
+    """One pass over this extract does not give the right roads."""
 
 
 def file_format(path: Path) -> str:
-    """osmium's name for the format, told from the content: downloads are often misnamed."""
+    """`pbf`, `o5m`, `opl`, `osm` (XML) or `json`, told from the content: downloads are often misnamed."""
     try:
-        with path.open("rb") as file:
+        with path.open("rb") as file, decompressed(path) as content:
+            text = content.read(4096).replace(b"\0", b"").lower()
             head = file.read(4096)
     except OSError as error:
         raise UserError(f"Cannot read the extract {path}: {error.strerror}. Mend 'osm' in the settings.") from None
-    text = head.replace(b"\0", b"").lower()
     if not head:
-        raise UserError(f"The extract {path} is empty. {_MEND}")
+        raise UserError(f"The extract {path} is empty. Download the extract again.")
     if b"OSMHeader" in head[:32]:
         return "pbf"
-    for magic, name in _FORMATS.items():
-        if head.startswith(magic):
-            return name
+    if head.startswith(b"\xff\xe0\x04o5m"):
+        return "o5m"
+    if re.match(rb"[nw]-?\d+ [vTxN]", head):
+        return "opl"
+    if b"<osmchange" in text or head.startswith(b"\xff\xe0\x04o5c"):
+        raise not_a_snapshot(path)
     if re.search(rb"<osm[\s>]", text):
         return "osm"
+    if re.search(rb'"elements"\s*:\s*\[', text):
+        return "json"
     if re.search(rb"<!doctype html|<html", text):
         raise UserError(f"{path} is a web page, not an extract. Download it again, following redirects (curl -L).")
     raise UserError(f"{path} is not an OpenStreetMap extract. Give a .osm.pbf or .osm file.")
@@ -55,13 +59,13 @@ def check(path: Path) -> None:
     """Raise if the extract is missing, of another kind or cut off, as far as that shows without decoding it."""
     kind, size = file_format(path), path.stat().st_size
     with path.open("rb") as file:
-        if kind == "osm":
+        if kind == "osm" and b"<" in file.read(4):  # not compressed
             file.seek(max(size - 4096, 0))
             whole = re.search(rb"</osm>|<osm[^>]*/>", file.read().replace(b"\0", b"")) is not None
         else:
             whole = kind != "pbf" or _end_of_blocks(file) == size
     if not whole:
-        raise UserError(f"The extract {path} is cut off or damaged. {_MEND}")
+        raise damaged(path)
 
 
 def _end_of_blocks(file: IO[bytes]) -> int | None:
@@ -77,80 +81,65 @@ def _end_of_blocks(file: IO[bytes]) -> int | None:
 
 def data_date(path: Path) -> str | None:
     """The time up to which the extract holds OSM's edits, if it says."""
-    with osmium.io.Reader(osmium.io.File(str(path), file_format(path)), osmium.osm.NOTHING) as reader:
-        return reader.header().get("osmosis_replication_timestamp") or None
+    return (file_format(path) == "pbf" and _header(path).get("osmosis_replication_timestamp")) or None
 
 
-def read_ways(path: Path, scratch: Path) -> Iterator[pa.Table]:
-    """Batches of `way_id`, raw tags and `geometry`. A node that the extract lacks has NaN for its position."""
+def import_roads(path: Path, folder: Path, scratch: Path) -> tuple[int, Counter[str]]:
+    """Write the extract's roads into a snapshot's folder. Returns the roads kept, and the ways dropped by reason."""
     check(path)
-    kind = file_format(path)
-    # The node file is named from the working folder, since osmium would split a whole path at its commas.
-    command = [sys.executable, "-P", opl_writer.__file__, "-" if kind == "pbf" else str(path.absolute()), kind, "nodes"]
-    pipes: dict[str, Any] = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    with subprocess.Popen(command, cwd=scratch, **pipes) as writer, ThreadPoolExecutor(1) as thread:
-        assert writer.stdin and writer.stdout and writer.stderr
-        feeding = thread.submit(_feed, path, writer.stdin) if kind == "pbf" else None
-        try:
-            while (text := writer.stdout.read(_BATCH_BYTES) + writer.stdout.readline()).endswith(b"\n"):
-                yield _parse(text)
-            problem = writer.stderr.read().decode(errors="replace").strip().rpartition("\n")[2]
-            status = writer.wait()
-        finally:
-            writer.kill()
-    if feeding:
-        feeding.result()
-    if os.strerror(errno.ENOSPC) in problem:
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(scratch))
-    if status == opl_writer.BAD_EXTRACT:
-        raise UserError(f"The extract {path} is cut off or damaged ({problem}). {_MEND}")
-    if status:
-        raise SurfacevisError(f"Reading {path} broke off ({problem or status}). Check free disk space and memory.")
+    kind, source = file_format(path), f"The extract {path}"
+    if kind == "pbf":
+        with suppress(_IrregularError):
+            return write_snapshot(_read_ways_in_one_pass(path, scratch), folder, scratch, source)
+    left_out: Counter[str] = Counter()
+    kept, dropped = write_snapshot(read_ways_in_any_order(path, kind, scratch, left_out), folder, scratch, source)
+    return kept, dropped + left_out
 
 
-def _feed(path: Path, pipe: IO[bytes]) -> None:
-    """Passing the file through gives a time estimate, and ends the writer when this process is killed."""
-    with suppress(BrokenPipeError), pipe, path.open("rb") as file, bar("Reading roads", path.stat().st_size) as advance:
-        while block := file.read(1 << 20):
-            advance(pipe.write(block))
+def _read_ways_in_one_pass(path: Path, scratch: Path) -> Iterator[pa.Table]:
+    """Batches of `way_id`, raw tags and `geometry`. A node that the extract lacks has NaN for its position.
+
+    It is several times as fast as `read_ways_in_any_order`, but needs what published extracts are: sorted,
+    with each object once. For any other file it raises `_IrregularError`, at the latest after the last batch.
+    """
+    header = _header(path)
+    features = [header.get(f"pbf_optional_feature_{number}") for number in range(4)]
+    if header.has_multiple_object_versions or "LocationsOnWays" in features:
+        raise _IrregularError
+    way_ids, unplaced = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    for text in opl.from_osmium(path, "pbf", "highways", scratch):
+        ways = opl.fields(text, "id", "tags", "nodes")
+        lines, node_ids = opl.way_nodes(ways["nodes"])
+        way_ids.append(opl.numbers(ways["id"], pa.int64()))
+        unplaced.append(node_ids[np.isnan(lines.lon)])
+        yield pa.table({"way_id": way_ids[-1], **opl.tag_columns(ways["tags"]), "geometry": lines.to_arrow()})
+    repeats_a_way = (np.diff(np.sort(np.concatenate(way_ids))) == 0).any()
+    if repeats_a_way or not _nodes_were_regular(scratch / opl_writer.NODE_FILE, np.concatenate(unplaced)):
+        raise _IrregularError
 
 
-def _parse(text: bytes) -> pa.Table:
-    """Lines such as `w7 Thighway=path,surface=sett Nn1x8.1y49.2,n2x8.2y49.3`."""
-    ways = _split(text, " ", dict.fromkeys(["way", "tags", "nodes"], pa.string()))
-    way, tags, nodes = (column.combine_chunks() for column in ways.columns)
-    way_id = pc.utf8_slice_codeunits(way, 1).cast(pa.int64())
-    return pa.table({"way_id": way_id, **_tags(tags), "geometry": _lines(nodes).to_arrow()})
+def _nodes_were_regular(node_file: Path, unplaced: np.ndarray) -> bool:
+    """Whether each node came once, and those that ways did not find are really absent."""
+    if (unplaced < 0).any():  # new objects, which osmium does not store
+        return False
+    unplaced, last = np.unique(unplaced), -1
+    with node_file.open("rb") as file:
+        while len(nodes := np.fromfile(file, _NODE_RECORD, _NODES_AT_ONCE)):
+            ids = nodes["id"]
+            if nodes["x"][-1] == _NO_POSITION:  # the file is longer than its content
+                ids = ids[nodes["x"] != _NO_POSITION]
+            if not len(ids):
+                break
+            near = unplaced[np.searchsorted(unplaced, ids[0]) : np.searchsorted(unplaced, ids[-1], "right")]
+            if ids[0] <= last or (ids[1:] <= ids[:-1]).any() or (ids[np.searchsorted(ids, near)] == near).any():
+                return False
+            last = ids[-1]
+    return last >= 0
 
 
-def _split(text: bytes, delimiter: str, columns: dict[str, pa.DataType], skip: tuple[str, ...] = ()) -> pa.Table:
-    return pyarrow.csv.read_csv(
-        pa.py_buffer(text),
-        pyarrow.csv.ReadOptions(column_names=[*skip, *columns], block_size=len(text) + 1, use_threads=False),
-        pyarrow.csv.ParseOptions(delimiter=delimiter, quote_char=False),
-        pyarrow.csv.ConvertOptions(column_types=columns, include_columns=list(columns), check_utf8=False),
-    )
-
-
-def _lines(nodes: pa.Array) -> Lines:
-    # With three letters swapped, the node lists are one CSV file of id, x and y.
-    text = nodes.buffers()[2].to_pybytes().translate(bytes.maketrans(b"nxy", b"\n,,"), b"N,")
-    points = _split(text + b"\n0,,", ",", {"x": pa.float64(), "y": pa.float64()}, skip=("id",))[:-1]
-    return Lines.from_counts(pc.count_substring(nodes, "n").to_numpy(), points["x"].to_numpy(), points["y"].to_numpy())
-
-
-def _tags(tags: pa.Array) -> dict[str, pa.Array]:
-    lists = pc.split_pattern(pc.utf8_slice_codeunits(tags, 1), ",")
-    pairs = lists.flatten().dictionary_encode()  # few pairs differ, so each is looked at once
-    keys, values = pc.extract_regex(pairs.dictionary, "(?P<key>[^=]*)=(?P<value>.*)").flatten()
-    key_of_pair = pc.index_in(keys, pa.array(KEYS)).fill_null(len(KEYS)).to_numpy()
-    escaped = pc.and_(pc.match_substring(values, "%"), key_of_pair < len(KEYS))
-    values = pc.replace_with_mask(values, escaped, pa.array(map(_unescape, values.filter(escaped)), pa.string()))
-    pair = pairs.indices.to_numpy()
-    found = np.full((len(KEYS) + 1, len(tags)), -1, np.int32)
-    found[key_of_pair[pair], lists.value_parent_indices().to_numpy()] = pair
-    return {column_name(key): values.take(pa.array(row, mask=row < 0)) for key, row in zip(KEYS, found, strict=False)}
-
-
-def _unescape(value: pa.Scalar) -> str:
-    return re.sub("%([0-9a-f]+)%", lambda code: chr(int(code[1], 16)), value.as_py())
+def _header(path: Path) -> osmium.io.Header:
+    try:
+        with osmium.io.Reader(osmium.io.File(str(path), "pbf"), osmium.osm.NOTHING) as reader:
+            return reader.header()
+    except RuntimeError as error:
+        raise damaged(path, error) from None

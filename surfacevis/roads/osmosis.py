@@ -26,7 +26,7 @@ _FROM_COLUMN = f"CASE WHEN ST_NPoints(linestring) = cardinality(nodes) THEN line
 
 
 def read_ways(credential: Credential) -> Iterator[pa.Table]:
-    """As `extract.read_ways`. A way that lacks a node has no points."""
+    """Batches of `way_id`, raw tags and `geometry`. A way that lacks a node has no points."""
     with connect(credential) as connection:
         require_postgis(connection, credential)
         ways, nodes = (set(connection.scalars(_COLUMNS, {"name": name})) for name in ("ways", "nodes"))

@@ -7,27 +7,31 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import pyproj
 import rasterio
 import shapely
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.errors import CRSError, NotGeoreferencedWarning, RasterioError
 from rasterio.windows import Window
 
 from surfacevis.errors import UserError
+from surfacevis.files import read_text
 
 SUFFIXES = (".tif", ".tiff")
 MAX_PIXELS = 10**11  # 300 km square at 1 m
 _SAMPLE_SIDE = 1024
+_BLANK_METRES = 24  # a square of this side that is all black or all white is no ground: no road is so wide
+_BLANK_NOISE = 4  # what JPEG compression makes of a blank
 _RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 
 
 @contextmanager
 def gdal() -> Iterator[None]:
-    """A bounded block cache, no side files, and no warning for a picture that is not a map."""
+    """A bounded block cache, and no warning for a picture that is not a map."""
     with (
-        rasterio.Env(GDAL_CACHEMAX=128 * 2**20, GDAL_PAM_ENABLED="NO"),
+        rasterio.Env(GDAL_CACHEMAX=128 * 2**20),
         warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
     ):
         yield
@@ -47,6 +51,28 @@ def _explained(path: Path) -> Iterator[None]:
         raise UserError(f"Cannot read the raster {path}: it is damaged, or not a GeoTIFF.") from None
 
 
+def _crs_beside(path: Path) -> rasterio.CRS | None:
+    """From a .prj file. GDAL itself reads the other side files: .aux.xml, .tfw and .msk."""
+    prj = next((file for suffix in (".prj", ".PRJ") if (file := path.with_suffix(suffix)).is_file()), None)
+    try:
+        return prj and rasterio.CRS.from_wkt(read_text(prj, max_mb=1).strip())
+    except CRSError:
+        raise UserError(f"{prj} holds no coordinate system in WKT. Export it again, for example from QGIS.") from None
+
+
+def _blank_patches(values: np.ndarray, side: int) -> np.ndarray:
+    """The black and the white areas that hold a square of this side, in pixels."""
+    is_whole = np.issubdtype(values.dtype, np.integer)
+    noise, white = (_BLANK_NOISE, np.iinfo(values.dtype).max) if is_whole else (0, np.inf)
+    patches = np.zeros(values.shape[1:], bool)
+    for blank in ((values <= noise).all(axis=0), (values >= white - noise).all(axis=0)):
+        middles = cv2.erode(blank.astype(np.uint8), np.ones((side, side), np.uint8)) > 0
+        if middles.any():
+            _, areas = cv2.connectedComponents(blank.astype(np.uint8))
+            patches |= np.isin(areas, np.unique(areas[middles]))
+    return patches
+
+
 class Raster:
     """`bands` numbers red, green, blue and perhaps near-infrared from 1, where the file does not say or is wrong."""
 
@@ -55,7 +81,7 @@ class Raster:
             dataset = rasterio.open(path.resolve(), driver="GTiff")
         self.path, self.dataset = path, dataset
         self.shape, self.transform = dataset.shape, dataset.transform
-        self.crs = None if dataset.transform.is_identity else dataset.crs
+        self.crs = None if dataset.transform.is_identity else dataset.crs or _crs_beside(path)
         if dataset.width * dataset.height > MAX_PIXELS:
             raise UserError(f"{path} has more than {MAX_PIXELS // 10**9} billion pixels. Cut it up.")
         if bands and (len(bands) not in (3, 4) or not set(bands) <= set(dataset.indexes)):
@@ -79,9 +105,17 @@ class Raster:
             raise UserError(f"{self.path} lies outside its own coordinate system. Give it the right one.")
         return rim
 
-    def read(self, window: Window, shape: tuple[int, int] | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Height × width × (RGB or RGB + near-infrared), black where there is no data; and where there is data."""
+    def read(
+        self, window: Window, shape: tuple[int, int] | None = None, *, without_collar: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Height × width × (RGB or RGB + near-infrared), black where there is no data; and where there is data.
+
+        With `without_collar`, the blank rim of an aerial sheet is no data too, though the file does not mark it.
+        """
         values, valid = self._read(self.bands, window, shape, Resampling.average)
+        if without_collar and self.dataset.colorinterp[0] != ColorInterp.palette:
+            pixel_metres = self._pixel_metres * window.width / valid.shape[1]
+            valid &= ~_blank_patches(values[:3], int(np.clip(_BLANK_METRES / pixel_metres, 3, max(valid.shape) + 3)))
         if self.dataset.colorinterp[0] == ColorInterp.palette:
             colours = self.dataset.colormap(1)
             pixels = np.array([colours[index][:3] for index in range(len(colours))], np.uint8)[values[0]]
@@ -123,6 +157,11 @@ class Raster:
         return [*rgb, 4]
 
     @cached_property
+    def _pixel_metres(self) -> float:
+        area, _ = pyproj.Geod(ellps="WGS84").geometry_area_perimeter(self.footprint())
+        return float(np.sqrt(abs(area) / (self.shape[0] * self.shape[1])))
+
+    @cached_property
     def _range(self) -> tuple[float, float]:
         """The values that become 0 and 255: one pair for the whole file and all colours, so that no window differs."""
         eight_bit = self.dataset.dtypes[0] == "uint8"
@@ -132,6 +171,9 @@ class Raster:
             if eight_bit:
                 high = 1.0 if sample.max(initial=0) == 1 else 255.0
             elif sample.size:
+                if sample.dtype == np.uint16:  # a blank collar would take up the whole range
+                    is_blank = (sample == 0).all(axis=0) | (sample == 2**16 - 1).all(axis=0)
+                    sample = sample if is_blank.all() else sample[:, ~is_blank]
                 low, high = np.percentile(sample, (0.5, 99.5))
                 high = high if high > low else max(float(sample.max()), low + 1)
         return float(low), float(high)

@@ -14,7 +14,7 @@ from surfacevis.map_files import read_features
 from surfacevis.progress import log
 from surfacevis.tabular import column_name
 
-_MAP_SUFFIXES = (".geojson", ".json", ".gpkg", ".shp", ".fgb")
+_MAP_SUFFIXES = (".geojson", ".json", ".gpkg", ".shp", ".fgb", ".kml")
 _ID_COLUMNS = ("way_id", "osm_way_id", "osm_id", "osmid", "@id", "road_id", "id")
 _PAVED = {"1": "paved", "2": "unpaved", "0": "unpaved", "true": "paved", "false": "unpaved", "yes": "paved"}
 _PAVED |= {"no": "unpaved"}
@@ -26,7 +26,7 @@ def read_roads(path: Path, bounds: Sequence[float] | None = None) -> geopandas.G
     A map file may lack any of the columns, and may have SpaceNet's `paved` (1 paved, 2 unpaved) for `surface`.
     """
     columns = ["way_id", "highway", "surface", "is_tunnel"]
-    if path.suffix.lower() not in _MAP_SUFFIXES:
+    if not _is_map_file(path):
         roads = _road_table(path, [*columns, "is_area"], bounds)
         return roads[~roads.pop("is_area")].fillna({"surface": ""})
     features = _of_type(_read_map(path), "LineString", path)
@@ -41,6 +41,13 @@ def read_roads(path: Path, bounds: Sequence[float] | None = None) -> geopandas.G
     return geopandas.GeoDataFrame(table, geometry=features.geometry).reset_index(drop=True)
 
 
+def _is_map_file(path: Path) -> bool:
+    if path.suffix.lower() == ".json" and path.is_file():  # GeoJSON, unless it is an answer of Overpass
+        with path.open("rb") as file:
+            return b'"elements"' not in file.read(4096)
+    return path.suffix.lower() in _MAP_SUFFIXES
+
+
 def _way_ids(features: geopandas.GeoDataFrame, path: Path) -> pd.Series:
     """Whole numbers where they are, also if written as 12.0, or as way/12 by Overpass."""
     named = next((name for name in _ID_COLUMNS if name in features and features[name].notna().all()), None)
@@ -53,25 +60,29 @@ def _way_ids(features: geopandas.GeoDataFrame, path: Path) -> pd.Series:
 
 def _road_table(extract: Path, columns: list[str], bounds: Sequence[float] | None) -> geopandas.GeoDataFrame:
     from surfacevis.roads import table
-    from surfacevis.roads.extract import read_ways
-    from surfacevis.roads.prepare import write_snapshot
+    from surfacevis.roads.extract import import_roads
 
     with TemporaryDirectory() as snapshot, TemporaryDirectory() as scratch:
-        write_snapshot(read_ways(extract, Path(scratch)), Path(snapshot), Path(scratch), str(extract))
+        import_roads(extract, Path(snapshot), Path(scratch))
         return table.read_roads(Path(snapshot), columns, bounds)
 
 
 def read_buildings(path: Path, bounds: Sequence[float]) -> geopandas.GeoSeries:
     """The `building=*` areas of an extract that meet `bounds`, or every polygon of a map file."""
-    if path.suffix.lower() in _MAP_SUFFIXES:
+    if _is_map_file(path):
         return _of_type(_read_map(path), "Polygon", path).geometry
-    where = "building IS NOT NULL AND building <> 'no'"
+    from surfacevis.roads import extract, osm_text
+
+    extract.check(path)
+    kind = extract.file_format(path)
+    options = {"layer": "multipolygons", "where": "building IS NOT NULL AND building <> 'no'", "on_invalid": "fix"}
     try:
-        with warnings.catch_warnings(action="ignore"):
-            options = {"layer": "multipolygons", "where": where, "bbox": tuple(bounds), "on_invalid": "fix"}
-            return geopandas.read_file(path.resolve(), **options).geometry
+        with TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
+            source = osm_text.sorted_copy(path, kind, Path(scratch)) if kind in ("osm", "json") else path.resolve()
+            # GDAL's own index needs small, rising node ids.
+            return geopandas.read_file(source, bbox=tuple(bounds), USE_CUSTOM_INDEXING="NO", **options).geometry
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, ValueError):
-        raise UserError(f"Cannot read {path}. Give an OSM extract, or a GeoJSON, GeoPackage or Shapefile.") from None
+        raise UserError(f"Cannot read {path}. Give a .osm.pbf or .osm file, a GeoJSON or a GeoPackage.") from None
 
 
 def _read_map(path: Path) -> geopandas.GeoDataFrame:

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from surfacevis import geo
 from surfacevis.errors import UserError
-from surfacevis.roads import extract, prepare, table
+from surfacevis.roads import extract, opl, prepare, table
 from surfacevis.steps.roads import work as roads
 from tests.roads.world import GOOD_ASPHALT, at, make_job, read_osm, write_osm
 
@@ -106,8 +106,8 @@ def test_versions_share_one_snapshot_which_is_mended_if_damaged(tmp_path, pbf, m
     job = make_job(tmp_path, pbf)
     (job.roads / table.ROADS_FILE).write_bytes(b"PAR1")
     (job.roads.parent / ".partial-killed").mkdir()
-    reads, read_ways = [], extract.read_ways
-    monkeypatch.setattr(extract, "read_ways", lambda *arguments: reads.append(1) or read_ways(*arguments))
+    reads, import_roads = [], extract.import_roads
+    monkeypatch.setattr(extract, "import_roads", lambda *arguments: reads.append(1) or import_roads(*arguments))
     with ThreadPoolExecutor() as threads:
         folders = set(threads.map(roads.snapshot, [job, job.of("test")]))
     assert (folders, len(reads)) == (set(job.roads.parent.iterdir()), 1)
@@ -134,7 +134,7 @@ def test_road_tiles_are_those_within_ten_metres(tmp_path, seed):
 
 
 def test_real_extract_read_in_many_pieces_equals_what_osmium_reads(real_data, tmp_path, monkeypatch):
-    monkeypatch.setattr(extract, "_BATCH_BYTES", 50_000)
+    monkeypatch.setattr(opl, "BATCH_BYTES", 50_000)
     monkeypatch.setattr(prepare, "_GROUP_ROWS", 100)
     monkeypatch.setattr(prepare, "_MERGE_ROWS", 500)
     path = real_data / "street/osm/berlin-miraustr.osm.pbf"

@@ -1,12 +1,10 @@
 """The roads of a version: a dated snapshot of an extract or an osmosis database, stored once for all versions."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
-
-import pyarrow as pa
 
 from surfacevis.datasets.job import Job
 from surfacevis.errors import UserError
@@ -55,7 +53,7 @@ def _from_extract(job: Job) -> Path:
     source_digest = job.workspace.digests.of(path)
     folder = job.workspace.data / "roads" / str(source_digest)
     if not _is_whole(folder):
-        _import(folder, lambda scratch: extract.read_ways(path, scratch), f"The extract {path}", source_digest, path)
+        _import(folder, lambda target, scratch: extract.import_roads(path, target, scratch), source_digest, path)
     return folder
 
 
@@ -68,21 +66,21 @@ def _from_database(job: Job, credential: Credential) -> Path:
     if newest and not (job.roads_after and datetime.fromisoformat(_about(newest)["imported_at"]) < job.roads_after):
         return newest
     folder = shelf / f"{source_digest}-{datetime.now(UTC):%Y%m%dT%H%M%S%f}"
-    _import(folder, lambda _: osmosis.read_ways(credential), f"The database {credential.identity}", source_digest)
+    ways, source = osmosis.read_ways(credential), f"The database {credential.identity}"
+    _import(folder, lambda target, scratch: write_snapshot(ways, target, scratch, source), source_digest)
     return folder
 
 
 def _import(
     folder: Path,
-    read: Callable[[Path], Iterable[pa.Table]],
-    source: str,
+    write: Callable[[Path, Path], tuple[int, Mapping[str, int]]],
     source_digest: str | None,
     file: Path | None = None,
 ) -> None:
     with atomic(folder) as partial:
         scratch = partial / "scratch"
         scratch.mkdir(parents=True)
-        roads, dropped = write_snapshot(read(scratch), partial, scratch, source)
+        roads, dropped = write(partial, scratch)
         remove(scratch)
         about = {
             "format": FORMAT,

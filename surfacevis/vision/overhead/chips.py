@@ -17,7 +17,7 @@ from surfacevis.tabular import numbers, read_csv
 from surfacevis.vision import pictures
 from surfacevis.vision.overhead.pseudo_truth import pseudo_truth
 from surfacevis.vision.overhead.surfaces import label_of, material_of
-from surfacevis.vision.segmentation.pairs import read_levels
+from surfacevis.vision.segmentation.masks import clear_ignored, read_levels
 
 SIZE = 224
 KEPT = 128  # the middle that is held in memory: what the network sees, and room to shift and turn it
@@ -96,6 +96,7 @@ def read_chips(folder: Path, skipped: list[str] | None = None) -> list[Chip]:
     def read(path: Path) -> Chip:
         mask_path, nir_path = (folder / kind / f"{path.stem}.png" for kind in ("mask", "nir"))
         rgb, mask = pictures.read_rgb(path), read_levels(mask_path)
+        clear_ignored([mask], mask_path)
         nir = pictures.read_rgb(nir_path)[..., 0].copy() if nir_path.exists() else None
         for other, pixels in ((mask_path, mask), (nir_path, nir)):
             if pixels is not None and pixels.shape != rgb.shape[:2]:

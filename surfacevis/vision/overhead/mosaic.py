@@ -114,7 +114,7 @@ class Mosaic:
         # Finer imagery is averaged down as it is read, to about the chip's own resolution.
         shrink = np.minimum(1, SIZE / np.linalg.norm(at[1:3] - at[0], axis=0))
         extent = np.maximum(1, np.rint((high - low) * shrink)).astype(int)
-        part, valid = raster.read(Window(*low, *(high - low)), tuple(extent[::-1].tolist()))
+        part, valid = raster.read(Window(*low, *(high - low)), tuple(extent[::-1].tolist()), without_collar=True)
         inner = (at[:3] - low) * extent / (high - low) - 0.5
         matrix = cv2.getAffineTransform(
             inner.astype(np.float32), np.array([[0, 0], [SIZE, 0], [0, SIZE]], np.float32) - 0.5

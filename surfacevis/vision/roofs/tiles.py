@@ -27,7 +27,7 @@ def cut_tiles(
             ground = shapely.affinity.affine_transform(shapely.box(0, 0, size, size), transform.to_shapely())
             near = shapes.iloc[shapes.sindex.query(ground)]
             if len(near):
-                pixels, valid = raster.read(window)
+                pixels, valid = raster.read(window, without_collar=True)
                 mask = (rasterio.features.rasterize(near, valid.shape, transform=transform) > 0) & valid
             if not len(near) or not mask.any():
                 empty += 1

@@ -9,8 +9,9 @@ import cv2
 import numpy as np
 
 from surfacevis.errors import UserError
-from surfacevis.progress import log, track
+from surfacevis.progress import track
 from surfacevis.vision import pictures
+from surfacevis.vision.segmentation.masks import CLASS_VALUES, clear_ignored, read_levels, thresholds
 
 T = TypeVar("T")
 
@@ -47,7 +48,7 @@ def read_pairs(
     """Every picture that has a mask of its size, by name. The others are logged and added to `skipped`.
 
     `prepare` makes the network's input from RGB; if it scales the picture, the mask is scaled too. A mask pixel is set
-    from `mask_threshold` up. The default is the highest bit in use: 128 for masks of 0–255, 1 for masks of 0 and 1.
+    from `mask_threshold` up; `masks.thresholds` has the default.
     """
     skipped = [] if skipped is None else skipped
     mask_paths = {path.stem.lower(): path for path in by_stem(pictures.list_pictures(masks), skipped)}
@@ -72,30 +73,14 @@ def read_pairs(
             raise UserError(f"The pictures in {images} take more than {MAX_GIGABYTES} GB of memory. Use fewer.")
     if not pairs:
         raise UserError(f"No picture in {images} has a usable mask in {masks}. The first problem: {skipped[0]}")
-    threshold = mask_threshold or _highest_bit(max(int(pair.mask.max()) for pair in pairs), masks)
-    for index, pair in enumerate(pairs):
-        others = pair.mask * (pair.mask < threshold) if 1 < threshold <= _MAX_CLASSES else 0
-        pairs[index] = replace(pair, mask=pair.mask >= threshold, others=others)
+    if not mask_threshold or mask_threshold < CLASS_VALUES:
+        clear_ignored([pair.mask for pair in pairs], masks)
+    limits = [mask_threshold] * len(pairs) if mask_threshold else thresholds([pair.mask for pair in pairs], masks)
+    for index, threshold in enumerate(limits):
+        values = pairs[index].mask
+        others = values * (values < threshold) if 1 < threshold <= _MAX_CLASSES else 0
+        pairs[index] = replace(pairs[index], mask=values >= threshold, others=others)
     return pairs
-
-
-def read_levels(path: Path) -> np.ndarray:
-    """A mask's value at each pixel: the brightest channel if it has colour, and 0 where it is transparent."""
-    mask = pictures.open_picture(path)
-    if mask.mode in ("L", "I", "I;16", "F"):
-        return np.asarray(mask).clip(0, 255).astype(np.uint8)
-    rgba = np.asarray(mask.convert("RGBA"))
-    return np.minimum(rgba[..., :3].max(axis=2), rgba[..., 3])
-
-
-def _highest_bit(highest: int, masks: Path) -> int:
-    threshold = 1 << max(highest.bit_length() - 1, 0)
-    if threshold not in (1, 128):
-        log.warning(
-            "The masks in %s hold values up to %d, so %d and above count as set. --mask-threshold changes that.",
-            *(masks, highest, threshold),
-        )
-    return threshold
 
 
 def _size(pixels: np.ndarray) -> str:

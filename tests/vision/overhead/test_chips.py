@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 import rasterio.features
 import shapely
+from PIL import Image
 
 from surfacevis.errors import UserError
 from surfacevis.vision.overhead.chips import make_chip, read_chips, read_labels, split_by_region
@@ -141,3 +142,27 @@ def test_doubtful_label_names_its_row(tmp_path, row, message):
     (tmp_path / "labels.csv").write_text(f"id,label,surface\na,paved,\n{row}\n")
     with pytest.raises(UserError, match=f"row 3 .*{message}"):
         read_labels(tmp_path / "labels.csv")
+
+
+@pytest.mark.parametrize(("blank", "dtype"), [(0, "uint8"), (253, "uint8"), (65535, "uint16")])
+def test_way_on_an_unmarked_collar_gives_no_chip_but_a_glaring_road_does(cli, tmp_path, blank, dtype):
+    pixels = np.random.default_rng(0).integers(60, 200, (200, 400, 3)).astype(dtype)
+    pixels[:, 200:] = pixels[96:104, :190] = blank
+    raster = write_raster(tmp_path / "sheet.tif", pixels)
+    lines = [shapely.LineString([(400_000 + west, 5_799_900), (400_080 + west, 5_799_900)]) for west in (20, 280)]
+    roads = write_roads(tmp_path / "roads.gpkg", lines, surface=["concrete", "asphalt"], way_id=[1, 2])
+    assert "no data: 1" in cli("overhead", "chips", raster, "--roads", roads, "-o", tmp_path / "chips").stderr
+    assert pd.read_csv(tmp_path / "chips/labels.csv")["way_id"].tolist() == [1]
+
+
+@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+@pytest.mark.parametrize(
+    ("name", "content"), [("sheet.tif.aux.xml", "<PAMDataset><SRS>{}</SRS></PAMDataset>"), ("sheet.prj", "{}")]
+)
+def test_place_may_stand_in_side_files(cli, tmp_path, name, content):
+    Image.new("RGB", (200, 200), "grey").save(tmp_path / "sheet.tif")
+    (tmp_path / "sheet.tfw").write_text("1\n0\n0\n-1\n399900.5\n5800099.5\n")
+    (tmp_path / name).write_text(content.format(rasterio.CRS.from_epsg(32633).to_wkt()))
+    roads = write_roads(tmp_path / "roads.gpkg")
+    cli("overhead", "chips", tmp_path / "sheet.tif", "--roads", roads, "-o", tmp_path / "chips")
+    assert len(read_chips(tmp_path / "chips")) == 1

@@ -52,3 +52,39 @@ def test_holding_out_splits_in_few_runs_and_leaves_something_to_train_on(count, 
     assert training and sorted(training + held) == list(range(count))
     assert len(held) == pytest.approx(count * share, abs=count / 40 + 10)
     assert (np.diff(held) > 1).sum() < 20
+
+
+def paletted(indices, colours):
+    mask = Image.fromarray(np.array([indices], np.uint8))
+    mask.putpalette([channel for index in range(256) for channel in colours.get(index, (9, 9, 9))])
+    return mask
+
+
+def grey(*values):
+    return Image.fromarray(np.array([values], np.uint8))
+
+
+BLACK, WHITE = (0, 0, 0), (255, 255, 255)
+
+
+@pytest.mark.parametrize(
+    ("masks", "expected"),
+    [
+        ([grey(0, 0, 255, 255), grey(0, 1, 1, 0)], ["0011", "0110"]),
+        ([grey(0, 255, 1, 1), grey(0, 255, 0, 0)], ["0011", "0000"]),
+        ([grey(0, 1, 2, 4), grey(0, 1, 1, 0)], ["0001", "0000"]),
+        ([paletted([0, 255, 1, 1], {0: BLACK, 1: (128, 0, 0), 255: (224, 224, 192)})], ["0011"]),
+        ([paletted([0, 255, 0, 0], {0: BLACK, 255: (224, 224, 192)})], ["0000"]),
+        ([paletted([0, 0, 1, 1], {0: (68, 1, 84), 1: (0, 0, 60)})], ["0011"]),
+        ([paletted([0, 255, 1, 1], {0: BLACK, 1: WHITE, 255: (128, 128, 128)})], ["0011"]),
+        ([paletted([1, 1, 0, 0], {0: WHITE, 1: BLACK})], ["0011"]),
+        ([paletted([0, 0, 255, 255], {0: BLACK, 255: WHITE})], ["0011"]),
+    ],
+    ids=["mixed", "ignore", "classes", "palette", "only a rim", "coloured ground", "grey rim", "reordered", "ramp"],
+)
+def test_masks_are_read_by_their_values(tmp_path, masks, expected):
+    write_pairs(tmp_path, [(PICTURE, np.zeros((1, 4), bool))] * len(masks))
+    for number, mask in enumerate(masks):
+        mask.save(tmp_path / f"masks/{number:02d}.png")
+    pairs = read_pairs(tmp_path / "images", tmp_path / "masks")
+    assert ["".join(map(str, pair.mask[0].astype(int))) for pair in pairs] == expected
