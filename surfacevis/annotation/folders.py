@@ -61,6 +61,13 @@ def follow(source: Path, copy: Path) -> None:
         copy_photo(source, copy)
 
 
+def replace_links(folder: Path) -> None:
+    """Turn the hard links that surfacevis 0.1 made into copies."""
+    for path in folder.rglob("*.jpg"):
+        if path.lstat().st_nlink > 1 and path.is_file():
+            copy_photo(path, path)
+
+
 def mirror(folder: Path, layout: Layout, earlier_layout: Callable[[], Layout] = dict) -> list[str]:
     """File the photos, and return notes on what people changed in the folder. Their files stay where they are.
 
@@ -75,9 +82,6 @@ def mirror(folder: Path, layout: Layout, earlier_layout: Callable[[], Layout] = 
         wanted[_file_name(name)] = copy._replace(name=name) if copy and is_current else _Copy.of(name, source)
 
     present = list(_files(folder))
-    for _, entry in present:
-        if entry.name in filed and entry.stat(follow_symlinks=False).st_nlink > 1:  # surfacevis 0.1 made hard links
-            copy_photo(entry.path, Path(entry.path))
     deleted = {copy.name for copy in filed.values()} - {name for name, _ in present}
     lacking, theirs, moved = set(layout), [], []
     for name, entry in present:
@@ -102,6 +106,7 @@ def _read_record(folder: Path, earlier_layout: Callable[[], Layout]) -> dict[str
     try:
         copies = [_Copy(*row) for row in json.loads((folder / _RECORD).read_bytes())]
     except (FileNotFoundError, ValueError):
+        replace_links(folder)
         layout = earlier_layout() if any(folder.iterdir()) else {}
         copies = [_Copy.of(name, source) for name, source in layout.items() if Path(source).is_file()]
     return {_file_name(copy.name): copy for copy in copies}
