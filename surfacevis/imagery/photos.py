@@ -10,7 +10,7 @@ import pandas as pd
 from surfacevis.errors import TryLaterError
 from surfacevis.files import PARTIAL_PREFIX, write_bytes
 from surfacevis.imagery.photo_index import PhotoIndex, file_name
-from surfacevis.imagery.source import FaultError, GoneError, Link, short_hash
+from surfacevis.imagery.source import FaultError, GoneError, Link
 from surfacevis.imagery.sources import open_source, outage
 from surfacevis.progress import bar
 from surfacevis.runner.executor import in_threads
@@ -85,8 +85,7 @@ class PhotoStore:
             partial.unlink()
         attempts = in_threads(
             lambda located: self._fetch(index, size, *located),
-            # Shuffled, so that one deleted sequence does not look like a failing service.
-            self._located(sorted(ids, key=short_hash), size),
+            self._located(self._source.fetch_order(ids), size),
             halt=self._source.halt,
             workers=2 * self._settings.connections,  # half of them verify and write while the others wait for bytes
             queued=BATCH,

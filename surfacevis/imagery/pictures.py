@@ -3,16 +3,19 @@
 import io
 import warnings
 
+import pillow_heif
 from PIL import Image, ImageOps
 
 from surfacevis.imagery.source import FaultError, GoneError
 
 MAX_PICTURE_MB = 100
 MAX_MEGAPIXELS = 170  # the largest 360° cameras give 135
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF")
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "HEIF")
 ORIENTATION = 0x0112
 TOO_LARGE = f"over the limit of {MAX_MEGAPIXELS} megapixels or {MAX_PICTURE_MB} MB"
 DAMAGE = (OSError, ValueError, SyntaxError, EOFError)
+
+pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
 # The pixel limit here replaces Pillow's warning, and odd EXIF is no news that a user could act on.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)

@@ -73,6 +73,10 @@ class ImageSource(Protocol):
     def read_tile(self, tile: str) -> TileContent:
         """The photos of a zoom-14 tile. A failure raises; it never gives an empty tile."""
 
+    def fetch_order(self, ids: Sequence[str]) -> list[str]:
+        """Told which photos are about to be fetched, gives the best order."""
+        return sorted(ids, key=short_hash)  # shuffled, so that one deleted sequence does not look like an outage
+
     def locate(self, ids: Sequence[str], size: str) -> Mapping[str, Link]:
         """Links for up to 50 photos at the price of one request. Leaving a photo out says nothing about it."""
 
