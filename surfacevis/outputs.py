@@ -45,11 +45,12 @@ def write_output(target: Path, content: bytes) -> None:
 
 
 def write_outputs(folder: Path, contents: Mapping[str, bytes]) -> None:
-    """Write files by name, and delete the folder's earlier outputs that are not among them. Other files stay."""
+    """Write files by name, and delete earlier outputs of the same kinds that are not among them. Other files stay."""
     for name, content in contents.items():
         write_output(folder / name, content)
+    suffixes = {Path(name).suffix for name in contents}
     for path in folder.glob("*"):
-        if path.name not in contents and path.is_file() and _has_mark(path, _mark_of(path)):
+        if path.name not in contents and path.suffix in suffixes and path.is_file() and _has_mark(path, _mark_of(path)):
             remove_output(path)
 
 
