@@ -17,7 +17,7 @@ CHANGE_COLOURS = {
     "better": "#007a5e",
     "worse": "#c8003c",
     "resurfaced": "#1b2a7a",
-    "unknown": colours.NO_ANSWER,
+    "unknown": "#767676",
 }
 SOURCES = {"people": "people's labels", "model": "the model", "overhead": "overhead imagery"}
 
@@ -100,7 +100,8 @@ class _Views:
         for number, (problem, colour) in enumerate(PROBLEM_COLOURS.items()):
             ways = to_check.loc[to_check[problem_column(problem)].astype(bool), "way_id"]
             rows = self._segments["way_id"].isin(ways)
-            self._layer("To check", problem, rows, colour, 3.4 - 0.5 * number, f"{len(ways):,} ways")
+            amount = f"{len(ways):,} way{'s' * (len(ways) != 1)}"
+            self._layer("To check", problem, rows, colour, 3.4 - 0.5 * number, amount)
         if len(to_check):
             self._layer(
                 "To check", "", ~self._segments["way_id"].isin(to_check["way_id"]), colours.NO_ANSWER, _HAIRLINE

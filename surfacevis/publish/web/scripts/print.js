@@ -29,7 +29,7 @@ function paintSheet(map) {
   const barM = [5, 2, 1].map((step) => step * powerOfTen(roomM)).find((round) => round <= roomM);
   Object.assign(find(".sheet-bar", sheet), { textContent: distance(barM) }).style.width = `${(1000 * barM) / scale}mm`;
   find(".sheet-scale", sheet).textContent = `1:${number(scale)}`;
-  find(".sheet-view", map.root).textContent = map.view ?? "";
+  find(".sheet-view", map.root).textContent = `${map.view ?? "Legend"}, in the whole area:`;
 }
 
 const powerOfTen = (value) => 10 ** Math.floor(Math.log10(value));

@@ -20,11 +20,8 @@ class Corrections {
 
   update() {
     const count = this.unsaved.size;
-    this.root.hidden = false;
-    Object.assign(find(".save", this.root), {
-      disabled: !count,
-      textContent: count ? `Save ${count} correction${count > 1 ? "s" : ""}` : "Nothing left to save",
-    });
+    Object.assign(find(".save", this.root), { hidden: !count, textContent: `Save ${count} correction${count > 1 ? "s" : ""}` });
+    this.root.hidden = !count && find("details", this.root).hidden;
   }
 
   save() {
@@ -35,10 +32,8 @@ class Corrections {
     element("a", { href: URL.createObjectURL(file), download: `corrections-${time}.csv` }).click();
     // Most of the map's photos were never handed to people, and only a new chunk can take those in.
     const command = `surfacevis import corrections-${time}.csv --version ${this.root.dataset.version} --chunk map-${time}`;
-    const how = find(".how", this.root);
-    how.hidden = false;
-    find("code:last-child", how)?.remove();
-    how.append(element("code", {}, command), element("code", {}, `surfacevis map-roads --version ${this.root.dataset.version}`));
+    find(".commands", this.root).append(element("code", {}, command));
+    Object.assign(find("details", this.root), { hidden: false, open: true });
     this.unsaved.clear();
     this.update();
   }
