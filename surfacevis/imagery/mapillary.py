@@ -1,8 +1,10 @@
 """Mapillary, API v4: vector tiles list the photos, and the Graph gives links to them."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -23,34 +25,39 @@ from surfacevis.runner.workspace import Workspace
 LICENCE = "CC-BY-SA-4.0"
 SIZES = ["256", "1024", "2048", "original"]
 BAD_TOKEN, RATE_LIMIT, BAD_REQUEST, NO_SUCH_PHOTO = 190, 4, 100, 33  # the Graph's error codes; the last is a subcode
-ANY_PHOTO = "458670231871080"
+NO_PERMISSION = (10, 200)
+# Public photos by which a token is tried. There are several, since any one may be deleted.
+SAMPLE_PHOTOS = ["458670231871080", "1001712924422413", "210122377310353", "4080797382007793", "769771880402662"]
+
+
+class NoSuchPhotoError(GoneError):
+    """The Graph's answer for a deleted photo, and for every photo if the token lacks the READ scope."""
+
+    names_permissions = False
 
 
 class Source(WebService):
     title = "Mapillary"
     photos_key = "mapillary"
+    blocks_by_login = True
 
     def __init__(self, workspace: Workspace) -> None:
         settings = workspace.settings.imagery
         super().__init__(workspace, settings.tiles_url, settings.connections)
         self.tiles_key = f"mapillary-{settings.tile_set}"
         self._graph_gate = Gate(workspace, settings.graph_url, "graph", self.halt)
+        self._has_read_a_photo = False
+        self._confirming = threading.Lock()
 
     def read_tile(self, tile: str) -> TileContent:
-        x, y, zoom = geo.parse_tile(tile)
-
         def read(reply: Reply) -> TileContent:
-            self._raise_service_error(reply)
+            if self._is_refused(reply):
+                reply = self._confirm_block(tile)
             if reply.status == 404:
                 return TileContent(not_found=True)
-            if reply.is_refusal:
-                with suppress(FaultError, TryLaterError):
-                    self._check_token()  # the tile server refuses a bad token and a spent quota alike
-                raise self.tile_gate.block(f"status {reply.status}, as when its daily quota is spent")
             return TileContent(decode_tile(reply.content(), tile))
 
-        path = f"maps/vtp/{self.settings.tile_set}/2/{zoom}/{x}/{y}"
-        return self.request_tile(path, read, params={"access_token": self._token[0]})
+        return self.request_tile(self._tile_path(tile), read, params={"access_token": self._token[0]})
 
     def locate(self, ids: Sequence[str], size: str) -> Mapping[str, Link]:
         asked = ",".join(filter(_is_id, ids))
@@ -58,37 +65,86 @@ class Source(WebService):
             answer = asked and self._graph("images", BATCH_TRIES, image_ids=asked, fields=f"{_field(size)},creator")
         except (FaultError, GoneError):
             return {}  # one photo can spoil a batch, so each is now asked for by itself
-        links = (_link(photo, size) for photo in entry(answer, "data") or [])
-        return dict(link for link in links if link)
+        links = dict(filter(None, (_link(photo, size) for photo in entry(answer, "data") or [])))
+        self._has_read_a_photo |= bool(links)
+        return links
 
     def locate_one(self, image_id: str, size: str) -> Link:
         if not _is_id(image_id):
             raise GoneError("not a Mapillary id")
-        fields = [*map(_field, SIZES), "creator"]
         try:
-            photo = self._graph(image_id, BATCH_TRIES, fields=",".join(fields))
-        except FaultError:
-            photo = self._field_by_field(image_id, size)
-        link = _link(photo, size)
-        if link is None:
-            raise GoneError("no picture in any size")
-        return link[1]
+            return self._look_up(image_id, size)
+        except GoneError:
+            # To a token without the READ scope every photo looks deleted.
+            if not self._can_read_photos():
+                raise TryLaterError(
+                    "Mapillary shows this token no photo at all, so none is written off as deleted. Check that the "
+                    "token has the READ scope, or try again later."
+                ) from None
+            raise
 
     def page_url(self, image_id: str) -> str | None:
         return _page_url(image_id)
 
     def check(self) -> str:
         budget = self.tile_gate.summary()
-        self._check_token()
-        return f"Mapillary accepts the token from {self._token[1]}; {budget}"
+        doubt = "" if self._can_read_photos() else ", but shows it no photo: check that it has the READ scope"
+        return f"Mapillary accepts the token from {self._token[1]}{doubt}; {budget}"
 
     @cached_property
     def _token(self) -> tuple[str, str]:
         return read_token(self.workspace.root)
 
-    def _check_token(self) -> None:
-        with suppress(GoneError):
-            self._graph("images", image_ids=ANY_PHOTO, fields="id")
+    def _tile_path(self, tile: str) -> str:
+        x, y, zoom = geo.parse_tile(tile)
+        return f"maps/vtp/{self.settings.tile_set}/2/{zoom}/{x}/{y}"
+
+    def _is_refused(self, reply: Reply) -> bool:
+        self._raise_service_error(reply)
+        return reply.is_refusal
+
+    def _confirm_block(self, tile: str) -> Reply:
+        """After a refused tile: raises a block if the tile is refused again, and another too. Else the new answer."""
+        x, y, _ = geo.parse_tile(tile)
+        with self._confirming:  # one worker asks, and the others then meet its result
+            self.tile_gate.wait_until_open()
+            with suppress(FaultError, GoneError, TryLaterError):  # tiles are refused alike for a bad token and a quota
+                self._graph("images", image_ids=SAMPLE_PHOTOS[0], fields="id")
+            token = {"access_token": self._token[0]}
+            reply = self.get_tile(self._tile_path(tile), params=token)
+            neighbour = self._tile_path(geo.tile_id(x ^ 1, y))
+            if self._is_refused(reply) and self._is_refused(self.get_tile(neighbour, params=token)):
+                raise self.tile_gate.block(f"status {reply.status}, as when its daily quota is spent")
+            return reply
+
+    def _can_read_photos(self) -> bool:
+        """Whether the token has been shown any picture. Raises if Mapillary says that it lacks permission."""
+        with self._confirming:
+            if self._has_read_a_photo:
+                return True
+            stored = islice((self.workspace.data / "photos" / self.photos_key).glob("*/*.jpg"), 20)
+            ids = [*SAMPLE_PHOTOS, *filter(_is_id, (path.stem for path in stored))]
+            if self.locate(list(dict.fromkeys(ids)), SIZES[0]):
+                return True
+            try:  # a batch leaves out what it cannot show; a single look-up says why
+                self._look_up(SAMPLE_PHOTOS[0], SIZES[0])
+            except NoSuchPhotoError as error:
+                if error.names_permissions:
+                    raise self._no_read_scope() from None
+            except GoneError:  # the photo is there, but none of its fields
+                raise self._no_read_scope() from None
+            return self._has_read_a_photo
+
+    def _look_up(self, image_id: str, size: str) -> Link:
+        try:
+            photo = self._graph(image_id, BATCH_TRIES, fields=",".join([*map(_field, SIZES), "creator"]))
+        except FaultError:
+            photo = self._field_by_field(image_id, size)
+        link = _link(photo, size)
+        if link is None:
+            raise GoneError("no picture in any size")
+        self._has_read_a_photo = True
+        return link[1]
 
     def _field_by_field(self, image_id: str, size: str) -> dict[str, Any]:
         """Some photos fail on a list of fields every time, and answer for one alone."""
@@ -114,7 +170,9 @@ class Source(WebService):
             answer = reply.json()
             if entry(answer, "error", "code") == BAD_REQUEST:
                 if entry(answer, "error", "error_subcode") == NO_SUCH_PHOTO:
-                    raise GoneError("deleted from Mapillary")
+                    gone = NoSuchPhotoError("deleted from Mapillary")
+                    gone.names_permissions = "permission" in str(entry(answer, "error", "message"))
+                    raise gone
                 message = redact(str(entry(answer, "error", "message")))[:200]
                 raise SurfacevisError(f"Mapillary rejects a look-up ({message}). Its API may have changed.")
             if reply.status == 404 and "error" not in answer:
@@ -133,6 +191,14 @@ class Source(WebService):
             raise BusyError("too many requests", reply.retry_after_s)
         if code == BAD_TOKEN or reply.status == 401:
             raise UserError(f"Mapillary refused the token from {self._token[1]}. {HOW_TO_GET_ONE}")
+        if code in NO_PERMISSION:
+            raise self._no_read_scope()
+
+    def _no_read_scope(self) -> UserError:
+        return UserError(
+            f"The token from {self._token[1]} cannot read photos, most likely because it lacks the READ scope. "
+            f"{HOW_TO_GET_ONE}"
+        )
 
 
 def decode_tile(content: bytes, tile: str) -> pa.Table:

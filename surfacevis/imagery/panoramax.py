@@ -21,8 +21,9 @@ from surfacevis.imagery.web import BATCH_TRIES, TRIES, Reply
 from surfacevis.runner.workspace import Workspace
 
 MAX_CONNECTIONS = 4  # volunteers run the servers
-ASSETS = {"256": ["thumb", "sd", "hd"], "original": ["hd", "sd", "thumb"]}  # 500 px, 2048 px and full size
-OTHER_ASSETS = ["sd", "hd", "thumb"]
+# `sd` is 2048 pixels wide and `hd` full size. `thumb` is of no use: it can be a crop of the centre, or lie sideways.
+ASSETS = {"original": ["hd", "sd"]}
+OTHER_ASSETS = ["sd", "hd"]
 ANY_PHOTO = "00000000-0000-4000-8000-000000000000"
 
 
@@ -113,7 +114,8 @@ class Source(WebService):
         if url is None:
             return None
         producers = (who for who in entry(item, "providers") or [] if "producer" in (entry(who, "roles") or []))
-        creator = text_entry(item, "properties", "geovisio:producer") or text_entry(next(producers, None), "name")
+        names = [text_entry(item, "properties", "geovisio:producer"), *(text_entry(who, "name") for who in producers)]
+        creator = ", ".join(dict.fromkeys(filter(None, names))) or None
         licence = text_entry(item, "properties", "license") or text_entry(item, "properties", "geovisio:license")
         return Link(url, creator, licence, self.page_url(str(item.get("id"))), width_of(size))
 

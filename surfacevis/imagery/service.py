@@ -20,6 +20,9 @@ class DeadLinkError(FaultError):
 
 
 class WebService(ImageSource):
+    blocks_by_login = False
+    """Whether a redirect of a tile request means that this address is blocked. Otherwise it is followed."""
+
     def __init__(self, workspace: Workspace, tiles_url: str, connections: int) -> None:
         self.workspace = workspace
         self.settings = workspace.settings.imagery
@@ -57,17 +60,20 @@ class WebService(ImageSource):
 
     def request_tile(self, path: str, read: Callable[[Reply], TileContent], **options: Any) -> TileContent:
         """Ask for a tile until `read` accepts the answer."""
-
-        def attempt() -> TileContent:
-            return read(self.client.get_tile(self.tile_gate, f"{self.address}/{path}", max_mb=MAX_TILE_MB, **options))
-
         try:
-            return self.client.retrying(self.tile_gate, attempt)
+            return self.client.retrying(self.tile_gate, lambda: read(self.get_tile(path, **options)))
         except TooLargeError:
             raise SurfacevisError(
                 f"{self.title}'s tile {path} is larger than the limit of {MAX_TILE_MB} MB, five times the densest "
                 "known. Check the address under `imagery`, or leave this tile out of `area`."
             ) from None
+
+    def get_tile(self, path: str, **options: Any) -> Reply:
+        """One request from the budget."""
+        url = f"{self.address}/{path}"
+        return self.client.get_tile(
+            self.tile_gate, url, max_mb=MAX_TILE_MB, blocks_by_login=self.blocks_by_login, **options
+        )
 
 
 def entry(answer: Any, *keys: str) -> Any:

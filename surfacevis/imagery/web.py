@@ -15,7 +15,7 @@ import requests
 from urllib3.exceptions import HTTPError
 
 from surfacevis.config.imagery import Imagery
-from surfacevis.errors import TryLaterError, redact
+from surfacevis.errors import SurfacevisError, TryLaterError, UserError, redact
 from surfacevis.files import MEGABYTE
 from surfacevis.imagery.gate import Gate
 from surfacevis.imagery.source import FaultError
@@ -138,16 +138,17 @@ class Client:
         except UnreachableError as fault:
             raise HostDownError(gate, fault) from None
 
-    def get_tile(self, gate: Gate, url: str, *, max_mb: float, **options: Any) -> Reply:
-        """One request from the budget. Raises at the signs of a block.
+    def get_tile(self, gate: Gate, url: str, *, max_mb: float, blocks_by_login: bool, **options: Any) -> Reply:
+        """One request from the budget.
 
-        A redirect is one. A web page may be a stray, so after it requests go singly until one brings something else.
+        With `blocks_by_login`, the host blocks an address by sending it to a login page, so a redirect raises. A web
+        page may be a stray, so after it requests go singly until one brings something else.
         """
         gate.spend()
         with self._probe if self._pages_in_a_row else nullcontext():
-            reply = self.get(gate, url, max_mb=max_mb, is_paid=True, **options)
-            is_page = reply.status == 200 and reply.is_page and bool(reply.body)
-            self._pages_in_a_row = self._pages_in_a_row + 1 if is_page else 0
+            reply = self.get(gate, url, max_mb=max_mb, is_paid=True, allow_redirects=not blocks_by_login, **options)
+            is_login_page = blocks_by_login and reply.status == 200 and reply.is_page and bool(reply.body)
+            self._pages_in_a_row = self._pages_in_a_row + 1 if is_login_page else 0
             if self._pages_in_a_row >= PAGES_THAT_MEAN_A_BLOCK:
                 raise gate.block("it sends a web page in place of every tile")
         return reply
@@ -178,7 +179,7 @@ class Client:
                 sending = self._environment(*urlsplit(url)[:2]) | {"timeout": self._settings.timeout_s}
                 with self._session.send(prepared, allow_redirects=allow_redirects, **sending) as response:
                     if 300 <= response.status_code < 400 and not allow_redirects:
-                        raise gate.block("it redirects requests, as to a login page")
+                        raise _redirected(gate, url, response.headers.get("Location", ""))
                     reply = Reply(response.status_code, response.headers, self._body(response, max_mb))
             except (requests.RequestException, HTTPError, ValueError) as error:
                 raise _fault(error) from None
@@ -199,6 +200,14 @@ class Client:
                 raise FaultError("a time-out")
         response.content  # noqa: B018 - marks the body as read, so that the connection is kept
         return b"".join(pieces)
+
+
+def _redirected(gate: Gate, url: str, location: str) -> SurfacevisError:
+    asked, target = urlsplit(url), urlsplit(location)
+    if target.netloc and target.path == asked.path and target[:2] != asked[:2]:
+        moved_to = redact(f"{target.scheme}://{target.netloc.rpartition('@')[2]}")
+        return UserError(f"{gate.host} has moved to {moved_to}. If you trust that address, give it under `imagery`.")
+    return gate.block("it redirects requests, as to a login page")
 
 
 def _slow_down(gate: Gate, busy: BusyError) -> None:

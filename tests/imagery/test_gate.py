@@ -2,10 +2,11 @@
 
 import time
 from types import SimpleNamespace
+from urllib.parse import urlencode
 
 import pytest
 
-from surfacevis.errors import TryLaterError
+from surfacevis.errors import TryLaterError, UserError
 from surfacevis.imagery import gate
 from surfacevis.imagery.photos import PhotoStore
 from surfacevis.imagery.sources import check
@@ -98,8 +99,8 @@ def test_a_block_is_kept_for_its_host_alone(server, site):
     ("answer", "most_requests"),
     [
         (web_page(), 9),
-        (Response(403, b"Forbidden"), 5),
-        (Response(400, b"quota"), 5),
+        (Response(403, b"Forbidden"), 7),
+        (Response(400, b"quota"), 7),
         (Response(429, headers={"Retry-After": "7200"}), 5),
         (Response(503, headers={"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"}), 5),
         (Response(429), 50),
@@ -118,6 +119,43 @@ def test_other_signs_of_a_block_are_remembered_too(server, site, answer, most_re
 def test_a_stray_web_page_is_no_block(server, site):
     server.intercept = lambda request: "html" if len(server.log) in (1, 2, 4) else None
     assert len(read_images(site(connections=1), tile_row(3))) == 60
+
+
+@pytest.mark.parametrize("strays", [(1,), (1, 2), (2, 5)])
+def test_a_stray_refusal_is_no_block(server, site, strays):
+    server.intercept = lambda r: Response(400) if r.kind == "tile" and len(server.asked("tile")) in strays else None
+    assert len(read_images(site(connections=1), tile_row(3))) == 60
+
+
+def test_a_tile_that_is_always_refused_blocks_no_other(server, site):
+    first, *others = tile_row(3)
+    server.intercept = lambda request: Response(400) if request.key == first else None
+    refused(site(), [first], "keeps failing")
+    assert len(read_images(site(), others)) == 40
+
+
+def redirect_to(target):
+    return lambda r: Response(301, headers={"Location": f"{target}{r.path}?{urlencode(r.query)}"})
+
+
+def test_mapillary_at_another_address_is_named_and_is_no_block(server, site):
+    with Mapillary() as other:
+        server.intercept = redirect_to(other.url)
+        with pytest.raises(UserError, match=f"has moved to {other.url}. If"):
+            read_images(site(), tile_row(1))
+        assert not other.log, "the token went along"
+    server.intercept = lambda request: None
+    assert len(read_images(site(), tile_row(1))) == 20
+
+
+def test_panoramax_is_followed_where_it_has_moved_and_a_web_page_is_no_block(server, tmp_path):
+    with Panoramax() as old, Panoramax(server.photos) as new:
+        workspace = make_workspace(tmp_path, old.settings())
+        old.intercept = lambda request: web_page()
+        refused(workspace, tile_row(1), "keeps failing")
+        old.intercept = redirect_to(new.url)
+        assert "answers" in check(workspace)
+        assert len(read_images(workspace, tile_row(3))) == 60
 
 
 def test_panoramax_is_left_alone_after_a_403(tmp_path):

@@ -6,12 +6,14 @@ from urllib.parse import quote, urlencode
 
 import pandas as pd
 
+from surfacevis.imagery.mapillary import SAMPLE_PHOTOS
 from tests.stand_ins.service import COLUMNS, PhotoService, Response, as_json
 from tests.stand_ins.vector_tiles import EXTENT, encode_layer, grid_position
 
 TOKEN = "MLY|1234567890|" + "0123456789abcdef" * 2
 SIZES = ("256", "1024", "2048", "original")
 FIELDS = {"id", "creator", *(f"thumb_{size}_url" for size in SIZES)}
+NO_SUCH_PHOTO = "Unsupported get request. It does not exist, or cannot be loaded due to missing permissions"
 
 
 def graph_error(status, code, message, **more):
@@ -45,6 +47,8 @@ class Mapillary(PhotoService):
     def __init__(self, photos=None, **options):
         super().__init__(photos, **options)
         self.token = TOKEN
+        self.has_read_scope = True
+        """Without it, every photo looks deleted when more than its id is asked for."""
         self.block_after = None
         """After this many tile requests in all, each further one is redirected to the login page."""
         self.link_lifetime_s = 3600
@@ -55,6 +59,9 @@ class Mapillary(PhotoService):
         """The `imagery:` mapping of a workspace that uses this server, at a fast pace."""
         urls = {"tiles_url": self.url, "graph_url": f"{self.url}/graph"}
         return {"source": "mapillary", **urls, **self._fast_settings(), **overrides}
+
+    def exists(self, image_id):
+        return super().exists(image_id) or (image_id in SAMPLE_PHOTOS and image_id not in self.deleted)
 
     def _classify(self, path, query):
         if found := re.fullmatch(r"/maps/vtp/mly1(?:_computed)?_public/2/(\d+)/(\d+)/(\d+)", path):
@@ -97,10 +104,11 @@ class Mapillary(PhotoService):
         fields, ids = request.query.get("fields", "id").split(","), request.key.split(",")
         if not set(fields) <= FIELDS or len(ids) > 50:
             return graph_error(400, 100, "Invalid parameter")
-        found = [self._describe(image_id, fields) for image_id in reversed(ids) if self.exists(image_id)]
+        is_shown = self.has_read_scope or fields == ["id"]
+        found = [self._describe(image_id, fields) for image_id in reversed(ids) if is_shown and self.exists(image_id)]
         if "image_ids" in request.query:
             return as_json({"data": found})
-        return as_json(found[0]) if found else graph_error(400, 100, "Unsupported get request", error_subcode=33)
+        return as_json(found[0]) if found else graph_error(400, 100, NO_SUCH_PHOTO, error_subcode=33)
 
     def _describe(self, image_id, fields):
         expiry = f"{int((time.time() + self.link_lifetime_s) * 1000):X}"
