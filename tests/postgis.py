@@ -17,7 +17,7 @@ from pathlib import Path
 import psycopg2
 import pytest
 
-IMAGE = "postgis/postgis:15-3.4"
+IMAGE, PLATFORM = "postgis/postgis:15-3.5", "linux/amd64"
 HOST = "127.0.0.1"
 ADMIN, ADMIN_PASSWORD = "postgres", "throwaway-admin"
 USER, PASSWORD = "surveyor", "p@ss w/ord%:'7"  # needs escaping in a URL, in SQL and in a connection string
@@ -80,7 +80,7 @@ class Container(Server):
     def create(self):
         self.name = f"surfacevis-test-{self.port}"
         options = ["--name", self.name, "-p", f"{HOST}:{self.port}:5432", "-e", f"POSTGRES_PASSWORD={ADMIN_PASSWORD}"]
-        _run("docker", "create", *options, IMAGE)
+        _run("docker", "create", "--platform", PLATFORM, *options, IMAGE)
 
     def start(self):
         _run("docker", "start", self.name)

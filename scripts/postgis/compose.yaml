@@ -2,7 +2,8 @@
 name: surfacevis
 services:
   postgis:
-    image: postgis/postgis:15-3.4
+    image: postgis/postgis:15-3.5
+    platform: linux/amd64 # the only one it is built for; Arm machines emulate it
     restart: unless-stopped
     environment:
       POSTGRES_PASSWORD: ${PGPASSWORD:?set PGPASSWORD to a password for the superuser}

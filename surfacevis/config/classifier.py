@@ -21,7 +21,7 @@ class Vlm(Schema):
     temperature: Number | None = Field(0, ge=0, le=2)
     """`null` leaves it out, for models that refuse it."""
     max_tokens: PositiveInt | None = 200
-    """The limit on an answer's length. `null` leaves it out, for models that think before they answer."""
+    """The limit on an answer's length. Raise it for models that think before they answer. `null` sets no limit."""
     detail: Literal["low", "high", "auto"] | None = "low"
     """How closely the server looks at pictures. `null` leaves it out, for servers that refuse it."""
     json_schema: bool = True

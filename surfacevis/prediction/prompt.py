@@ -4,7 +4,7 @@ import base64
 import io
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,8 +20,8 @@ from surfacevis.tabular import column_name
 
 UNUSABLE = "unusable"
 PICTURE_SIZE = (512, 384)
-_TOKENS_A_PICTURE = {"low": 85}  # on gpt-4o; other models count differently
-_TOKENS_A_DETAILED_PICTURE = 255
+_GPT_4O_TOKENS = {"low": 85, "detailed": 255}  # for one picture
+_OTHER_TOKENS = 1024  # Qwen2.5-VL on Ollama takes at least this, and SmolVLM on llama.cpp about 870
 
 
 @dataclass(frozen=True)
@@ -56,10 +56,19 @@ class Question:
 
     @property
     def estimated_tokens(self) -> int:
-        each = _TOKENS_A_PICTURE.get(self.settings.detail or "", _TOKENS_A_DETAILED_PICTURE)
+        is_gpt_4o = re.fullmatch(r"gpt-4o(-[\d-]+)?", self.settings.model)
+        each = _GPT_4O_TOKENS["low" if self.settings.detail == "low" else "detailed"] if is_gpt_4o else _OTHER_TOKENS
         return len(self.instructions) // 4 + (each + 10) * (len(self.examples) + 1)
 
-    def request(self, photo: Path) -> dict[str, Any]:
+    def with_at_most(self, count: int | None) -> "Question":
+        """The same question with fewer examples, spread from the best grade to the worst."""
+        if count is None or count >= len(self.examples):
+            return self
+        shown = list(self.examples.items())
+        places = [round(step * (len(shown) - 1) / max(count - 1, 1)) for step in range(count)]
+        return replace(self, examples=dict(shown[place] for place in places))
+
+    def request(self, photo: Path, limit_name: str = "max_tokens") -> dict[str, Any]:
         """What all requests share comes first, where servers can cache it."""
         content = [*self._preamble, {"type": "text", "text": "Rate this one:"}, self._picture(photo)]
         schema = {
@@ -74,7 +83,7 @@ class Question:
             "messages": [{"role": "user", "content": content}],
             "response_format": answer_format if self.settings.json_schema else None,
             "temperature": self.settings.temperature,
-            "max_tokens": self.settings.max_tokens,
+            limit_name: self.settings.max_tokens,
         }
         return {name: value for name, value in body.items() if value is not None}
 

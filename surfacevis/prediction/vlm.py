@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import threading
 from pathlib import Path
 from typing import Any
@@ -16,13 +17,24 @@ from surfacevis.errors import SurfacevisError, TryLaterError, UserError, protect
 from surfacevis.files import write_json
 from surfacevis.imagery.web import Reply
 from surfacevis.prediction.prompt import Question
+from surfacevis.progress import log
 from surfacevis.retry import TransientError, retry
 
 TRIES = 4
 INVALID_IN_A_ROW = 5
 MAX_ANSWER_BYTES = 1_000_000
 _PASSING = (408, 409, 429)
-_CONTEXT_SIZES = {2**power - spare for power in range(11, 14) for spare in (0, 1)}
+# How llama.cpp, Ollama, vLLM and OpenAI say that a prompt has too many tokens or pictures.
+_TOO_LONG = re.compile(r"context[ _](size|length|window)|maximum model length|at most \d+ image", re.IGNORECASE)
+_NO_PICTURES = re.compile(r"image input is not supported|not a multimodal model|required for image input")
+
+
+class _PromptTooLongError(Exception):
+    """The message is the server's."""
+
+
+class _LimitMisnamedError(Exception):
+    """The server wants `max_completion_tokens`."""
 
 
 class Client:
@@ -33,6 +45,8 @@ class Client:
         self.requests = self.tokens = self._invalid_in_a_row = 0
         self.stop: SurfacevisError | None = None
         self._halt, self._counting = threading.Event(), threading.Lock()
+        self._max_examples: int | None = None  # known once the server has refused more
+        self._limit_name = "max_tokens"  # the only name that Ollama reads, and one that newer OpenAI models refuse
         self._host = urlsplit(settings.url).hostname
         self._key = protect(os.environ.get(settings.api_key_variable, "").strip())
 
@@ -45,9 +59,8 @@ class Client:
     def ask(self, question: Question, photo: Path) -> str | None:
         """The grade, or `unusable`. None if the client has stopped, or if two answers were both invalid."""
         try:
-            body = question.request(photo)
             for _ in range(2):
-                if answer := question.read(self._content(self._post(body))):
+                if answer := question.read(self._content(self._complete(question, photo))):
                     write_json(self._cache_file(question, photo), answer)
                     self._invalid_in_a_row = 0
                     return answer
@@ -55,7 +68,7 @@ class Client:
             if self._invalid_in_a_row >= INVALID_IN_A_ROW:
                 raise UserError(
                     f"{self.settings.model} gave no valid answer for {INVALID_IN_A_ROW} photos in a row. Choose "
-                    "another model, or set classifier.vlm.max_tokens to null if it thinks before it answers."
+                    "another model, or raise classifier.vlm.max_tokens if it thinks before it answers."
                 )
         except SurfacevisError as error:
             self.stop = self.stop or error
@@ -69,14 +82,36 @@ class Client:
         digest = hashlib.sha256(json.dumps([*asked, self.settings.detail]).encode() + photo.read_bytes()).hexdigest()
         return self._cache / digest[:2] / f"{digest}.json"
 
+    def _complete(self, question: Question, photo: Path) -> dict[str, Any]:
+        """The server's answer. A request that it refuses for its length or its form is changed, for all photos."""
+        while True:
+            asked = question.with_at_most(self._max_examples)
+            try:
+                return self._post(asked.request(photo, self._limit_name))
+            except _LimitMisnamedError:
+                self._limit_name = "max_completion_tokens"
+            except _PromptTooLongError as refusal:
+                self._shorten(len(asked.examples), refusal)
+
+    def _shorten(self, refused_examples: int, refusal: _PromptTooLongError) -> None:
+        cure = "Give it a larger context (OLLAMA_CONTEXT_LENGTH on Ollama, -c on llama.cpp)"
+        if not refused_examples:
+            raise UserError(f"{self._host} refuses even one picture as too long: {refusal}. {cure}.")
+        fewer = refused_examples - 1 if refused_examples > 2 else 0  # a lone example would favour its grade
+        with self._counting:
+            if self._max_examples is None or fewer < self._max_examples:
+                self._max_examples = fewer
+                log.warning(f"{self._host} says: {refusal}. Going on with {fewer} example photos. {cure} to send all.")
+
     def _post(self, body: dict[str, Any]) -> dict[str, Any]:
         def attempt() -> dict[str, Any]:
             self._spend()
             reply = self._send(body)
             if reply.status == 200 and isinstance(reply.json().get("choices"), list):
                 return reply.json()
-            self._refuse_if_lasting(reply)
-            problem = f"status {reply.status}, and no answer" if reply.status else "no connection, or a time-out"
+            self._refuse_if_lasting(reply, body)
+            said = _explanation(reply) or "no answer"
+            problem = f"status {reply.status}: {said}" if reply.status else "no connection, or a time-out"
             raise TransientError(problem, reply.retry_after_s)
 
         try:
@@ -115,18 +150,22 @@ class Client:
         except (requests.RequestException, HTTPError):
             return Reply(0, {}, b"")
 
-    def _refuse_if_lasting(self, reply: Reply) -> None:
-        error = reply.json().get("error", "")
-        details = error if isinstance(error, dict) else {"message": error}
+    def _refuse_if_lasting(self, reply: Reply, body: dict[str, Any]) -> None:
+        details, said = _error(reply), _explanation(reply)
         if "insufficient_quota" in (details.get("code"), details.get("type")):
             raise UserError(f"The account at {self._host} has no credit (insufficient_quota). Add some, and run again.")
         if reply.status in (401, 403):  # its message may quote a part of the key
             raise UserError(f"{self._host} refuses the key in {self.settings.api_key_variable} ({reply.status}).")
+        if "max_tokens" in body and "max_completion_tokens" in said and not _TOO_LONG.search(said):
+            raise _LimitMisnamedError
+        if reply.status not in _PASSING and _TOO_LONG.search(f"{said} {details.get('code')} {details.get('type')}"):
+            raise _PromptTooLongError(said)
+        if _NO_PICTURES.search(said):
+            raise UserError(f"{self._host} takes no pictures: {said}. Choose a model that does in classifier.vlm.")
         if 300 <= reply.status < 500 and reply.status not in _PASSING:
-            said = " ".join(redact(str(details.get("message", ""))).split())[:300]
             raise UserError(
                 f"{self._host} refuses the request (status {reply.status}) {said}. Check url and model under "
-                "classifier.vlm; temperature, max_tokens, detail and json_schema can each be turned off there."
+                "classifier.vlm; temperature, detail and json_schema can each be turned off there."
             )
 
     def _content(self, answer: dict[str, Any]) -> object:
@@ -134,15 +173,22 @@ class Client:
             case {"usage": {"prompt_tokens": int(tokens)}}:
                 with self._counting:
                     self.tokens += tokens
-                # Ollama drops what does not fit and says nothing, but the count then equals its context's size.
-                if tokens in _CONTEXT_SIZES:
-                    raise UserError(
-                        f"{self._host} read exactly {tokens:,} tokens, so it has cut the prompt short. Raise its "
-                        "context (OLLAMA_CONTEXT_LENGTH on Ollama), or search with --no-examples."
-                    )
         match answer["choices"]:
             case [{"finish_reason": "length" | "content_filter"}, *_]:
                 return None
             case [{"message": {"content": content}}, *_]:
                 return content
         return None
+
+
+def _error(reply: Reply) -> dict[str, Any]:
+    error = reply.json().get("error", reply.json())  # older vLLM has no wrapper
+    return error if isinstance(error, dict) else {"message": error}
+
+
+def _explanation(reply: Reply) -> str:
+    """The server's own words for a failure, on one line and without the key."""
+    is_plain_text = not (reply.json() or reply.is_page)
+    said = reply.body.decode(errors="replace") if is_plain_text else str(_error(reply).get("message") or "")
+    printable = "".join(letter if letter.isprintable() else " " for letter in redact(said)[:2000])
+    return " ".join(printable.split())[:300].removeprefix("{}").rstrip(".")

@@ -2,8 +2,10 @@
 
 import glob
 import hashlib
+import json
 import os
 import re
+import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -12,7 +14,7 @@ from urllib.parse import urlsplit
 import filelock
 import requests
 
-from surfacevis.errors import TryLaterError, UserError, protect
+from surfacevis.errors import TryLaterError, UserError, nearest, protect
 from surfacevis.files import PARTIAL_PREFIX
 from surfacevis.progress import bar, log
 from surfacevis.retry import TransientError, retry, retry_after_s
@@ -23,44 +25,92 @@ T = TypeVar("T")
 BASE_URL = "https://download.geofabrik.de"
 BASE_URL_VARIABLE = "SURFACEVIS_GEOFABRIK_URL"
 _CONTINENTS = ["europe", "north-america", "south-america", "central-america", "asia", "africa", "australia-oceania"]
-_PARENTS = ["europe/germany/", "", *(f"{continent}/" for continent in _CONTINENTS), "north-america/us/"]
-_SPELLING = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ß": "ss", " ": "-", "_": "-", "\\": "/"})
+_INDEX = "index-v1-nogeom.json"
+_MAX_INDEX_BYTES = 20_000_000  # it has under one
+_REGION = re.compile(r"[a-z0-9-]+(/[a-z0-9-]+){0,5}")
+_USUAL_PARENTS = ["europe/germany/", "", *(f"{continent}/" for continent in _CONTINENTS), "north-america/us/"]
+_SPELLING = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ß": "ss", " ": "-", "_": "-", "'": "-", "\\": "/"})
 _FILE_NAME = re.compile(r"\w[\w.-]{0,150}\.(pbf|osm|osm\.gz|osm\.bz2)")
 _TRIES, _FIRST_WAIT_S = 3, 0.3
 _TIMEOUT_S = 30
+_BLOCK = 1 << 16
 
 
 def fetch_extract(region_or_url: str, folder: Path, *, base_url: str | None = None) -> Path:
     """Download into the folder, unless the same file is there already. A broken download is resumed."""
     typed = region_or_url.strip()
     is_url = bool(re.match("https?://", typed, re.IGNORECASE))
-    urls = [typed] if is_url else _region_urls(typed, base_url or os.environ.get(BASE_URL_VARIABLE) or BASE_URL)
-    folder.mkdir(parents=True, exist_ok=True)
+    base_url = (base_url or os.environ.get(BASE_URL_VARIABLE) or BASE_URL).rstrip("/")
+    url = typed if is_url else base_url
     try:
-        protect(urlsplit(urls[0]).password or "")
+        protect(urlsplit(url).password or "")
         with requests.Session() as session:
             session.headers.update({"User-Agent": "surfacevis", "Accept-Encoding": "identity"})
-            for url in urls:
-                if found := _with_retries(_look_at, session, url):
-                    return _fetch(session, url, found, folder)
+            if not is_url:
+                url = _region_url(base_url, _find_region(session, typed, base_url))
+            if found := _with_retries(_look_at, session, url):
+                folder.mkdir(parents=True, exist_ok=True)
+                return _fetch(session, url, found, folder)
     except (ValueError, requests.TooManyRedirects):
-        raise UserError(f"{_shown(urls[0])} is not a URL that leads to a file. Check it in a browser.") from None
+        raise UserError(f"{_shown(url)} is not a URL that leads to a file. Check it in a browser.") from None
     except TransientError as error:
-        problem = f"{_shown(urls[0])} could not be downloaded ({error})"
+        problem = f"{_shown(url)} could not be downloaded ({error})"
         raise TryLaterError(f"{problem}. Run the same command again, and it goes on where it stopped.") from None
     if is_url:
         raise UserError(f"{_shown(typed)} leads to a web page or to nothing, not to an extract. Link to a .osm.pbf.")
-    raise UserError(
-        f"Geofabrik has no region '{typed}'. Give its whole path, such as europe/france/bretagne, or a URL."
-    )
+    raise _no_region(typed)
 
 
-def _region_urls(region: str, base_url: str) -> list[str]:
-    path = re.sub(r"(-latest)?(\.osm)?(\.pbf|\.html)?$", "", region.lower().translate(_SPELLING).strip("/"), count=1)
-    if not re.fullmatch(r"[a-z0-9-]+(/[a-z0-9-]+){0,4}", path):
-        raise UserError(f"'{region}' is neither a URL nor a Geofabrik region, such as bremen or europe/germany.")
-    parents = [""] if path.partition("/")[0] in _CONTINENTS else _PARENTS
-    return [f"{base_url.rstrip('/')}/{parent}{path}-latest.osm.pbf" for parent in parents]
+def _find_region(session: requests.Session, typed: str, base_url: str) -> str:
+    """The whole path, such as `europe/france/bretagne`, of a region's name or of the end of its path."""
+    name = re.sub(r"(-latest)?(\.osm)?(\.pbf|\.html)?$", "", _spelled(typed).strip("/"), count=1)
+    if not _REGION.fullmatch(name):
+        raise UserError(f"'{typed}' is neither a URL nor a Geofabrik region, such as bremen or europe/germany.")
+    if name.partition("/")[0] in _CONTINENTS:
+        return name
+    if titles := _with_retries(_read_index, session, base_url):
+        paths = [path for path, title in titles.items() if f"/{path}".endswith(f"/{name}") or title == name]
+    else:  # a mirror may lack the index
+        guesses = (f"{parent}{name}" for parent in _USUAL_PARENTS)
+        paths = [path for path in guesses if _with_retries(_look_at, session, _region_url(base_url, path))]
+    if len(paths) > 1:
+        raise UserError(f"Geofabrik has several regions '{typed}'. Give one of: {', '.join(sorted(paths))}.")
+    if not paths:
+        raise _no_region(typed, nearest(name.rpartition("/")[2], [path.rpartition("/")[2] for path in titles]))
+    return paths[0]
+
+
+def _read_index(session: requests.Session, base_url: str) -> dict[str, str]:
+    """The title of each region, by its path. Empty if the server has no index."""
+    with _get(session, f"{base_url}/{_INDEX}") as response:
+        content = bytearray()
+        for block in response.iter_content(_BLOCK):
+            content += block
+            if len(content) > _MAX_INDEX_BYTES:
+                return {}
+    try:
+        regions = [feature["properties"] for feature in json.loads(content)["features"]]
+        paths = [urlsplit(region["urls"]["pbf"].removeprefix(base_url)).path for region in regions]
+        paths = [path.strip("/").removesuffix("-latest.osm.pbf") for path in paths]
+        titles = {path: _spelled(region.get("name", "")) for path, region in zip(paths, regions, strict=True)}
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return {}
+    return {path: title for path, title in titles.items() if _REGION.fullmatch(path)}
+
+
+def _spelled(name: str) -> str:
+    """As in Geofabrik's paths: `Île-de-France` is `ile-de-france`, and `Thüringen` is `thueringen`."""
+    letters = unicodedata.normalize("NFKD", unicodedata.normalize("NFC", name).lower().translate(_SPELLING))
+    return "".join(letter for letter in letters if not unicodedata.combining(letter))
+
+
+def _region_url(base_url: str, path: str) -> str:
+    return f"{base_url}/{path}-latest.osm.pbf"
+
+
+def _no_region(typed: str, hint: str = "") -> UserError:
+    advice = "Give its whole path, such as europe/france/bretagne, or a URL."
+    return UserError(" ".join(filter(None, [f"Geofabrik has no region '{typed}'.", hint, advice])))
 
 
 def _shown(url: str) -> str:
@@ -163,7 +213,7 @@ def _continue(session: requests.Session, url: str, partial: Path, size: int) -> 
             bar("Downloading", size or None) as advance,
         ):
             advance(file.tell())
-            for block in response.iter_content(1 << 16):
+            for block in response.iter_content(_BLOCK):
                 advance(file.write(block))
 
 

@@ -1,4 +1,5 @@
 import hashlib
+import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -8,6 +9,22 @@ from surfacevis.errors import TryLaterError, UserError
 from surfacevis.roads.geofabrik import fetch_extract
 
 PAGE = b"<!DOCTYPE html><html>Moved</html>"
+REGIONS = {
+    "europe/germany/bremen": "Bremen",
+    "europe/germany/bayern/oberbayern": "Oberbayern",
+    "europe/germany/thueringen": "Thüringen",
+    "europe/france/ile-de-france": "Ile-de-France",
+    "europe/france/bretagne": "Bretagne",
+    "europe/czech-republic": "Czechia",
+    "europe/georgia": "Georgia",
+    "north-america/us/georgia": "us/georgia",
+}
+INDEX = {
+    "features": [
+        {"properties": {"name": name, "urls": {"pbf": f"https://download.geofabrik.de/{path}-latest.osm.pbf"}}}
+        for path, name in REGIONS.items()
+    ]
+}
 
 
 def extract(filler):
@@ -31,6 +48,10 @@ class Geofabrik(BaseHTTPRequestHandler):
             site.starts.append(start)
             end = site.cut_at and max(site.cut_at - start, 0)
             self.answer(site.status or (206 if start else 200), site.content[start:], end)
+        elif path == "/index-v1-nogeom.json" and site.has_index:
+            self.answer(200, json.dumps(INDEX).encode())
+        elif path[1:].removesuffix("-latest.osm.pbf") in REGIONS:
+            self.answer(200, f'<osm version="0.6"><!-- {path} --></osm>'.encode())
         elif path == "/page":
             self.answer(200, PAGE, **{"Content-Type": "text/html"})
         else:
@@ -51,7 +72,7 @@ class Geofabrik(BaseHTTPRequestHandler):
 def site(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Geofabrik) as server:
         vars(server).update(day="260301", content=extract(b" "), md5=None, has_md5=True, ranges=True, starts=[])
-        vars(server).update(cut_at=None, status=None, url=f"http://127.0.0.1:{server.server_port}")
+        vars(server).update(has_index=True, cut_at=None, status=None, url=f"http://127.0.0.1:{server.server_port}")
         server.handle_error = lambda *_: None  # the client hangs up once it has seen the headers
         monkeypatch.setenv("SURFACEVIS_GEOFABRIK_URL", server.url)
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
@@ -75,6 +96,30 @@ def test_region_or_url_gives_the_dated_file_checked_against_its_own_md5(site, tm
     path = fetch_extract(typed.format(site.url), tmp_path)
     assert list(tmp_path.iterdir()) == [path] == [tmp_path / "bremen-260301.osm.pbf"]
     assert path.read_bytes() == site.content
+
+
+@pytest.mark.parametrize(
+    ("typed", "path"),
+    [
+        ("oberbayern", "europe/germany/bayern/oberbayern"),
+        ("Bretagne", "europe/france/bretagne"),
+        ("Île de France", "europe/france/ile-de-france"),
+        ("Thüringen", "europe/germany/thueringen"),
+        ("czechia", "europe/czech-republic"),
+        ("us/georgia", "north-america/us/georgia"),
+        ("europe/georgia", "europe/georgia"),
+    ],
+)
+def test_names_are_looked_up_in_the_index(site, tmp_path, typed, path):
+    assert f" /{path}-latest" in fetch_extract(typed, tmp_path).read_text()
+
+
+@pytest.mark.parametrize("has_index", [True, False])
+def test_ambiguous_name_lists_the_choices_also_on_a_mirror_without_the_index(site, tmp_path, has_index):
+    site.has_index = has_index
+    with pytest.raises(UserError, match="one of: europe/georgia, north-america/us/georgia"):
+        fetch_extract("georgia", tmp_path)
+    assert fetch_extract("bremen", tmp_path).read_bytes() == site.content
 
 
 def test_file_that_is_there_is_not_downloaded_again(site, tmp_path):
@@ -112,6 +157,7 @@ def test_url_without_md5_is_taken_with_a_warning(site, tmp_path, caplog):
         ("{}/own.osm", {"content": extract(b" ")[:-9]}, UserError, "damaged"),
         ("{}/page", {}, UserError, "web page"),
         ("atlantis", {}, UserError, "no region 'atlantis'"),
+        ("bretange", {}, UserError, "Did you mean 'bretagne'"),
         ("../bremen", {}, UserError, "neither a URL nor"),
     ],
 )

@@ -6,9 +6,10 @@ import uuid
 from pathlib import Path
 
 import pytest
+import yaml
 
 from surfacevis.roads.credential import read_credential
-from tests.postgis import ADMIN, ADMIN_PASSWORD, HOST
+from tests.postgis import ADMIN, ADMIN_PASSWORD, HOST, IMAGE, PLATFORM
 from tests.roads.world import GOOD_ASPHALT, at, make_job, match, write_osm
 
 SCRIPT = Path(__file__).parents[2] / "scripts/postgis/setup.sh"
@@ -32,6 +33,11 @@ def test_an_ordinary_user_matches_on_what_osmosis_loaded(set_up, postgis, tmp_pa
     rights = "SELECT rolsuper, has_table_privilege(rolname, 'ways', 'DELETE') FROM pg_roles WHERE rolname = %s"
     assert postgis.sql(rights, credential.user, database=credential.database) == [(False, False)]
     assert match(make_job(tmp_path, None), [at(1, 50)])["way_id"].tolist() == [7]
+
+
+def test_compose_file_names_the_image_and_platform_that_the_tests_use():
+    service = yaml.safe_load(SCRIPT.with_name("compose.yaml").read_text())["services"]["postgis"]
+    assert (service["image"], service["platform"]) == (IMAGE, PLATFORM)
 
 
 def test_a_failed_load_leaves_nothing_and_nothing_is_replaced(set_up, tmp_path):

@@ -206,7 +206,6 @@ def test_failed_and_invalid_answers_are_asked_again_never_guessed(cli, make_worl
         ((429, {"error": {"code": "insufficient_quota"}}), 2, 1, "no credit"),
         ((401, {"error": f"Wrong key {KEY}"}), 2, 1, "refuses the key"),
         ((400, {"error": {"message": f"No temperature for {KEY}"}}), 2, 1, "No temperature for ***"),
-        (completion('{"quality": "bad"}', tokens=2048), 2, 1, "OLLAMA_CONTEXT_LENGTH"),
         (completion("A fine road!"), 2, 10, "no valid answer for 5 photos"),
         ((503, {}), 75, 4, "keeps failing"),
     ],
