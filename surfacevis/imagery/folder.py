@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from surfacevis.imagery.folder_ids import store_key
 from surfacevis.imagery.folder_scan import Scan, scan_folder
 from surfacevis.imagery.pictures import DamagedError, verified_jpeg, width_of
 from surfacevis.imagery.source import PHOTO_COLUMNS, GoneError, ImageSource, Link, TileContent, short_hash
@@ -27,7 +28,7 @@ class Source(ImageSource):
         self._settings = workspace.settings.imagery
         self._folder = photo_folder(workspace)
         self.address = workspace.relative(self._folder)
-        self.tiles_key = self.photos_key = f"folder-{short_hash(self.address)}"
+        self.tiles_key = self.photos_key = store_key(workspace)
         self.halt = threading.Event()
         self._scanning = threading.Lock()
         self._scanned: Scan | None = None
@@ -55,16 +56,19 @@ class Source(ImageSource):
 
     def locate(self, ids: Sequence[str], size: str) -> Mapping[str, Link]:
         links = {}
-        for image_id in filter(self._files.__contains__, ids):
-            name, creator = self._files[image_id]
-            creator = creator if isinstance(creator, str) else None
-            links[image_id] = Link(name, creator, self._settings.licence, None, width_of(size))
+        for image_id in filter(self._scan.by_id.__contains__, ids):
+            photo = self._scan.by_id[image_id]
+            creator, revision = photo.get("creator_id", self._settings.creator), f"{photo['pixels']} {photo['state']}"
+            links[image_id] = Link(photo["file"], creator, self._settings.licence, None, width_of(size), revision)
         return links
 
+    def locate_one(self, image_id: str, size: str) -> Link:
+        if link := self.locate([image_id], size).get(image_id):
+            return link
+        raise GoneError("no longer in the folder")
+
     def fetch(self, image_id: str, size: str, link: Link | None) -> tuple[bytes, Link]:
-        link = link or self.locate([image_id], size).get(image_id)
-        if link is None:
-            raise GoneError("no longer in the folder")
+        link = link or self.locate_one(image_id, size)
         try:
             return verified_jpeg((self._folder / link.url).read_bytes(), link.width), link
         except FileNotFoundError:
@@ -95,8 +99,3 @@ class Source(ImageSource):
     @cached_property
     def _row_hashes(self) -> np.ndarray:
         return pd.util.hash_pandas_object(self._scan.photos[PHOTO_COLUMNS.names], index=False).to_numpy()
-
-    @cached_property
-    def _files(self) -> dict[str, tuple]:
-        photos = self._scan.photos
-        return dict(zip(photos["image_id"], zip(photos["file"], photos["creator_id"], strict=True), strict=True))

@@ -1,7 +1,6 @@
 """A folder's photos as one table. Each file is opened once; what it said is kept until it changes."""
 
 import json
-import re
 import time
 import unicodedata
 from collections import defaultdict
@@ -18,14 +17,17 @@ from surfacevis import geo
 from surfacevis.errors import UserError
 from surfacevis.files import PARTIAL_PREFIX, write_bytes
 from surfacevis.imagery.exif import read_photo
+from surfacevis.imagery.folder_ids import identify
+from surfacevis.imagery.photo_ledger import PhotoLedger
 from surfacevis.imagery.positions import EXPECTED, NotPositionsError, read_positions
 from surfacevis.imagery.sequences import infer_sequences
-from surfacevis.imagery.source import PHOTO_COLUMNS, short_hash
+from surfacevis.imagery.source import PHOTO_COLUMNS
 from surfacevis.imagery.stamp import PICTURE_SUFFIXES, TABLE_SUFFIXES, UNREAD_SUFFIXES, folder_files, photo_folder
 from surfacevis.progress import track
 from surfacevis.runner.workspace import FORMAT, Workspace
 
 SAVE_EVERY_S = 30
+_IF_MISSING = "Connect its drive, or mend imagery.path in the settings. Nothing was removed."
 Facts = dict[str, Any]
 
 
@@ -33,6 +35,8 @@ Facts = dict[str, Any]
 class Scan:
     photos: pd.DataFrame
     """The `images` columns, and `file`, relative to the folder."""
+    by_id: dict[str, Facts]
+    """What each photo's file says, with its `file` and `state`. Known photos that lost their position are here too."""
     left_out: dict[str, list[str]]
     """Names by reason."""
     unused_tables: list[str]
@@ -42,8 +46,10 @@ class Scan:
 def scan_folder(workspace: Workspace, key: str) -> Scan:
     folder = photo_folder(workspace)
     if not folder.is_dir():
-        raise UserError(f"The folder of photos {folder} does not exist. Mend imagery.path in the settings.")
+        raise UserError(f"The folder of photos {folder} does not exist. {_IF_MISSING}")
     files = folder_files(workspace)
+    if not files and PhotoLedger(workspace).paths("ids"):
+        raise UserError(f"The folder of photos {folder} is empty. {_IF_MISSING}")
     left_out = defaultdict(list)
     for name, *_ in files:
         if name.lower().endswith(UNREAD_SUFFIXES):
@@ -53,14 +59,15 @@ def scan_folder(workspace: Workspace, key: str) -> Scan:
         facts = _read_pictures(folder, pictures, workspace.data / "scans" / key / "scan.json")
     tables = [name for name, *_ in files if name.lower().endswith(TABLE_SUFFIXES)]
     unused_tables = _apply_tables(folder, tables, facts, left_out)
-    rows = _identify(facts, left_out)
+    by_id = _identify(workspace, key, facts, left_out)
+    rows = [photo for photo in by_id.values() if "lon" in photo]
     if not rows:
         counts = "; ".join(f"{reason}: {len(names)}" for reason, names in left_out.items()) or "it holds no photo"
         raise UserError(
             f"No photo in {folder} has a position ({counts}). Use photos with GPS in their EXIF, or put a CSV with "
             f"the columns {EXPECTED} beside them. {' '.join(unused_tables)}".strip()
         )
-    return Scan(_as_table(rows, workspace.settings.imagery.creator), dict(left_out), unused_tables)
+    return Scan(_as_table(rows, workspace.settings.imagery.creator), by_id, dict(left_out), unused_tables)
 
 
 def _read_pictures(folder: Path, pictures: list[tuple[str, int, int]], cache_path: Path) -> dict[str, Facts]:
@@ -89,14 +96,20 @@ def _apply_tables(folder: Path, tables: list[str], facts: dict[str, Facts], left
     said: dict[str, tuple[Facts, str]] = {}
     for table in tables:
         try:
-            rows = read_positions(folder / table)
+            positions = read_positions(folder / table)
+            rows, beside = positions.rows, PurePosixPath(table).parent.as_posix()
+            found = {number: _find(row.get("file", ""), beside, names_by_ending) for number, row in rows.items()}
+            positions.check_against({number: facts[names[0]] for number, names in found.items() if names})
         except NotPositionsError as error:
             unused.append(str(error))
             continue
+        if positions.overlong:
+            left_out["a table's row with more cells than its header"] += [
+                f"{table}, row {number}" for number in positions.overlong
+            ]
         strays = []
         for number, row in rows.items():
-            typed, where = row.pop("file", ""), f"{table}, row {number}"
-            names = _find(typed, PurePosixPath(table).parent.as_posix(), names_by_ending)
+            typed, where, names = row.pop("file", ""), f"{table}, row {number}", found[number]
             if len(names) > 1:
                 raise UserError(f"{folder / where}: {typed!r} could be {names[0]} or {names[1]}. Give its whole path.")
             if not names:
@@ -139,35 +152,28 @@ def _find(typed: str, table_folder: str, names_by_ending: dict[str, list[str]]) 
     return [name for name in names if name == typed] or names
 
 
-def _identify(facts: dict[str, Facts], left_out: dict[str, list]) -> list[Facts]:
-    """An id is the file's name and a hash of its pixels. It survives a move, and a camera that reuses names."""
-    rows: dict[str, Facts] = {}
+def _identify(workspace: Workspace, key: str, facts: dict[str, Facts], left_out: dict[str, list]) -> dict[str, Facts]:
+    """By id, the photos that have one. Each gains `file`, `image_id` and `captured_at`."""
+    readable = {name: photo for name, photo in facts.items() if "problem" not in photo}
+    for name, photo in readable.items():
+        if "lon" in photo and "time" in photo:
+            readable[name] = photo | {"captured_at": _unix_ms(photo)}
+    with workspace.lock(f"scan-{key}", wait=True):
+        identified = identify(workspace, key, readable)
     for name, photo in facts.items():
         if "problem" in photo or "lon" not in photo:
             left_out[photo.get("problem", "no position")].append(name)
-            continue
-        stem = re.sub(r"[^a-z0-9_]+", "-", PurePosixPath(name).stem.lower()).strip("-_")[:60] or "photo"
-        image_id = photo.get("image_id") or f"{stem}-{photo['pixels'][:8]}"
-        if image_id in rows and "image_id" in photo:
-            raise UserError(f"{rows[image_id]['file']} and {name} both have the image_id {image_id!r}. Change one.")
-        if image_id in rows and _place(rows[image_id]) != _place(photo):
-            image_id += f"-{short_hash(_place(photo))[:8]}"
-        if image_id in rows:
-            left_out["a copy of another photo"].append(name)
-        else:
-            rows[image_id] = photo | {"image_id": image_id, "file": name}
-    return list(rows.values())
-
-
-def _place(photo: Facts) -> str:
-    return f"{photo['lon']} {photo['lat']} {photo.get('time')}"
+    if copies := [name for name in identified.copies if "lon" in facts[name]]:
+        left_out["a copy of another photo"] = copies
+    ids = sorted(identified.ids.items())
+    return {image_id: readable[name] | {"image_id": image_id, "file": name} for name, image_id in ids}
 
 
 def _as_table(rows: list[Facts], creator: str | None) -> pd.DataFrame:
     photos = pd.DataFrame(rows, columns=[*PHOTO_COLUMNS.names, "file", "camera"], dtype=object)
     photos = photos.astype({"lon": float, "lat": float, "compass_angle": float, "is_pano": bool})
     photos["tile"] = geo.tiles_of(photos["lon"].to_numpy(), photos["lat"].to_numpy())
-    photos["captured_at"] = pd.array(list(map(_unix_ms, rows)), dtype="Int64")
+    photos["captured_at"] = pd.array([row.get("captured_at") for row in rows], dtype="Int64")
     photos["creator_id"] = [row.get("creator_id", creator) for row in rows]
     photos["camera"] = [f"{row['file'].rpartition('/')[0]}/{row['camera']}/{row.get('creator_id')}" for row in rows]
     lacking = photos["sequence_id"].isna()
@@ -176,9 +182,7 @@ def _as_table(rows: list[Facts], creator: str | None) -> pd.DataFrame:
     return photos.drop(columns="camera")
 
 
-def _unix_ms(photo: Facts) -> int | None:
-    if "time" not in photo:
-        return None
+def _unix_ms(photo: Facts) -> int:
     moment = datetime.fromisoformat(photo["time"])
     if moment.tzinfo is None:
         moment = moment.replace(tzinfo=_zone(round(photo["lon"], 3), round(photo["lat"], 3)))

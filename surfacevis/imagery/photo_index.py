@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from surfacevis.imagery.source import short_hash
 from surfacevis.runner.workspace import FORMAT, check_format
 
 Record = dict[str, Any]
+SET_ASIDE = "missing"  # the subfolder for our copies of photos that have left the folder of photos
 
 
 class PhotoIndex:
@@ -46,6 +48,9 @@ class PhotoIndex:
     def get(self, image_id: str) -> Record:
         return self._records.get(image_id, {})
 
+    def ids(self) -> list[str]:
+        return list(self._records)
+
     def has_file(self, image_id: str) -> bool:
         """The record is written before the file, so a photo that is there never lacks its credit."""
         expected = self.get(image_id).get("bytes")
@@ -53,6 +58,12 @@ class PhotoIndex:
             return expected is not None and os.stat(f"{self.folder}/{file_name(image_id)}").st_size == expected  # noqa: PTH116
         except FileNotFoundError:
             return False
+
+
+def stored_copies(store: Path, image_id: str) -> Iterator[Path]:
+    """A photo's files in one source's store: in every size, and those that were set aside."""
+    for size in sorted(store.glob("*/")):
+        yield from filter(Path.exists, (size / file_name(image_id), size / SET_ASIDE / file_name(image_id)))
 
 
 def file_name(image_id: str) -> str:

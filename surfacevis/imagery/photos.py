@@ -2,21 +2,24 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 
 import pandas as pd
 
 from surfacevis.errors import TryLaterError
 from surfacevis.files import PARTIAL_PREFIX, write_bytes
-from surfacevis.imagery.photo_index import PhotoIndex, file_name
+from surfacevis.imagery.photo_index import SET_ASIDE, PhotoIndex, file_name
+from surfacevis.imagery.photo_ledger import WITHDRAWN, PhotoLedger, note_changed_copies, withdrawn
 from surfacevis.imagery.source import FaultError, GoneError, Link
 from surfacevis.imagery.sources import open_source, outage
-from surfacevis.progress import bar
+from surfacevis.progress import bar, log, track
 from surfacevis.runner.executor import in_threads
 from surfacevis.runner.workspace import Workspace
 
-COLUMNS = ["image_id", "path", "reason", "creator", "licence", "page_url"]
+CREDIT = ["creator", "licence", "page_url"]
+COLUMNS = ["image_id", "path", "reason", *CREDIT]
+_ANY_SIZE = "1024"
 BATCH = 50
 FAILED_RUNS_TO_GIVE_UP = 3
 PATIENCE_S = 2 * 24 * 3600
@@ -44,10 +47,13 @@ class PhotoStore:
         index = self._index(size)
         folder = self._workspace.relative(index.folder)
         stated = self._source.stated_credit()
+        taken_out = withdrawn(self._workspace)
         rows: list[tuple] = []
         for image_id in ids:
             record = index.get(image_id)
-            if index.has_file(image_id):
+            if taken_out.covers(image_id, record.get("creator")):
+                rows.append((image_id, "", WITHDRAWN, None, None, None))
+            elif index.has_file(image_id):
                 credit = record | stated
                 path = f"{folder}/{file_name(image_id)}"
                 rows.append((image_id, path, None, credit["creator"], credit["licence"], credit["page_url"]))
@@ -59,10 +65,72 @@ class PhotoStore:
         """One `downloads` row for each id, in their order. Asks only for what the store lacks."""
         ids, size = list(ids), str(size)
         if self._lacking(ids, size):
-            # One download at a time keeps two runs within the connections, and from fetching the same photo.
-            with self._workspace.lock(f"photos-{self._source.photos_key}", wait=True):
+            with self._lock():
                 self._fetch_all(self._lacking(ids, size), size)
         return self.lookup(ids, size)
+
+    def credits(self, ids: Iterable[str]) -> pd.DataFrame:
+        """`image_id`, `creator`, `licence` and `page_url` for each id, from the store or the ledger. No request."""
+        recorded = {record["id"]: record for record in PhotoLedger(self._workspace).photos("credits")}
+        indexes, stated = list(self._all_indexes().values()), self._source.stated_credit()
+        rows = []
+        for image_id in ids:
+            stored = (record for index in indexes if "licence" in (record := index.get(image_id)))
+            credit = (next(stored, None) or recorded.get(image_id, {})) | stated
+            rows.append((image_id, *map(credit.get, CREDIT)))
+        return pd.DataFrame(rows, columns=["image_id", *CREDIT], dtype="str")
+
+    def recheck(self, ids: Iterable[str]) -> dict[str, str]:
+        """Ask the source which of these photos it no longer has. Returns id → reason, withdrawn photos included.
+
+        A service is asked about 50 photos at a time, and then about each that it left out. Our copies of a folder's
+        photos are brought up to date.
+        """
+        ids = list(dict.fromkeys(ids))
+        gone = dict.fromkeys(withdrawn(self._workspace).ids.intersection(ids), WITHDRAWN)
+        self.follow_source()
+        asked = self._located(sorted(set(ids) - set(gone)), _ANY_SIZE)
+        unlisted = [image_id for image_id, link in track(asked, "Checking photos", len(ids) - len(gone)) if not link]
+        workers = self._settings.connections
+        reasons = dict(in_threads(self._why_gone, unlisted, workers=workers, halt=self._source.halt))
+        deleted = {image_id: reason for image_id, reason in reasons.items() if reason}
+        if self._source.is_remote and len(deleted) == len(ids) - len(gone) >= self._settings.max_gone_in_a_row:
+            raise self._too_many_failures(_Attempt("", 0, GoneError(next(iter(deleted.values())))), len(deleted))
+        return gone | deleted
+
+    def follow_source(self) -> None:
+        """Make our copies of a folder's photos follow it: replace those that were edited, set aside those that left."""
+        if self._source.is_remote:
+            return
+        self._source.listing()  # a missing folder raises here, before anything is touched
+        with self._lock():
+            for size, index in self._all_indexes().items():
+                known = index.ids()
+                links = self._source.locate(known, size)
+                left = [image_id for image_id in known if image_id not in links and index.has_file(image_id)]
+                self._fetch_all([*left, *self._lacking(list(links), size)], size)
+                if left:
+                    log.warning(
+                        f"{len(left):,} stored photos, such as {left[0]}, are no longer in the folder of photos. They "
+                        f"keep their labels, but are not used. Our copies are now in {index.folder / SET_ASIDE}"
+                    )
+
+    def _why_gone(self, image_id: str) -> tuple[str, str | None]:
+        try:
+            self._source.locate_one(image_id, _ANY_SIZE)
+        except GoneError as error:
+            return image_id, str(error)
+        except FaultError as fault:
+            raise outage(self._source, fault) from None
+        return image_id, None
+
+    def _lock(self) -> AbstractContextManager[None]:
+        """One download at a time keeps two runs within the connections, and from fetching the same photo."""
+        return self._workspace.lock(f"photos-{self._source.photos_key}", wait=True)
+
+    def _all_indexes(self) -> dict[str, PhotoIndex]:
+        folders = sorted((self._workspace.data / "photos" / self._source.photos_key).glob("*/"))
+        return {folder.name: self._index(folder.name) for folder in folders}
 
     def _index(self, size: str) -> PhotoIndex:
         folder = self._workspace.data / "photos" / self._source.photos_key / str(size)
@@ -72,10 +140,17 @@ class PhotoStore:
 
     def _lacking(self, ids: list[str], size: str) -> list[str]:
         index = self._index(size)
+        taken_out = withdrawn(self._workspace).ids
+        wanted = [image_id for image_id in dict.fromkeys(ids) if image_id not in taken_out]
+        if self._source.is_remote:
+            return [
+                image_id for image_id in wanted if not (index.has_file(image_id) or "reason" in index.get(image_id))
+            ]
+        revisions = {image_id: link.revision for image_id, link in self._source.locate(wanted, size).items()}
         return [
             image_id
-            for image_id in dict.fromkeys(ids)
-            if not (index.has_file(image_id) or ("reason" in index.get(image_id) and self._source.is_remote))
+            for image_id in wanted
+            if not (index.has_file(image_id) and index.get(image_id).get("revision") == revisions.get(image_id, ""))
         ]
 
     def _fetch_all(self, ids: list[str], size: str) -> None:
@@ -118,9 +193,34 @@ class PhotoStore:
             picture, link = self._source.fetch(image_id, size, link)
         except (GoneError, FaultError) as error:
             return _Attempt(image_id, started, type(error)(str(error)))  # a copy, whose trace holds on to no picture
-        index.add(image_id, bytes=len(picture), creator=link.creator, licence=link.licence, page_url=link.page_url)
-        write_bytes(index.folder / file_name(image_id), picture)
+        if withdrawn(self._workspace).covers(image_id, link.creator):
+            index.add(image_id, reason=WITHDRAWN)
+        else:
+            self._keep(index, image_id, picture, link)
         return _Attempt(image_id, started)
+
+    def _keep(self, index: PhotoIndex, image_id: str, picture: bytes, link: Link) -> None:
+        path, before = index.folder / file_name(image_id), index.get(image_id)
+        is_same = path.exists() and path.read_bytes() == picture
+        if not is_same and (path.exists() or "reason" in before):
+            note_changed_copies(self._workspace)
+            path.unlink(missing_ok=True)  # or a kill would leave the old picture under the new record
+        credit = {name: getattr(link, name) for name in CREDIT}
+        index.add(image_id, bytes=len(picture), **credit, **({"revision": link.revision} if link.revision else {}))
+        if not is_same:
+            write_bytes(path, picture)
+        if "reason" in before:
+            (index.folder / SET_ASIDE / path.name).unlink(missing_ok=True)
+
+    def _note_gone(self, index: PhotoIndex, image_id: str, reason: str) -> None:
+        """Our copy may be the last one, so it is set aside rather than deleted."""
+        path = index.folder / file_name(image_id)
+        if path.exists():
+            note_changed_copies(self._workspace)
+            (index.folder / SET_ASIDE).mkdir(exist_ok=True)
+            path.replace(index.folder / SET_ASIDE / path.name)
+        if index.get(image_id).get("reason") != reason:
+            index.add(image_id, reason=reason)
 
     def _write_off(self, index: PhotoIndex, failed: list[_Attempt], *, others_came: bool) -> None:
         """A photo that only faults gets several runs. An outage must not lose it, nor it hold up every run."""
@@ -130,7 +230,7 @@ class PhotoStore:
             runs, since = earlier.get("failed_runs", 0) + 1, earlier.get("since", time.time())
             alone = others_came or earlier.get("alone", False)
             if isinstance(attempt.error, GoneError):
-                index.add(attempt.image_id, reason=str(attempt.error))
+                self._note_gone(index, attempt.image_id, str(attempt.error))
             elif runs >= FAILED_RUNS_TO_GIVE_UP and (alone or time.time() - since > PATIENCE_S):
                 index.add(attempt.image_id, reason=f"{self._source.title} keeps failing on it")
             else:

@@ -2,9 +2,10 @@
 
 import io
 import warnings
+from pathlib import Path
 
 import pillow_heif
-from PIL import Image, ImageOps
+from PIL import Image, ImageChops, ImageOps
 
 from surfacevis.imagery.source import FaultError, GoneError
 
@@ -13,6 +14,7 @@ MAX_MEGAPIXELS = 170  # the largest 360° cameras give 135
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "HEIF")
 ORIENTATION = 0x0112
 TOO_LARGE = f"over the limit of {MAX_MEGAPIXELS} megapixels or {MAX_PICTURE_MB} MB"
+_ALIKE_LEVELS = 6  # of 255
 DAMAGE = (OSError, ValueError, SyntaxError, EOFError)
 
 pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
@@ -46,6 +48,21 @@ def verified_jpeg(content: bytes, width: int | None = None) -> bytes:
         raise GoneError(TOO_LARGE) from None
     except DAMAGE:
         raise DamagedError("damaged picture") from None
+
+
+def look_alike(first: Path, second: Path) -> bool:
+    """Whether one may be the other with parts blurred or painted over: seen from afar, half of it is the same."""
+    try:
+        differences = ImageChops.difference(_from_afar(first), _from_afar(second)).convert("L").tobytes()
+    except DAMAGE:
+        return False
+    return sorted(differences)[len(differences) // 2] <= _ALIKE_LEVELS
+
+
+def _from_afar(path: Path) -> Image.Image:
+    with Image.open(path, formats=FORMATS) as picture:
+        picture.draft("RGB", (64, 64))
+        return ImageOps.exif_transpose(picture).convert("RGB").resize((8, 8), Image.Resampling.BOX)
 
 
 def _converted(picture: Image.Image, width: int | None, is_upright: bool) -> bytes:

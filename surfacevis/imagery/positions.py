@@ -1,7 +1,10 @@
 """A CSV of positions beside a folder's photos, as people save it."""
 
+import math
 import re
+import statistics
 import warnings
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -13,7 +16,7 @@ from surfacevis.cells import booleans
 from surfacevis.errors import UserError
 from surfacevis.imagery.exif import is_position
 from surfacevis.imagery.stamp import PICTURE_SUFFIXES
-from surfacevis.tabular import numbers, read_csv
+from surfacevis.tabular import numbers, read_csv, read_header
 
 # Each column's names, the preferred first. They cover exiftool's output and our own exports.
 NAMES = {
@@ -27,6 +30,9 @@ NAMES = {
     "is_pano": "is_pano",
 }
 EXPECTED = "file, lon and lat"
+MAX_MB = 500
+BOX_COLUMNS = {"w", "h", "width", "height", "x2", "y2", "class", "label", "score"}
+FAR_DEGREES = 0.1
 MISSING = ("", "-", "nan", "na", "n/a", "null", "none", "nat")
 SPREADSHEET_DAY_ZERO = datetime(1899, 12, 30)
 _DAY_AND_MONTH = re.compile(r"(\d\d?)[/-](\d\d?)[/-]\d\d(\d\d)?\b")
@@ -36,16 +42,38 @@ class NotPositionsError(UserError):
     """The table is about something else."""
 
 
-def read_positions(path: Path) -> dict[int, dict[str, Any]]:
+@dataclass(frozen=True)
+class Positions:
+    path: Path
+    rows: dict[int, dict[str, Any]]
     """By row number: `file`, and what else the row fills in, named as `exif.read_photo` names it."""
+    overlong: list[int]
+    """The rows that were left out, because it is unclear which cell belongs to which column."""
+    may_be_pixels: bool
+    """Its columns are called x and y, and it has a box's columns too, or its rows lie far apart."""
+
+    def check_against(self, exif: dict[int, dict[str, Any]]) -> None:
+        """Refuse a doubtful table that puts most photos far from where they say they are. `exif` is by row number."""
+        pairs = [(self.rows[number], photo) for number, photo in exif.items() if "lon" in photo]
+        degrees = [math.dist(*((one["lon"], one["lat"]) for one in pair)) for pair in pairs if "lon" in pair[0]]
+        if self.may_be_pixels and degrees and statistics.median(degrees) > FAR_DEGREES:
+            raise _not_degrees(self.path)
+
+
+def read_positions(path: Path) -> Positions:
+    """A table with the columns of positions is read or refused. Any other raises `NotPositionsError`."""
+    known = " ".join(NAMES.values()).split()
     try:
-        table = read_csv(path, " ".join(NAMES.values()).split(), max_mb=500)
+        header = read_header(path, known, max_mb=MAX_MB)
     except UserError as error:
         raise NotPositionsError(str(error)) from None
-    found = {key: next((name for name in names.split() if name in table), None) for key, names in NAMES.items()}
-    columns = {key: table[name] for key, name in found.items() if name}
-    if lacking := [key for key in ("file", "lon", "lat") if key not in columns]:
+    found = {key: next((name for name in names.split() if name in header), None) for key, names in NAMES.items()}
+    if lacking := [key for key in ("file", "lon", "lat") if not found[key]]:
         raise NotPositionsError(f"{path} has no column '{lacking[0]}'; a table of positions has {EXPECTED}.")
+    overlong: list[int] = []
+    table = read_csv(path, known, max_mb=MAX_MB, overlong=overlong)
+    columns = {key: table[name] for key, name in found.items() if name}
+    may_be_pixels = (found["lon"], found["lat"]) == ("x", "y") and _check_x_and_y(table, columns["file"], path)
     if found["time"] == "date" and "time" in table:
         columns["time"] = (table["date"] + " " + table["time"]).str.strip()
     if "image_id" in table and not table["image_id"].str.lower().str.endswith(PICTURE_SUFFIXES).any():
@@ -67,7 +95,37 @@ def read_positions(path: Path) -> dict[int, dict[str, Any]]:
                 f"{path}, row {number}: lon {lon:g}, lat {lat:g} is not a position in degrees. Are the two swapped, "
                 "or in metres?"
             )
-    return rows
+    return Positions(path, rows, overlong, may_be_pixels)
+
+
+def _check_x_and_y(table: pd.DataFrame, files: pd.Series, path: Path) -> bool:
+    """Boxes and points in a picture have an x and a y too. Refuses those, and returns whether a doubt is left."""
+    points = pd.DataFrame({"x": _x_or_y(table["x"], path), "y": _x_or_y(table["y"], path)}).dropna()
+    points = points[points.ne(0).any(axis=1)]
+    is_several_a_photo = points.assign(file=files).drop_duplicates()["file"].duplicated()
+    if (
+        (points % 1 == 0).all(axis=None)  # pixels
+        or points.stack().between(0, 1).all()  # shares of the picture
+        or (points.abs() > [180, 90]).any(axis=1).mean() > 0.1
+        or is_several_a_photo.mean() > 0.1
+    ):
+        raise _not_degrees(path)
+    return bool(BOX_COLUMNS & set(table.columns)) or bool((points.max() - points.min() > 1).any())
+
+
+def _x_or_y(cells: pd.Series, path: Path) -> pd.Series:
+    try:
+        return _degrees(cells, path)
+    except UserError:
+        if cells.str.contains(r"\d[.,]\d").mean() > 0.5:
+            raise  # a slip in one row of what may well be positions
+        raise _not_degrees(path) from None
+
+
+def _not_degrees(path: Path) -> NotPositionsError:
+    return NotPositionsError(
+        f"{path} has an x and a y that do not look like positions in degrees. If they are, call them lon and lat."
+    )
 
 
 def _ids(cells: pd.Series, path: Path) -> pd.Series:

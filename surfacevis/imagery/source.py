@@ -43,6 +43,8 @@ class Link:
     page_url: str | None
     width: int | None = None
     """What to scale it down to, if the source lacks the size that was asked for."""
+    revision: str | None = None
+    """Changes whenever the picture may have, if the source can tell."""
 
 
 class GoneError(Exception):
@@ -79,6 +81,10 @@ class ImageSource(Protocol):
 
     def locate(self, ids: Sequence[str], size: str) -> Mapping[str, Link]:
         """Links for up to 50 photos at the price of one request. Leaving a photo out says nothing about it."""
+
+    def locate_one(self, image_id: str, size: str) -> Link:
+        """A new link. Raises `GoneError` if the source says that there is no such photo."""
+        return self.fetch(image_id, size, None)[1]
 
     def fetch(self, image_id: str, size: str, link: Link | None) -> tuple[bytes, Link]:
         """A verified JPEG and its credit. Raises `GoneError`, or `FaultError` once its tries are spent."""

@@ -11,6 +11,9 @@ PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff")
 UNREAD_SUFFIXES = (".heic", ".heif", ".avif", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".mp4", ".mov")
 TABLE_SUFFIXES = (".csv", ".tsv")
 SYSTEM_NAMES = (".", "@eaDir", "$RECYCLE.BIN", "lost+found", "System Volume Information")
+OUTPUT_MARKER = ".surfacevis-output"
+# What tells a folder that we wrote: a release, another workspace's data/, and any other output.
+SIGNS_OF_OUTPUT = (("release.json", "SHA256SUMS"), ("format.json", "locks"), (OUTPUT_MARKER,))
 
 
 def source_stamp(workspace: Workspace) -> str | None:
@@ -30,7 +33,7 @@ def folder_files(workspace: Workspace) -> list[tuple[str, int, int]]:
     if not folder.is_dir():
         return []
     # The workspace may lie inside the folder, and its copies of photos are not new photos.
-    visited = {workspace.data.resolve(), workspace.annotations.resolve()}
+    visited = {path.resolve() for path in (workspace.data, workspace.annotations, workspace.root / "label-studio")}
     return sorted(_walk(folder, "", visited))
 
 
@@ -38,6 +41,8 @@ def _walk(folder: Path, prefix: str, visited: set[Path]) -> Iterator[tuple[str, 
     visited.add(folder.resolve())
     with os.scandir(folder) as scan:
         entries = sorted((entry for entry in scan if not entry.name.startswith(SYSTEM_NAMES)), key=lambda e: e.name)
+    if prefix and any(all((folder / name).exists() for name in signs) for signs in SIGNS_OF_OUTPUT):
+        return
     for entry in entries:
         if entry.is_dir():
             if Path(entry).resolve() not in visited:
