@@ -220,7 +220,8 @@ def _handed_out_before_the_ledger(workspace: Workspace, photos: list[Facts]) -> 
                 known = {name: value for name, value in row.items() if pd.notna(value)}
                 pixels = whole_hash.get(parts[2], parts[2])
                 records.setdefault(image_id, {"id": image_id, "file": f"{parts[1]}.jpg", "pixels": pixels} | known)
-    return list(records.values())
+    # A photo that was renamed and handed out again keeps its first id.
+    return [first for first, *_ in _grouped(list(records.values()), _content_and_place).values()]
 
 
 def _written_at(rows: Path) -> tuple[str, Path]:

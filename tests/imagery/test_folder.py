@@ -121,7 +121,7 @@ def test_a_change_shows_in_the_stamp_and_only_its_file_and_tile_are_read_again(o
     before = set(store.get(store.listing()))
     assert source_stamp(site()) == stamp
 
-    save_photo(own / "c.jpg", 13.4, 52.5)
+    save_photo(own / "c.jpg", 13.4, 52.5, seed=1)
     opened, read_photo = [], folder_scan.read_photo
     monkeypatch.setattr(folder_scan, "read_photo", lambda path: opened.append(path.name) or read_photo(path))
     store = TileStore(site())
