@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, settings
 from surfacevis import extras
 from surfacevis.cli import main
 
-pytest_plugins = ["tests.postgis", "tests.label_studio", "tests.browser"]
+pytest_plugins = ["tests.postgis", "tests.label_studio", "tests.browser", "tests.declared_settings"]
 
 REAL_SERVICES = ("mapillary.com", "panoramax.xyz", "openai.com", "geofabrik.de")
 

@@ -15,7 +15,7 @@ import shapely
 from scripts.benchmarks.generated import DENSEST_TILE, job_of, make_workspace, scattered
 from scripts.benchmarks.harness import Row
 from surfacevis import geo
-from surfacevis.datasets import places
+from surfacevis.datasets import leaks
 from surfacevis.datasets.job import Job
 from surfacevis.roads.table import COUNTS_FILE, TILES_FILE
 from surfacevis.steps.step0_test_cities import work as step0_test_cities
@@ -64,7 +64,7 @@ def ours(root: Path, version: str) -> int:
 def _requests(root: Path, version: str, photos: pd.Series) -> int:
     """What steps 0 and 1 would ask for, without asking."""
     job = job_of(root, version)
-    asked = set().union(*places.test_tiles(job).values())
+    asked = set().union(*leaks.city_tiles(job.workspace).values())
     for ranking in step1_tiles.rank_tiles(job, root.parent, None)[0]:
         found = (photos.reindex(ranking.tiles, fill_value=0) >= job.version.tiles.min_images).cumsum()
         asked.update(ranking.tiles[: found.searchsorted(ranking.wanted) + 1])

@@ -15,7 +15,7 @@ from surfacevis import geo
 from surfacevis.datasets import tables
 from surfacevis.roads.lines import Lines
 from surfacevis.roads.table import roads_in, tag_counts
-from surfacevis.runner.stage import Record
+from surfacevis.runner.stage import Record, record_path
 from surfacevis.steps.roads import work as roads
 from surfacevis.steps.step1_tiles import work as step1_tiles
 from tests.postgis import running_server
@@ -68,7 +68,7 @@ def generate(folder: Path, scale: int, imagery: dict) -> Path:
 
 def _run(root: Path) -> tuple[Timing, dict[str, Record]]:
     timing = timed_command(*SURFACEVIS, "-C", root, "run", "--version", VERSION, "--until", 4)
-    return timing, {step: Record.read(job_of(root, VERSION).record_path(name)) for step, name in STEPS.items()}
+    return timing, {step: Record.read(record_path(job_of(root, VERSION).folder, name)) for step, name in STEPS.items()}
 
 
 def _gigabytes(folder: Path) -> str:
@@ -95,7 +95,7 @@ def rows(folder: Path, scale: int) -> Iterator[Row]:
 
     with running_server() as postgis:
         (database := postgis.new_database()).write_credential(root)
-        job.record_path("step4_select").unlink()  # or it would be up to date, as the matches are the same
+        record_path(job.folder, "step4_select").unlink()  # or it would be up to date, as the matches are the same
         with watching(int((postgis.folder / "data/postmaster.pid").read_text().split()[0]), 1) as samples:
             timing, records = _run(root)
         ((stored,),) = database.admin("SELECT pg_database_size(current_database())")

@@ -51,7 +51,7 @@ def ours(root: Path, into_postgis: bool = False) -> int:
         outcome = roads.run(job)
         if into_postgis:
             assert read_credential(root)
-            step3_intersect.choose_matcher(job, root / outcome.facts["snapshot"]).start(set())
+            step3_intersect.choose_matcher(job, root / outcome.facts.snapshot).start(set())
     return outcome.kept + outcome.dropped.get("unbuilt roads", 0)
 
 

@@ -14,11 +14,11 @@ import pandas as pd
 from scripts.benchmarks.harness import SURFACEVIS, Row, stopwatch, timed, timed_command
 from surfacevis.annotation.scripted import answer_open_tasks
 from surfacevis.commands.importing import import_files
-from surfacevis.commands.labelling import refresh_labels
 from surfacevis.commands.release import release
 from surfacevis.config.version import WHOLE
 from surfacevis.datasets import tables
 from surfacevis.datasets.job import Job
+from surfacevis.pipeline.running import refresh_labels
 from surfacevis.runner.workspace import Workspace
 from surfacevis.steps.step6_batches import work as step6_batches
 from surfacevis.steps.step7_labels import work as step7_labels

@@ -70,7 +70,7 @@ def ours(root: Path) -> int:
     job = job_of(root, VERSION)
     with stopwatch():
         outcome = step4_select.run(job)
-    return sum(facts["eligible"] for facts in outcome.facts["classes"].values())
+    return sum(facts.eligible for facts in outcome.facts.classes.values())
 
 
 def with_pandas(root: Path) -> float:

@@ -5,6 +5,7 @@ tell the runner what there is, so a run with nothing to do opens none of them.
 """
 
 import json
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -36,6 +37,10 @@ Kind = Literal[
     "upgrade",  # what release 0.1.0 had read, noted once so that later rules change none of its labels
     "close",  # a round was ended early
     "holdout",  # the tiles held out for testing, fixed at the first hand-out
+    "size",  # the size in the recipe at which an inter-rater chunk went out
+    "short",  # step 4 asked step 1 for more tiles
+    "lost",  # selected photos were gone, or another version had them, so step 4 replaces them
+    "automatic",  # the predictions of a model that a filter or a search trained
 ]
 FROZEN: tuple[Kind, ...] = ("handout", "discard", "import")
 PULLED = "pulled"  # the folder, beside the ledger, of what came from a Label Studio server
@@ -101,14 +106,17 @@ class Ledger:
 
     def entries(self, *kinds: Kind, chunk: str | None = None) -> list[Entry]:
         """Oldest first. With no kinds, all."""
-        names = ((path, path.name.split(".")) for path in self.folder.glob("[0-9]*.*.*.json"))
-        entries = (
-            Entry(path, int(parts[0]), parts[1], parts[2], self.workspace)
-            for path, parts in names
-            if parts[0].isdecimal()
-        )
-        wanted = (entry for entry in entries if entry.kind in (kinds or [entry.kind]) and chunk in (None, entry.chunk))
-        return sorted(wanted, key=lambda entry: entry.number)
+        try:
+            names = os.listdir(self.folder)  # noqa: PTH208 - a plan asks hundreds of times, and pathlib is slow
+        except FileNotFoundError:
+            return []
+        entries = []
+        for name in names:
+            match name.split("."):
+                case [number, kind, its_chunk, "json"] if number.isdecimal():
+                    if kind in (kinds or [kind]) and chunk in (None, its_chunk):
+                        entries.append(Entry(self.folder / name, int(number), kind, its_chunk, self.workspace))
+        return sorted(entries, key=lambda entry: entry.number)
 
     def chunks(self, *kinds: Kind) -> list[str]:
         return list(dict.fromkeys(entry.chunk for entry in self.entries(*kinds)))

@@ -1,49 +1,43 @@
-"""The command line: parse, call the library once, print."""
+"""The command line: parse, call the library once, print.
 
+Every click command in a module of this package is found by itself. Those modules import only click at the top, so
+that `--help` stays quick.
+"""
+
+import pkgutil
+from collections.abc import Iterator
 from importlib import import_module
-from pathlib import Path
 
 import click
 
 from surfacevis.cli import process
-from surfacevis.cli.options import remember_directory
+from surfacevis.cli.options import directory_option
 
-# Command modules import only click at the top, so that `--help` stays quick.
-_MODULES = {
-    "demo": "setup",
-    "init": "setup",
-    "doctor": "setup",
-    "run": "pipeline",
-    "run-step": "pipeline",
-    "status": "pipeline",
-    "versions": "pipeline",
-    "export": "pipeline",
-    "import": "datasets",
-    "release": "datasets",
-    "labelstudio": "labelstudio",
-    "labels": "labels",
-    "classifier": "classifier",
-    "find": "find",
-    "report": "pages",
-    "map-roads": "pages",
-    "potholes": "potholes",
-    "overhead": "overhead",
-    "roofs": "roofs",
-    "skeleton": "skeleton",
-}
+_LISTED_FIRST = ["setup", "pipeline", "datasets", "labelstudio", "labels", "classifier", "find", "pages"]
+
+
+def _commands() -> Iterator[click.Command]:
+    """The top-level commands. A module is imported only if the command asked for is in none before it."""
+    for name in dict.fromkeys([*_LISTED_FIRST, *(module.name for module in pkgutil.iter_modules(__path__))]):
+        members = [one for one in vars(import_module(f"{__name__}.{name}")).values() if isinstance(one, click.Command)]
+        grouped = [inner for member in members for inner in _subcommands(member)]
+        yield from (member for member in members if member not in grouped)
+
+
+def _subcommands(command: click.Command) -> list[click.Command]:
+    return list(command.commands.values()) if isinstance(command, click.Group) else []
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return [str(command.name) for command in _commands()]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
-            return None
-        members = vars(import_module(f"surfacevis.cli.{_MODULES[cmd_name]}")).values()
-        command = next(member for member in members if isinstance(member, click.Command) and member.name == cmd_name)
-        for listed in (command, *getattr(command, "commands", {}).values()):
+        command = next((command for command in _commands() if command.name == cmd_name), None)
+        for listed in (command, *_subcommands(command)) if command else ():
             listed.short_help = listed.get_short_help_str(limit=200)  # so that a list wraps it, and does not cut it
+            if not any("-C" in option.opts for option in listed.params):
+                directory_option(listed)
         return command
 
     def invoke(self, ctx: click.Context) -> None:
@@ -52,15 +46,7 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
-@click.option(
-    "-C",
-    "directory",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    callback=remember_directory,
-    expose_value=False,
-    help="The workspace. Default: the current folder.",
-)
+@directory_option
 @click.version_option(package_name="surfacevis", message="%(package)s %(version)s")
 def main() -> None:
     """Build labelled datasets of road surface type and quality.

@@ -83,7 +83,7 @@ def train(version: str | None, images: Path | None, output: Path | None, labels:
       surfacevis classifier train --version V0.4
       surfacevis classifier train --images photos/ -o model.safetensors
     """
-    if version and not images:
+    if not images:
         from surfacevis.commands import classifier as library
 
         model = library.train(_workspace(**flags), version, labels=labels, output=output)
@@ -125,7 +125,7 @@ def predict(
     """
     if output and output.suffix.lower() not in (".csv", ".parquet"):
         raise click.UsageError(f"End the name of {output} in .csv or .parquet.")
-    if version and not (images or crop):
+    if not (images or crop):
         from surfacevis.commands import classifier as library
         from surfacevis.tabular import write_table
 
@@ -145,10 +145,9 @@ def predict(
 
 @classifier.command()
 @click.argument("model", type=FILE, required=False)
-@click.argument("folder", type=FOLDER, required=False, metavar="[DIR]")
+@click.argument("images", type=FOLDER, required=False, metavar="[DIR]")
 @version_as()
 @_model
-@click.option("--images", type=FOLDER, help="The same as DIR: a folder of type/[quality/]*.jpg.")
 @click.option(
     "-o", "--output", type=OUTPUT, metavar="DIR", help="Where figures and pictures go. Default: beside the model."
 )
@@ -157,10 +156,9 @@ def predict(
 @json_option
 def evaluate(
     model: Path | None,
-    folder: Path | None,
+    images: Path | None,
     version: str | None,
     model_option: Path | None,
-    images: Path | None,
     output: Path | None,
     crop: str | None,
     device: str | None,
@@ -173,17 +171,16 @@ def evaluate(
       surfacevis classifier evaluate --version V1.0
       surfacevis classifier evaluate model.safetensors test-photos/
     """
-    model, images = model or model_option, images or folder
-    if version and not (images or crop):
+    if not (model or images or crop):
         from surfacevis.commands import classifier as library
 
-        result = library.evaluate(_workspace(device=device), version, model=model, output=output)
-    elif model and images and not version:
+        result = library.evaluate(_workspace(device=device), version, model=model_option, output=output)
+    elif model and images and not (version or model_option):
         site = _site(_workspace(device=device))
         from surfacevis.vision.classifier import folders
 
         output = output or model.with_name(f"{model.stem}-evaluation")
         result = folders.evaluate(model, images, output, crop=crop, site=site)
     else:
-        raise click.UsageError("Give either --version V, or MODEL DIR [--crop none].")
+        raise click.UsageError("Give either --version V [--model FILE], or MODEL DIR [--crop none].")
     click.echo(json.dumps(result.as_dict(), indent=2) if as_json else result)

@@ -16,6 +16,7 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 FILE_OR_FOLDER = click.Path(exists=True, path_type=Path)
 OUTPUT = click.Path(path_type=Path)
+_VERSION_HELP = "The dataset version, such as V0.5. Default: `version` in surfacevis.yaml."
 
 
 def _known_versions(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
@@ -26,8 +27,18 @@ def _known_versions(ctx: click.Context, _: click.Parameter, typed: str) -> list[
     return []
 
 
-def version_as(help: str = "The dataset version, such as V0.5.", *, required: bool = False) -> Callable[[Any], Any]:
-    return click.option("--version", required=required, metavar="V", help=help, shell_complete=_known_versions)
+def _or_default_version(ctx: click.Context, _: click.Parameter, typed: str | None) -> str | None:
+    if typed or ctx.resilient_parsing:
+        return typed
+    from surfacevis.runner.workspace import Workspace
+
+    return Workspace(ctx.meta["directory"]).default_version()
+
+
+def version_as(help: str = _VERSION_HELP, *, required: bool = False) -> Callable[[Any], Any]:
+    """A `required` one may be left out if surfacevis.yaml names a version."""
+    callback = _or_default_version if required else None
+    return click.option("--version", metavar="V", help=help, callback=callback, shell_complete=_known_versions)
 
 
 version_option = version_as(required=True)
@@ -36,8 +47,20 @@ device_option = click.option("--device", metavar="NAME", help="cpu, cuda, cuda:N
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
 
 
-def remember_directory(ctx: click.Context, _: click.Parameter, directory: Path | None) -> None:
-    ctx.meta["directory"] = directory or Path()
+def _remember_directory(ctx: click.Context, _: click.Parameter, directory: Path | None) -> None:
+    ctx.meta["directory"] = directory or ctx.meta.get("directory", Path())
+
+
+directory_option = click.option(
+    "-C",
+    "directory",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    callback=_remember_directory,
+    expose_value=False,
+    is_eager=True,
+    help="The workspace. Default: the current folder.",
+)
 
 
 def directory() -> Path:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from surfacevis.cli import process
+from surfacevis.cli import process, wording
 from surfacevis.cli.options import OUTPUT, chunk_option, json_option, version_as, version_option, workspace
 
 quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print errors only, for cron.")
@@ -25,7 +25,7 @@ def printer(quiet: bool) -> Callable[[object], None]:
 @chunk_option
 @click.option("--until", type=STEP, default=9, metavar="N", help="Stop after this step.")
 @click.option("--dry-run", is_flag=True, help="Say what would run, and the most it could select. Fetches nothing.")
-@click.option("--refresh", is_flag=True, help="Give up this version's snapshots of roads and imagery.")
+@click.option("--refresh", is_flag=True, help="Fetch roads and imagery again, for this version and its sources.")
 @quiet_option
 def run(version: str, chunk: str | None, until: int, dry_run: bool, refresh: bool, quiet: bool) -> None:
     """Run all that is due, as far as it gets without people.
@@ -40,11 +40,11 @@ def run(version: str, chunk: str | None, until: int, dry_run: bool, refresh: boo
     if dry_run:
         from surfacevis.pipeline.preview import preview
 
-        say(preview(workspace(), version, chunk, until=until))
+        say(wording.preview(preview(workspace(), version, chunk, until=until, refresh=refresh)))
     else:
-        from surfacevis.pipeline import running as pipeline
+        from surfacevis.pipeline import running
 
-        say(pipeline.run(workspace(), version, chunk, until=until, refresh=refresh, report=say))
+        say(wording.run_result(running.run(workspace(), version, chunk, until=until, refresh=refresh, report=say)))
 
 
 @click.command("run-step")
@@ -64,10 +64,10 @@ def run_step(step: int, version: str, chunk: str | None, force: bool, quiet: boo
     Example:
       surfacevis run-step 3 --version V0.5
     """
-    from surfacevis.pipeline import running as pipeline
+    from surfacevis.pipeline import running
 
     say = printer(quiet)
-    say(pipeline.run_step(workspace(), step, version, chunk, force=force, report=say))
+    say(wording.run_result(running.run_step(workspace(), step, version, chunk, force=force, report=say)))
 
 
 @click.command()
@@ -87,7 +87,8 @@ def status(version: str | None, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(asdict(found[0]) if version else [asdict(one) for one in found], indent=2))
     else:
-        click.echo("\n\n\n".join(map(str, found)) or "No version has been started. Try: surfacevis run --version city")
+        nothing = "No version has been started. Try: surfacevis run --version city"
+        click.echo("\n\n\n".join(map(wording.status, found)) or nothing)
 
 
 @click.command()

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from surfacevis.annotation.label_table import class_names
-from surfacevis.commands.search import Finds, Search, hand_out
+from surfacevis.commands.search import Finds, Search, send_to_people
 from surfacevis.datasets import learning
 from surfacevis.datasets.job import Job
 from surfacevis.errors import UserError
-from surfacevis.pipeline import running as pipeline
+from surfacevis.pipeline.running import open_version
 from surfacevis.prediction import similarity, table
 from surfacevis.prediction.prompt import UNUSABLE, Question
 from surfacevis.prediction.vlm import Client
@@ -29,7 +29,7 @@ MIN_EXAMPLES, MAX_EXAMPLES, MAX_REJECTED = 2, 1000, 2000
 
 def similar(
     workspace: Where,
-    version: str,
+    version: str | None = None,
     chunk: str | None = None,
     *,
     classes: list[str] | None = None,
@@ -40,7 +40,7 @@ def similar(
     potholes: Path | None = None,
 ) -> Finds:
     """Propose up to `limit` photos of each class that look like its labelled examples, and hand them out."""
-    job = Job(*pipeline.open_version(workspace, version, chunk))
+    job = Job(*open_version(workspace, version, chunk))
     site = learning.site(job)
     from surfacevis.vision.classifier.embedding import Embedder
 
@@ -63,12 +63,12 @@ def similar(
         for name in counts.index[counts >= MIN_EXAMPLES]:
             pool = search.candidates(name)
             pool = pool[~pool["image_id"].isin([photo for rows in found.values() for photo in rows["image_id"]])]
-            found[name] = _look_alikes(search, name, pool, embedder, limit, cosine)
+            found[name] = _most_similar(search, name, pool, embedder, limit, cosine)
         finds = search.record("cosine" if cosine else "similar", found)
-    return hand_out(job, finds)
+    return send_to_people(job, finds)
 
 
-def _look_alikes(
+def _most_similar(
     search: Search, name: str, pool: pd.DataFrame, embedder: "Embedder", limit: int, cosine: bool
 ) -> pd.DataFrame:
     job = search.job
@@ -80,7 +80,10 @@ def _look_alikes(
     if pool.empty:
         search.lines.append(f"{name}: no candidates.")
         return pool
-    (pool, features), (known, known_features) = embed(pool), embed(learning.on_disk(job, _teachers(search, name)))
+    (pool, features), (known, known_features) = (
+        embed(pool),
+        embed(learning.on_disk(job, _training_examples(search, name))),
+    )
     is_example = (class_names(known) == name).to_numpy()
     if not is_example.any():
         raise UserError(f"Every labelled photo of {name} is gone or unreadable, so there is nothing to search for.")
@@ -100,7 +103,7 @@ def _look_alikes(
     return pool.loc[chosen]
 
 
-def _teachers(search: Search, name: str) -> pd.DataFrame:
+def _training_examples(search: Search, name: str) -> pd.DataFrame:
     """The class's examples, and what is not the class: earlier finds first, then other grades and unusable photos."""
     labels, (kind, grade) = search.labels, name.split("/")
     finds = search.job.ledger.rows("finds", columns=["image_id", "surface", "smoothness"])
@@ -116,7 +119,7 @@ def _teachers(search: Search, name: str) -> pd.DataFrame:
 
 def vlm(
     workspace: Where,
-    version: str,
+    version: str | None = None,
     chunk: str | None = None,
     *,
     classes: list[str] | None = None,
@@ -129,7 +132,7 @@ def vlm(
 
     If the budget or the server ends it early, what was found is handed out before the error is raised.
     """
-    job = Job(*pipeline.open_version(workspace, version, chunk))
+    job = Job(*open_version(workspace, version, chunk))
     settings = job.settings.classifier.vlm
     budget = max_requests or settings.max_requests
     client = Client(settings, job.workspace.data / "vlm", budget)
@@ -161,7 +164,7 @@ def vlm(
         if client.stop and not said.isin(search.wanted).any():
             raise type(client.stop)(f"{client.stop}\n{search.lines[-1]}")
         finds = search.record("vlm", found)
-    hand_out(job, finds)
+    send_to_people(job, finds)
     if client.stop:
         raise type(client.stop)(f"{client.stop}\n{finds}")
     return finds

@@ -16,13 +16,14 @@ from surfacevis.annotation.exports import Export
 from surfacevis.annotation.intake import Intake
 from surfacevis.annotation.label_table import imported_rows, is_in
 from surfacevis.annotation.ledger import Kind
-from surfacevis.commands.labelling import refresh_labels
 from surfacevis.config.version import AUDIT, REVIEWS, TEST_SET, WHOLE, Version
 from surfacevis.datasets import predictions, tables
 from surfacevis.datasets.job import Job
 from surfacevis.datasets.lineage import lineage
 from surfacevis.errors import UserError
 from surfacevis.files import write_bytes
+from surfacevis.pipeline.running import refresh_labels
+from surfacevis.prediction.layouts import PREDICTION_COLUMNS, is_prediction_header
 from surfacevis.runner.fingerprints import digest
 from surfacevis.runner.workspace import Where, Workspace, opened
 from surfacevis.tabular import read_csv
@@ -88,8 +89,8 @@ def _read(job: Job, path: Path, files: _Files) -> None:
         else:
             raise UserError(f"{path} is empty. `import` reads {_KNOWN_FILES}.")
         return None
-    table = read_csv(path, {*exports.COLUMNS, *originals.COLUMNS, *predictions.PREDICTION_COLUMNS})
-    if predictions.is_prediction_header(table.columns):
+    table = read_csv(path, {*exports.COLUMNS, *originals.COLUMNS, *PREDICTION_COLUMNS})
+    if is_prediction_header(table.columns):
         files.predictions.append(path)
     elif not exports.holds_answers(table.columns) and (name := originals.table_name(table, path)):
         if table.empty:

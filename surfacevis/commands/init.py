@@ -16,6 +16,9 @@ IGNORED = [mapillary_token.FILE, CREDENTIAL_FILE, "label_studio_token.txt", "lab
 _SETTINGS = """\
 # Where, and with what, this workspace works. Paths are relative to this file.
 
+# The version that commands use when --version is left out.
+{version}
+
 # The roads: an OpenStreetMap extract (.osm.pbf or .osm). Leave it out if database_credential.py names an
 # osmosis database that holds them.
 {osm}
@@ -78,7 +81,12 @@ def init(
     # One's own photos of Dresden are not meant as someone else's test set.
     test_cities = "test_cities: []" if photos else _TEST_CITIES
     _ignore_secrets(root / ".gitignore")
-    write_bytes(root / SETTINGS_FILE, _SETTINGS.format(osm=osm, imagery=imagery, test_cities=test_cities).encode())
+    write_bytes(
+        root / SETTINGS_FILE,
+        _SETTINGS.format(
+            version="version: city" if photos else "# version: city", osm=osm, imagery=imagery, test_cities=test_cities
+        ).encode(),
+    )
 
     steps = []
     if not (extract or (root / CREDENTIAL_FILE).exists()):

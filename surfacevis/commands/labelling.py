@@ -17,34 +17,9 @@ from surfacevis.annotation.revisions import close_chunk
 from surfacevis.annotation.rounds import Rounds
 from surfacevis.annotation.server import read_login
 from surfacevis.annotation.sync import Exchange
-from surfacevis.datasets.job import Job
 from surfacevis.errors import UserError, nearest
-from surfacevis.pipeline.plan import Plan
-from surfacevis.pipeline.running import open_version, running
-from surfacevis.pipeline.stages import Stages
+from surfacevis.pipeline.running import open_version, refresh_labels
 from surfacevis.runner.workspace import Where, Workspace, opened
-
-
-def refresh_labels(workspace: Workspace, version: str, *, required: bool = False) -> list[str]:
-    """Run step 7 where it is stale, and return what it reports. The caller must not hold the version's lock.
-
-    A pool's answers are read even while its earlier steps are stale. A labelled set waits for its sources, which is an
-    error if its labels are `required`.
-    """
-    check_classes(workspace)
-    lines: list[str] = []
-    target = workspace.versions[version]
-    plan = Plan(Stages(workspace, target))
-    with running(workspace, target, lines.append) as (runner, _):
-        runner.settle(plan.step(target, 7), lambda stage: stage.step == 7)
-        state = runner.state(plan.labels(target))
-    if not state.done:
-        cause = f"Waiting for {state.reason}" if state.name == "waiting" else f"Run: surfacevis run --version {version}"
-        lines.append(f"The labels of {version} are not up to date. {cause}")
-        if required:
-            raise UserError(lines[-1])
-    chunks = Job(workspace, target).facts("step7_labels").get("chunks", {}).items()
-    return lines + [f"Waiting for {of['open']:,} answers to {version}/{name}" for name, of in chunks if of["open"]]
 
 
 def push(workspace: Where, version: str, chunk: str | None = None) -> list[str]:

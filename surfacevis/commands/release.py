@@ -8,30 +8,26 @@ from typing import Any
 
 import pandas as pd
 
-from surfacevis import geo
 from surfacevis.annotation.answers import REVISE
 from surfacevis.annotation.scripted import SCRIPTED
-from surfacevis.commands.labelling import refresh_labels
 from surfacevis.config.version import TEST_SET, WHOLE
 from surfacevis.datasets import leaks, tables
+from surfacevis.datasets.chunks import Chunks
 from surfacevis.datasets.job import Job
-from surfacevis.datasets.lineage import lineage, sources, versions_of
+from surfacevis.datasets.lineage import lineage, versions_of
 from surfacevis.datasets.sharing import SharedPictures
 from surfacevis.errors import UserError
 from surfacevis.imagery.photos import PhotoStore
-from surfacevis.pipeline.running import open_version
+from surfacevis.pipeline.running import open_version, refresh_labels
 from surfacevis.publish.earlier_releases import EarlierRelease, known_releases, remember_folder
 from surfacevis.publish.publishing import Published, publish
 from surfacevis.publish.release_files import CARD
 from surfacevis.publish.release_folder import check_target, drafting
 from surfacevis.runner.workspace import Where, Workspace
-
-_DATES = {
-    "OpenStreetMap data": ("roads", "data_date"),
-    "roads read": ("roads", "imported_at"),
-    "oldest list of photos": ("step2_metadata", "as_of"),
-    "oldest list of test photos": ("step0_test_cities", "as_of"),
-}
+from surfacevis.steps.roads import Roads
+from surfacevis.steps.step0_test_cities import TestCities
+from surfacevis.steps.step2_metadata import Metadata
+from surfacevis.steps.step7_labels import Labels
 
 
 def release(
@@ -53,8 +49,8 @@ def release(
         labels = _finished_labels(job)
         left_out = ("unusable: " + labels["unusable"]).mask(labels["unusable"] == REVISE, "undecided")
         photos = labels[left_out.isna()]
-        overlaps = leaks.overlaps(photos, _city_tiles(workspace))
-        left_out = left_out.fillna("would leak: " + overlaps[~leaks.keeps_its_split(photos)])
+        overlaps = leaks.overlaps(workspace, photos)
+        left_out = left_out.fillna("would leak: " + leaks.leaking(workspace, photos))
         ids, earlier = labels.loc[left_out.isna(), "image_id"].tolist(), EarlierRelease(folder)
         _gather_hand_edits(workspace, pictures, store, earlier, set(ids))
         stored, gone = _stored_photos(workspace, store, ids, sizes)
@@ -81,18 +77,13 @@ def release(
 
 def _finished_labels(job: Job) -> pd.DataFrame:
     name = job.version.name
-    if not (job.ledger.stamp("handout", "import") or sources(job)):
+    if not (job.ledger.stamp("handout", "import") or Chunks(job).sources):
         raise UserError(f"{name} has no labels yet. Run: surfacevis run --version {name}")
     lines = refresh_labels(job.workspace, name, required=True)
     labels = tables.read(job, "labels")
     if labels.empty:
         raise UserError(f"{name} has no labels yet. {lines[-1] if lines else ''}".strip())
     return labels
-
-
-def _city_tiles(workspace: Workspace) -> set[str]:
-    areas = (geo.read_area(workspace, city.area) for city in workspace.settings.test_cities)
-    return {tile for area in areas for tile in geo.tiles_touching(area)}
 
 
 def _stored_photos(
@@ -143,7 +134,7 @@ def _about(
         "left_out": left_out.value_counts().to_dict(),
         "overlaps": {how: ids.tolist() for how, ids in photos["image_id"].groupby(overlaps[photos.index])},
         "scripted": int(photos["who"].str.startswith(SCRIPTED).sum()),
-        "open_tasks": sum(chunk["open"] for chunk in job.facts("step7_labels")["chunks"].values()),
+        "open_tasks": sum(chunk.open for chunk in Labels(job).facts.chunks.values()),
         "sources": [_provenance(source) for source in versions_of(lineage(job))],
     }
 
@@ -154,8 +145,13 @@ def _provenance(job: Job) -> dict[str, Any]:
     recipe = job.version.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude=private)
     if isinstance(area := recipe.get("tiles", {}).get("area"), str):
         recipe["tiles"]["area"] = PureWindowsPath(area).name  # which knows both kinds of slash
-    figures = job.facts("step7_labels").get("agreement", {})
-    dates = {what: job.facts(step).get(fact) for what, (step, fact) in _DATES.items()}
+    figures, roads = Labels(job).facts.agreement, Roads(job).facts
+    dates = {
+        "OpenStreetMap data": roads.data_date,
+        "roads read": roads.imported_at,
+        "oldest list of photos": Metadata(job).facts.as_of,
+        "oldest list of test photos": TestCities(job).facts.as_of if job.version.kind == "test" else None,
+    }
     return {
         "version": job.version.name,
         "recipe": ({} if WHOLE in imported else recipe) | ({"imported": imported} if imported else {}),

@@ -20,6 +20,8 @@ from surfacevis.publish.report import accuracy, funnel, gallery, places, spread
 from surfacevis.publish.web import colours
 from surfacevis.publish.web.page import build_page
 from surfacevis.runner.workspace import Where
+from surfacevis.steps.step1_tiles import Tiles
+from surfacevis.steps.step7_labels import Labels
 
 
 def report(workspace: Where, version: str, output: str | Path | None = None) -> Path:
@@ -34,10 +36,10 @@ def report(workspace: Where, version: str, output: str | Path | None = None) -> 
     caps = {row["class"]: row["short_because_of"] for row in state.classes if row["short_because_of"]}
     names = [name for name in classes.names if name.partition("/")[0] in (target.types or classes.types)]
     placed, tiles = photos.dropna(subset=["lon", "lat"]), report_facts.tiles(origins)
-    held_out = {tile for origin in origins for tile in origin.facts("step1_tiles").get("held_out", [])}
+    held_out = {tile for origin in origins for tile in Tiles(origin).facts.held_out}
     cities = {city.name: geo.read_area(workspace, city.area) for city in workspace.settings.test_cities}
     roads = next((origin.roads for origin in origins if origin.roads and origin.roads.exists()), None)
-    agreement = {other.version.name: other.facts("step7_labels").get("agreement") for other in jobs}
+    agreement = {other.version.name: Labels(other).facts.agreement for other in jobs}
     shelves, why_no_gallery = _gallery(jobs, gallery.choose(photos, names))
 
     page = build_page(
@@ -50,7 +52,7 @@ def report(workspace: Where, version: str, output: str | Path | None = None) -> 
         in_no_chunk=report_facts.in_no_chunk(job),
         colours=colours.distinct(classes.types),
         funnel=funnel.trace(names, photos, report_facts.supply(jobs), quotas, caps),
-        filter_cost=job.facts("step7_labels").get("filter_cost"),
+        filter_cost=state.filter_cost,
         drawing=places.draw(placed, tiles, held_out, cities, roads, classes),
         placed=len(placed),
         gallery=shelves,

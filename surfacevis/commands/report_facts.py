@@ -18,6 +18,7 @@ from surfacevis.datasets.predictions import read_predictions
 from surfacevis.prediction.table import latest
 from surfacevis.publish.report import funnel
 from surfacevis.roads.table import tag_counts
+from surfacevis.steps.step4_select import Select
 
 _KNOWN = ["sequence_id", "lon", "lat", "captured_at", "creator_id", "creator", "surface", "smoothness", "path"]
 
@@ -94,8 +95,9 @@ def pool_quotas(jobs: list[Job]) -> dict[str, dict[str, dict] | None]:
     found: dict[str, dict[str, dict] | None] = {}
     for job in versions_of(jobs):
         if job.version.kind == "pool":
-            classes = job.facts("step4_select").get("classes")
-            found[job.version.name] = classes and {name: row for name, row in classes.items() if row["quota"]}
+            classes = Select(job).facts.classes
+            quotas = {name: row.model_dump() for name, row in classes.items() if row.quota}
+            found[job.version.name] = quotas if classes else None
     return found
 
 
@@ -134,8 +136,8 @@ def supply(jobs: list[Job]) -> dict[str, Counter[str]]:
     columns[funnel.MATCHED] = sum(map(_matched, drawn), Counter())
     columns[funnel.ELIGIBLE] = Counter()
     for job in [job for job in pools if job in drawn] or pools:
-        selected = job.facts("step4_select").get("classes", {})
-        columns[funnel.ELIGIBLE].update({name: max(row["eligible"], row["selected"]) for name, row in selected.items()})
+        selected = Select(job).facts.classes
+        columns[funnel.ELIGIBLE].update({name: max(row.eligible, row.selected) for name, row in selected.items()})
     return {column: counts for column, counts in columns.items() if counts}
 
 

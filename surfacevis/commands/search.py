@@ -6,15 +6,15 @@ from pathlib import Path
 
 import pandas as pd
 
+from surfacevis.annotation.class_changes import check_classes
 from surfacevis.annotation.ledger import taken_elsewhere
-from surfacevis.commands.classifier import downloaded
-from surfacevis.config.version import WHOLE
-from surfacevis.datasets import learning, predictions, tables
+from surfacevis.datasets import leaks, learning, tables
+from surfacevis.datasets.chunk_photos import downloaded
 from surfacevis.datasets.job import Job
+from surfacevis.datasets.predictors import Purpose, predictor_for, require_model
 from surfacevis.errors import UserError, nearest
-from surfacevis.extras import has_extra
-from surfacevis.pipeline import running as pipeline
-from surfacevis.prediction import potholes, table
+from surfacevis.pipeline.running import run_step
+from surfacevis.prediction import potholes
 from surfacevis.prediction.agreement import apply_filter
 from surfacevis.prediction.measures import class_counts
 from surfacevis.sampling.hashing import random_order
@@ -36,22 +36,24 @@ class Search:
     def __init__(self, job: Job, classes: list[str] | None, pothole_table: Path | None) -> None:
         if job.version.kind != "pool":
             raise UserError(f"{job.version.name} is no pool of candidates. Search one, such as V0.101 or V0.200.")
+        check_classes(job.workspace)
         self.job, self.lines, photos = job, list[str](), downloaded(job)
         labels = learning.labels_of(job, [*job.version.learn_from, job.version.name])
-        self.labels = _shuffled(labels[~learning.is_test(labels)], job)
+        self.labels = _shuffled(learning.for_training(job, labels), job)
         selection = tables.read(job, "selection").reindex(columns=["image_id", "surface", "smoothness"])
         self.wanted = self._named(classes) if classes else self._rare(selection)
 
         self._potholes = potholes.read_scores(pothole_table, photos["image_id"]) if pothole_table else None
         photos = photos.assign(**photos.reindex(columns=["surface", "smoothness"]).astype("str"))
         own = job.ledger.rows("handout", "import", "finds", columns=["image_id"])["image_id"]
-        spoken_for = {*own, *labels["image_id"], *taken_elsewhere(job.workspace, job.version.name)}
-        is_free = photos["image_id"].isin(selection["image_id"]) & ~photos["image_id"].isin(spoken_for)
+        already_used = {*own, *labels["image_id"], *taken_elsewhere(job.workspace, job.version.name)}
+        is_free = photos["image_id"].isin(selection["image_id"]) & ~photos["image_id"].isin(already_used)
         is_wanted = photos["surface"].isna() | (photos["surface"] + "/" + photos["smoothness"]).isin(self.wanted)
-        photos = learning.with_paths(job, photos[is_free & is_wanted & ~learning.is_test(photos)])
+        is_free &= ~leaks.is_test(photos) & leaks.leaking(job.workspace, photos).isna()
+        photos = learning.with_paths(job, photos[is_free & is_wanted])
         if gone := photos["path"].isna().sum():
             self.lines.append(f"{gone:,} photos are left out: they are gone.")
-        self._pool = _shuffled(self._agreeing(photos.dropna(subset="path")), job)
+        self._pool = _shuffled(self._passing_filter(photos.dropna(subset="path")), job)
         if self._potholes is not None and len(self._pool):
             scored = self._pool["image_id"].isin(self._potholes.index).sum()
             self.lines.append(f"{pothole_table} scores {scored:,} of the {len(self._pool):,} candidates.")
@@ -101,19 +103,14 @@ class Search:
             return [name for name in by_rarity if name in drawn]
         return ([name for name in by_rarity if name in counts] or by_rarity)[: max(len(names) // 3, 1)]
 
-    def _agreeing(self, photos: pd.DataFrame) -> pd.DataFrame:
+    def _passing_filter(self, photos: pd.DataFrame) -> pd.DataFrame:
         """Those that pass the filter. A photo without tags takes its `surface` from the model."""
-        job, said = self.job, table.latest([entry.rows() for entry in self.job.ledger.entries("predictions")])
-        lacking = photos[~photos["image_id"].isin(said["image_id"])]
-        brought = len(predictions.imported_predictions(job)) > 0
-        if len(lacking) and not brought and has_extra("vision") and table.enough_to_train(self.labels):
-            made = learning.predict(job, learning.train(job, self.labels, "filter"), lacking)
-            predictions.keep_predictions(job, made, job.chunk or WHOLE)
-            said = table.latest([made, said])
+        job = self.job
+        said = predictor_for(job, Purpose.SEARCH).predict(photos)
         kept, discards, missing, notes = apply_filter(photos, said, job.settings.classifier.min_usable)
         untagged = missing["surface"].isna()
         if untagged.any() and untagged.sum() == len(photos):
-            predictions.require_model(job, f"{job.version.name} has no OSM tags, so a search of it")
+            require_model(job, f"{job.version.name} has no OSM tags, so a search of it")
             raise UserError(f"{job.version.name} has no OSM tags and no predictions, and too few labels to train on.")
         self.lines += notes
         self.lines += [f"{n:,} photos are left out: {why}." for why, n in discards["reason"].value_counts().items()]
@@ -128,10 +125,10 @@ def _shuffled(photos: pd.DataFrame, job: Job) -> pd.DataFrame:
     return photos.iloc[random_order(photos["image_id"], job.version.seed, "search")].reset_index(drop=True)
 
 
-def hand_out(job: Job, finds: Finds) -> Finds:
+def send_to_people(job: Job, finds: Finds) -> Finds:
     """Run steps 5 and 6 for the new chunk. The version's lock must be free."""
     if finds.chunk and len(finds.photos):
         for step in (5, 6):
-            pipeline.run_step(job.workspace, step, job.version.name, finds.chunk)
+            run_step(job.workspace, step, job.version.name, finds.chunk)
         finds.lines.append(f"Tasks for Label Studio: {job.workspace.relative(job.folder / 'batches' / finds.chunk)}")
     return finds

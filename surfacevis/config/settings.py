@@ -52,6 +52,8 @@ class Release(Schema):
 
 
 class Settings(Schema):
+    version: str | None = None
+    """The version that commands use when `--version` is left out."""
     osm: str | None = None
     """The OpenStreetMap extract, `.osm.pbf` or `.osm`. Leave it out when an osmosis database holds the roads."""
     area: Area | None = None

@@ -213,6 +213,20 @@ class Version(Schema):
     def chunk_names(self) -> list[str]:
         return [] if self.kind == "labelled" else list(self.chunks) or [WHOLE]
 
+    @property
+    def chunk_sizes(self) -> list[tuple[str, Amount, list[tuple[str, Amount]]]]:
+        """All that step 4 reads of the chunks. Their order counts."""
+        return [(name, chunk.per_class, list(chunk.classes.items())) for name, chunk in self.chunks.items()]
+
+    @property
+    def has_matching(self) -> bool:
+        return self.matching is not None
+
+    @property
+    def pools(self) -> list[str]:
+        """The pools that it draws from instead of tiles."""
+        return [self.top_up] if self.top_up else self.draws_from
+
     def filter_sources(self, chunk: str) -> list[str]:
         """The labels that a chunk's filter learns from, with `earlier` spelt out. Empty if it has no filter."""
         recipe = self.chunks.get(chunk)

@@ -1,16 +1,51 @@
-"""What a step is given. Every step module has `run(job: Job) -> Outcome`."""
+"""What a step is given: a version of a workspace, and perhaps one of its chunks."""
 
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from functools import cache
 from pathlib import Path
-from typing import Any
 
 from surfacevis.annotation.ledger import Ledger
 from surfacevis.config.settings import Settings
 from surfacevis.config.version import Version
-from surfacevis.files import write_bytes, write_json
-from surfacevis.runner.stage import Record
+from surfacevis.files import write_json
+from surfacevis.imagery.stamp import source_stamp
+from surfacevis.roads.credential import Credential, read_credential
+from surfacevis.runner.stage import Facts, Record, record_path
 from surfacevis.runner.workspace import Workspace
+
+ROADS_KEY = "roads"
+
+
+class RoadSnapshot(Facts):
+    """The part of the roads' facts that every reader of roads needs."""
+
+    snapshot: str | None = None
+
+
+class SharedFiles(Facts):
+    """Tiles and photos belong to all versions. They are no step's outputs, but a step is not done without them."""
+
+    file_list: str | None = None
+
+
+class TileSnapshot(SharedFiles):
+    fetched_at: str | None = None
+    """When the oldest tile was fetched."""
+    as_of: str | None = None
+    """The same, or the time of the last refresh if that is later."""
+
+
+@dataclass(frozen=True)
+class RunContext:
+    """What all the jobs of one command share."""
+
+    refreshed: frozenset[str] = frozenset()
+    """The versions that fetch their roads and tiles again."""
+    started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    source_stamp: Callable[[Workspace], str | None] = field(default_factory=lambda: cache(source_stamp))
+    credential: Callable[[Path], Credential | None] = field(default_factory=lambda: cache(read_credential))
 
 
 @dataclass(frozen=True)
@@ -20,10 +55,7 @@ class Job:
     chunk: str | None = None
     force: bool = False
     """Redo units of work that a kill would have kept. It never fetches again."""
-    roads_after: datetime | None = None
-    """A snapshot of the roads from before this time is given up."""
-    imagery_after: datetime | None = None
-    """The same for tiles."""
+    context: RunContext = field(default_factory=RunContext, compare=False)
 
     @property
     def settings(self) -> Settings:
@@ -41,35 +73,54 @@ class Job:
     def annotators(self) -> int:
         return self.version.annotators or self.settings.annotators
 
+    @property
+    def reference(self) -> str:
+        """`V` or `V/chunk`."""
+        return f"{self.version.name}/{self.chunk}" if self.chunk else self.version.name
+
     def of(self, reference: str) -> "Job":
         """The job for another version, given as `V` or `V/chunk`."""
-        return Job(self.workspace, *self.workspace.versions.resolve(reference))
+        version, chunk = self.workspace.versions.resolve(reference)
+        return Job(self.workspace, version, chunk, self.force and version.name == self.version.name, self.context)
 
-    def record_path(self, module: str, chunk: str | None = None) -> Path:
-        return self.folder / "records" / f"{module}{f'.{chunk}' if chunk else ''}.json"
+    def for_chunk(self, chunk: str | None) -> "Job":
+        return self if chunk == self.chunk else Job(self.workspace, self.version, chunk, self.force, self.context)
 
-    def facts(self, module: str, chunk: str | None = None) -> dict[str, Any]:
-        """What a step of this version last reported; empty if it has not run."""
-        record = Record.read(self.record_path(module, chunk))
-        return record.facts if record else {}
+    @property
+    def roads_after(self) -> datetime | None:
+        """A snapshot of the roads from before this time is replaced."""
+        return self._oldest_allowed(self.settings.refresh.roads_days)
+
+    @property
+    def imagery_after(self) -> datetime | None:
+        """The same for tiles."""
+        return self._oldest_allowed(self.settings.refresh.imagery_days)
+
+    def _oldest_allowed(self, days: float | None) -> datetime | None:
+        if self.version.name in self.context.refreshed:
+            return self.context.started_at
+        return None if days is None else self.context.started_at - timedelta(days=days)
+
+    @property
+    def database(self) -> str | None:
+        """Which PostGIS database the workspace uses, if any."""
+        credential = self.context.credential(self.workspace.root)
+        return credential.identity if credential else None
+
+    @property
+    def source_stamp(self) -> str | None:
+        """Changes with the files of the folder of photos. The folder is listed once for each command."""
+        return self.context.source_stamp(self.workspace)
 
     @property
     def roads(self) -> Path | None:
         """The folder of this version's road snapshot, if it has one."""
-        snapshot = self.facts("roads").get("snapshot")
+        record = Record.read(record_path(self.folder, ROADS_KEY))
+        snapshot = RoadSnapshot.model_validate(record.facts).snapshot if record else None
         return self.workspace.path(snapshot) if snapshot else None
 
-    def list_files(self, name: str, paths: list[str]) -> dict[str, Any]:
-        """Note the shared files that a step relies on. Returns the fact by which the runner finds the list."""
+    def list_files(self, name: str, paths: list[str]) -> str:
+        """Write the `file_list` of `SharedFiles`, and return its path."""
         path = self.folder / "records" / f"{name}.files.json"
         write_json(path, paths)
-        return {"file_list": self.workspace.relative(path)}
-
-    def unavailable(self) -> set[str]:
-        """Selected photos that turned out to be deleted, or taken by another version. Step 4 replaces them."""
-        path = self.folder / "unavailable.txt"
-        return set(path.read_text("utf-8").splitlines()) if path.exists() else set()
-
-    def mark_unavailable(self, image_ids: set[str]) -> None:
-        if image_ids:
-            write_bytes(self.folder / "unavailable.txt", "\n".join(sorted(self.unavailable() | image_ids)).encode())
+        return self.workspace.relative(path)

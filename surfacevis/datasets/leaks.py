@@ -1,29 +1,75 @@
-"""Training photos that would give away the test set."""
+"""The one rule against leaks: which training photos would give away the test set.
 
-from collections.abc import Collection
+Training, evaluation, the filter, the reviews, search and release all ask here, so they agree on what may be learnt.
+"""
+
+import json
 
 import pandas as pd
 
+from surfacevis import geo
+from surfacevis.annotation.ledger import Ledger
+from surfacevis.config.version import TEST_SET
+from surfacevis.runner.workspace import Workspace
 
-def overlaps(labels: pd.DataFrame, city_tiles: Collection[str]) -> pd.Series:
-    """For each training photo that is too close to the test set, the first way in which it is. Null for all others."""
-    test = labels[labels["split"] == "test"]
+BARRED_SEQUENCES = "barred_sequences.json"
+_COLUMNS = ["image_id", "sequence_id", "tile", "split", "imported"]
+
+
+def city_tiles(workspace: Workspace) -> dict[str, set[str]]:
+    """Test city → every tile that touches it."""
+    return {
+        city.name: geo.tiles_touching(geo.read_area(workspace, city.area)) for city in workspace.settings.test_cities
+    }
+
+
+def barred_sequences(workspace: Workspace) -> set[str]:
+    """The sequences that step 0 saw in the test cities' tiles."""
+    path = workspace.version_dir(TEST_SET) / BARRED_SEQUENCES
+    return set(json.loads(path.read_bytes())) if workspace.settings.test_cities and path.exists() else set()
+
+
+def is_test(photos: pd.DataFrame) -> pd.Series:
+    return photos.reindex(columns=["split"])["split"].isin(["test"])
+
+
+def overlaps(workspace: Workspace, labels: pd.DataFrame) -> pd.Series:
+    """For each training photo that is too close to the test set, the first way in which it is. Null for all others.
+
+    The test set is the test photos among `labels`, those of the workspace's own test set, and the test cities.
+    """
+    photos = labels.reindex(columns=_COLUMNS).astype(object)
+    test = pd.concat([photos[is_test(photos)], _workspace_test_photos(workspace)])
+    in_city = photos["tile"].isin(set().union(*city_tiles(workspace).values()))
+    through_city = barred_sequences(workspace).union(photos.loc[in_city, "sequence_id"].dropna())
 
     def shared(column: str) -> pd.Series:
-        return labels[column].astype(object).isin(set(test[column].dropna()))
+        return photos[column].isin(set(test[column].dropna()))
 
     reasons = [
         (shared("image_id"), "also a test photo"),
         (shared("sequence_id"), "in a sequence with a test photo"),
         (shared("tile"), "in a tile with a test photo"),
-        (labels["tile"].astype(object).isin(set(city_tiles)), "in a tile of a test city"),
+        (in_city, "in a tile of a test city"),
+        (photos["sequence_id"].isin(through_city), "in a sequence that passes through a test city"),
     ]
     found = pd.Series(None, labels.index, "str")
     for applies, reason in reasons:
-        found[applies & found.isna() & (labels["split"] != "test")] = reason
+        found[applies & found.isna() & ~is_test(photos)] = reason
     return found
 
 
-def keeps_its_split(labels: pd.DataFrame) -> pd.Series:
-    """An imported split stays as it is. Once our own test photos join it, the split is ours."""
-    return labels["imported"] & bool(labels.loc[labels["split"] == "test", "imported"].all())
+def leaking(workspace: Workspace, labels: pd.DataFrame) -> pd.Series:
+    """As `overlaps`, for the photos that must be neither learnt from nor released.
+
+    An imported split stays as it is, so that scores compare with published ones. Once test photos of this workspace
+    take the place of its own, or join them, the split is ours.
+    """
+    imported = labels.reindex(columns=["imported"])["imported"].isin([True])
+    tested = is_test(labels)
+    keeps_split = imported[tested].all() if tested.any() else _workspace_test_photos(workspace).empty
+    return overlaps(workspace, labels).mask(imported & bool(keeps_split))
+
+
+def _workspace_test_photos(workspace: Workspace) -> pd.DataFrame:
+    return Ledger(workspace, TEST_SET).rows("handout", "import").reindex(columns=_COLUMNS).astype(object)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from surfacevis.annotation import label_table
 from surfacevis.config.classifier import Classifier
+from surfacevis.datasets import leaks
 from surfacevis.datasets.job import Job
 from surfacevis.datasets.lineage import source_labels
 from surfacevis.errors import UserError
@@ -22,10 +23,6 @@ if TYPE_CHECKING:
 
 def is_usable(labels: pd.DataFrame) -> pd.Series:
     return labels["surface_type"].notna() & labels["unusable"].isna()
-
-
-def is_test(photos: pd.DataFrame) -> pd.Series:
-    return photos.reindex(columns=["split"])["split"].isin(["test"])
 
 
 def with_paths(job: Job, photos: pd.DataFrame) -> pd.DataFrame:
@@ -45,9 +42,21 @@ def labels_of(job: Job, sources: list[str]) -> pd.DataFrame:
     return label_table.unite([nothing, *(source_labels(job.of(source)) for source in sources)], nothing, "train")
 
 
+def for_training(job: Job, labels: pd.DataFrame) -> pd.DataFrame:
+    """Less the test photos, and the photos that would give them away."""
+    return labels[~leaks.is_test(labels) & leaks.leaking(job.workspace, labels).isna()]
+
+
 def examples(job: Job, labels: pd.DataFrame, *, test: bool = False) -> pd.DataFrame:
     """The labels on one side of the split that are a verdict, with absolute paths. A rejected photo has no type."""
-    labels = labels[(is_usable(labels) | labels["unusable"].isin(table.REJECTIONS)) & (is_test(labels) == test)]
+    is_verdict = is_usable(labels) | labels["unusable"].isin(table.REJECTIONS)
+    if test:
+        labels = labels[is_verdict & leaks.is_test(labels)]
+    else:
+        reasons = leaks.leaking(job.workspace, labels)
+        for reason, count in reasons[is_verdict].value_counts().items():
+            log.warning(f"Not learnt from, as they would give away the test set: {count:,} photos {reason}.")
+        labels = labels[is_verdict & ~leaks.is_test(labels) & reasons.isna()]
     return on_disk(job, labels.assign(surface_type=labels["surface_type"].where(is_usable(labels))))
 
 
@@ -57,10 +66,6 @@ def on_disk(job: Job, photos: pd.DataFrame) -> pd.DataFrame:
     if len(present) < len(photos):
         log.warning(f"Left out, because they are gone: {len(photos) - len(present):,} of {len(photos):,} photos.")
     return present.assign(path=[str(job.workspace.path(path)) for path in present["path"]])
-
-
-def model_path(job: Job, name: str = "classifier") -> Path:
-    return job.folder / f"{name}.safetensors"
 
 
 def site(job: Job) -> "Site":
@@ -77,12 +82,11 @@ def model_settings(job: Job, backbone: str | None = None) -> Classifier:
     return job.settings.classifier.model_copy(update={"backbone": str(folder) if folder.is_dir() else backbone})
 
 
-def train(job: Job, labels: pd.DataFrame, name: str | Path = "classifier", *, weak: bool = False) -> "Model":
-    """Train on the labels that are not held out for testing. A `name` puts the model in the version's folder."""
+def train(job: Job, labels: pd.DataFrame, path: Path, *, weak: bool = False) -> "Model":
+    """Train on the labels that neither are test photos nor give them away."""
     where = site(job)
     from surfacevis.vision.classifier import model
 
-    path = name if isinstance(name, Path) else model_path(job, name)
     return model.train(examples(job, labels), path, job.settings.classes, model_settings(job), where, weak=weak)
 
 
@@ -90,7 +94,7 @@ def load(job: Job, path: Path) -> "Model":
     require_extra("vision", "The classifier")
     from surfacevis.vision.classifier.model import Model
 
-    model = Model(path)
+    model = Model(path, job.settings.classes.renamed)
     if foreign := sorted(set(model.classes.names) - set(job.settings.classes.names)):
         raise UserError(f"{path} knows the class {foreign[0]}, which this workspace lacks. Train a model here.")
     return model
@@ -98,10 +102,12 @@ def load(job: Job, path: Path) -> "Model":
 
 def predict(job: Job, model: "Model", photos: pd.DataFrame) -> pd.DataFrame:
     """A photo that the model learnt from gets its out-of-fold prediction, or it would only repeat its label."""
-    unseen = model.out_of_fold()
-    unseen = unseen[unseen["image_id"].isin(photos["image_id"])]
-    new = on_disk(job, photos[~photos["image_id"].isin(unseen["image_id"])])
-    return table.latest([unseen, model.predict(list(new["image_id"]), list(map(Path, new["path"])), site(job), [])])
+
+    def look_at(new: pd.DataFrame) -> pd.DataFrame:
+        new = on_disk(job, new)
+        return model.predict(list(new["image_id"]), list(map(Path, new["path"])), site(job), [])
+
+    return table.complete(table.with_missing(model.out_of_fold(), photos, look_at))
 
 
 def out_of_fold(job: Job, labels: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:

@@ -6,17 +6,13 @@ from surfacevis.annotation import label_table
 from surfacevis.annotation.label_table import is_in
 from surfacevis.config.version import WHOLE
 from surfacevis.datasets import tables
+from surfacevis.datasets.chunks import Chunks
 from surfacevis.datasets.job import Job
-
-
-def sources(job: Job) -> list[str]:
-    """What a labelled set unites, unless an import stands in for the whole of it."""
-    return [] if job.ledger.stamp("import", chunk=WHOLE) else job.version.labels
 
 
 def lineage(job: Job) -> list[Job]:
     """Every version or chunk whose labels this one unites, each after its own sources, and last itself."""
-    behind = [other for source in sources(job) for other in lineage(job.of(source))]
+    behind = [other for source in Chunks(job).sources for other in lineage(job.of(source))]
     return list({(other.version.name, other.chunk): other for other in (*behind, job)}.values())
 
 

@@ -34,7 +34,7 @@ def excluded(job: Job, frozen: pd.DataFrame) -> dict[str, TextSet]:
     return {
         ALREADY_KEPT: TextSet(frozen["image_id"]),
         "that another version has": TextSet(taken_elsewhere(job.workspace, job.version.name)),
-        "no longer available": TextSet(job.unavailable()),
+        "no longer available": TextSet(job.ledger.rows("lost", columns=["image_id"])["image_id"]),
     }
 
 

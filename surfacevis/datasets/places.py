@@ -23,8 +23,3 @@ def area_tiles(job: Job, roads: Path | None, listing: set[str] | None = None) ->
     if tiles is None:
         raise UserError("There is no area to work on. Set `osm` or `area` in surfacevis.yaml.")
     return tiles
-
-
-def test_tiles(job: Job) -> dict[str, set[str]]:
-    """Test city → every tile that touches it."""
-    return {city.name: geo.tiles_touching(geo.read_area(job.workspace, city.area)) for city in job.settings.test_cities}

@@ -1,19 +1,22 @@
-"""A version's predictions: importing them, reading them, and filtering a chunk by them."""
+"""Where predictions are kept: a version's in its ledger, and a model's in a cache that all versions share."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
 
 from surfacevis.config.version import WHOLE
-from surfacevis.datasets import learning, tables
+from surfacevis.datasets import tables
 from surfacevis.datasets.job import Job
-from surfacevis.errors import UserError
-from surfacevis.extras import has_extra
+from surfacevis.files import atomic
+from surfacevis.imagery.photos import PhotoStore
 from surfacevis.prediction import table
-from surfacevis.prediction.agreement import Filtered, apply_filter
-from surfacevis.prediction.layouts import PREDICTION_COLUMNS, is_prediction_header, read_predictions_file
+from surfacevis.prediction.layouts import read_predictions_file
+from surfacevis.prediction.renaming import under_current_names
+from surfacevis.progress import bar
+from surfacevis.runner.fingerprints import digest
 
-__all__ = ["PREDICTION_COLUMNS", "Filtered", "filter_chunk", "import_predictions", "is_prediction_header"]
+CACHE_BATCH = 256  # the most predictions that a kill can lose
 
 
 def import_predictions(job: Job, path: Path) -> str:
@@ -34,43 +37,59 @@ def _sorted(predictions: pd.DataFrame) -> pd.DataFrame:
 
 
 def imported_predictions(job: Job) -> pd.DataFrame:
-    return table.latest([entry.rows() for entry in job.ledger.entries("predictions") if "file" in entry.details])
+    return _latest(job, [entry.rows() for entry in job.ledger.entries("predictions") if "file" in entry.details])
 
 
-def read_predictions(job: Job) -> pd.DataFrame:
+def read_predictions(job: Job, *, with_automatic: bool = True) -> pd.DataFrame:
     """One row a photo; empty if there are none. What the user imported or asked for wins over what a step made."""
-    made = [pd.read_parquet(path) for path in tables.table_files(job, "predictions")]
-    return table.latest([*made, *(entry.rows() for entry in job.ledger.entries("predictions"))])
+    automatic = []
+    if with_automatic:
+        automatic = [pd.read_parquet(path) for path in tables.table_files(job, "predictions")]  # from release 0.1.0
+        automatic += [entry.rows() for entry in job.ledger.entries("automatic")]
+    return _latest(job, [*automatic, *(entry.rows() for entry in job.ledger.entries("predictions"))])
 
 
-def filter_chunk(job: Job, photos: pd.DataFrame) -> Filtered:
-    """Keep the photos on which OSM and the model agree, and which look usable."""
-    chunk, entries = job.chunk or WHOLE, job.ledger.entries("predictions")
-    predictions, notes = table.latest([entry.rows() for entry in entries]), []
-    lacking = photos[~photos["image_id"].isin(predictions["image_id"])]
-    # A user who brings predictions is waited for, rather than given a mixture of two models.
-    user_brings = any("file" in entry.details and entry.chunk in (chunk, WHOLE) for entry in entries)
-    if len(lacking) and not user_brings and (has_extra("vision") or not entries):
-        require_model(job, f"The filter of {job.version.name}/{chunk}")
-        model = learning.train(job, learning.labels_of(job, job.version.filter_sources(chunk)), "filter")
-        made, notes = learning.predict(job, model, lacking), model.notes()
-        keep_predictions(job, made, chunk)
-        predictions = table.latest([made, predictions])
-    filtered = apply_filter(photos, predictions, job.settings.classifier.min_usable)
-    return filtered._replace(notes=[*notes, *filtered.notes])
+def _latest(job: Job, parts: list[pd.DataFrame]) -> pd.DataFrame:
+    return table.latest([under_current_names(rows, job.settings.classes) for rows in parts])
 
 
-def keep_predictions(job: Job, predictions: pd.DataFrame, part: str) -> Path:
-    """Add to a part of the `predictions` table."""
-    path = tables.table_path(job, "predictions", part)
-    earlier = [pd.read_parquet(path)] if path.exists() else []
-    return tables.write(job, "predictions", table.latest([*earlier, predictions]), part)
+def keep_automatic(job: Job, predictions: pd.DataFrame) -> None:
+    """Record what the model of a filter or search said, unless that is known."""
+    known = read_predictions(job)[["image_id", "predictor"]]
+    if len(predictions.merge(known)) < len(predictions):
+        job.ledger.add("automatic", job.chunk or WHOLE, predictions)
 
 
-def require_model(job: Job, purpose: str) -> None:
-    if not has_extra("vision"):
-        chunk = f" --chunk {job.chunk}" if job.chunk else ""
-        raise UserError(
-            f"{purpose} needs predictions. Either install the model, in the surfacevis checkout: "
-            f'pip install ".[vision]"; or bring your own: surfacevis import FILE --version {job.version.name}{chunk}'
-        )
+class PredictionCache:
+    """What one model file has said of each photo. `predict` gets `image_id` and `path` of photos that are new to it."""
+
+    def __init__(self, job: Job, model: Path, predict: Callable[[pd.DataFrame], pd.DataFrame]) -> None:
+        self._job, self._predict = job, predict
+        key = digest([job.workspace.digests.of(model), job.settings.imagery.identity, job.version.image_size])
+        self._folder = job.workspace.data / "predictions" / key
+        self._parts = [pd.read_parquet(path) for path in sorted(self._folder.glob("[!.]*.parquet"))]
+        self._store = PhotoStore(job.workspace)
+        self.new = 0
+
+    def predict(self, photos: pd.DataFrame) -> pd.DataFrame:
+        """A row for each photo that is not gone or unreadable. Downloads those that it must look at."""
+        return table.with_missing(_united(self._parts), photos, self._predict_and_keep)
+
+    def _predict_and_keep(self, photos: pd.DataFrame) -> pd.DataFrame:
+        photos = self._store.download(photos["image_id"].tolist(), self._job.version.image_size)
+        photos = photos.loc[photos["path"] != "", ["image_id", "path"]]
+        first_new = len(self._parts)
+        with bar("Predicting", len(photos)) as advance:
+            for start in range(0, len(photos), CACHE_BATCH):
+                batch = photos[start : start + CACHE_BATCH]
+                if len(rows := self._predict(batch)):
+                    with atomic(self._folder / f"{digest(rows['image_id'].tolist())}.parquet") as partial:
+                        rows.to_parquet(partial, index=False)
+                    self._parts.append(rows)
+                    self.new += len(rows)
+                advance(len(batch))
+        return _united(self._parts[first_new:])
+
+
+def _united(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat([pd.DataFrame({"image_id": []}, dtype="str"), *parts]).drop_duplicates("image_id")

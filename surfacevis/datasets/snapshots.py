@@ -5,13 +5,11 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import asdict
 from datetime import datetime
-from typing import Any
 
 import pyarrow.parquet as pq
 
-from surfacevis.datasets.job import Job
+from surfacevis.datasets.job import Job, TileSnapshot
 from surfacevis.files import write_json
-from surfacevis.imagery.stamp import source_stamp
 from surfacevis.imagery.tiles import StoredTile, TileStore
 from surfacevis.progress import track
 
@@ -21,7 +19,7 @@ class Snapshots:
         self._job = job
         self._path = job.folder / "snapshots.json"
         self.store = TileStore(job.workspace)
-        self._source = json.dumps([job.settings.imagery.identity, source_stamp(job.workspace)], default=str)
+        self._source = json.dumps([job.settings.imagery.identity, job.source_stamp], default=str)
         saved = json.loads(self._path.read_bytes()) if self._path.exists() else {}
         tiles = (StoredTile(**tile) for tile in saved["tiles"]) if saved.get("source") == self._source else ()
         self._known = {tile.tile: tile for tile in tiles if self._still_holds(tile)}
@@ -37,17 +35,15 @@ class Snapshots:
             self._known.update((tile.tile, tile) for tile in track(arriving, "Tiles", len(new)))
         return {tile: self._known[tile] for tile in tiles}
 
-    def save(self, used: Collection[StoredTile]) -> dict[str, Any]:
+    def save(self, used: Collection[StoredTile]) -> TileSnapshot:
         """Keep the snapshots. Returns the facts by which the runner sees that they are lost, or due for a refresh."""
         write_json(self._path, {"source": self._source, "tiles": [asdict(tile) for tile in self._known.values()]})
-        facts = self._job.list_files("tiles", [tile.path for tile in used])
-        if used:
-            oldest = min(datetime.fromisoformat(tile.fetched_at) for tile in used)
-            facts |= {
-                "fetched_at": oldest.isoformat(),
-                "as_of": max(oldest, self._job.imagery_after or oldest).isoformat(),
-            }
-        return facts
+        file_list = self._job.list_files("tiles", [tile.path for tile in used])
+        if not used:
+            return TileSnapshot(file_list=file_list)
+        oldest = min(datetime.fromisoformat(tile.fetched_at) for tile in used)
+        as_of = max(oldest, self._job.imagery_after or oldest)
+        return TileSnapshot(file_list=file_list, fetched_at=oldest.isoformat(), as_of=as_of.isoformat())
 
 
 def dropped_from(tiles: Iterable[StoredTile]) -> Counter[str]:

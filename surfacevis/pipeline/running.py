@@ -1,21 +1,26 @@
 """Running a version: all that is missing or stale, or one step."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from surfacevis.annotation.class_changes import check_classes
 from surfacevis.annotation.ledger import Ledger
 from surfacevis.config.version import TEST_SET, Version
+from surfacevis.datasets.job import Job, RunContext
 from surfacevis.errors import UserError
 from surfacevis.pipeline.plan import Plan
-from surfacevis.pipeline.stages import TITLES, Stages
 from surfacevis.progress import log
 from surfacevis.runner.journal import journal
-from surfacevis.runner.runner import Runner
-from surfacevis.runner.stage import Record, Stage
+from surfacevis.runner.runner import Runner, Schedule
+from surfacevis.runner.stage import Outcome, Record, Stage
 from surfacevis.runner.workspace import Where, Workspace, opened
+from surfacevis.steps.step6_batches import Batches
+from surfacevis.steps.step7_labels import Labels
+from surfacevis.steps.task_files import TaskFiles
 
 Report = Callable[[str], None]
+LAST_STEP = 9
 
 
 @dataclass
@@ -27,77 +32,94 @@ class Result:
     waiting: list[str] = field(default_factory=list)
     waiting_since: str | None = None
 
-    def __str__(self) -> str:
-        return "\n".join(f"Waiting for {what}" for what in self.waiting) or f"{self.version}: up to date."
 
-
-def open_version(workspace: Where, name: str, chunk: str | None = None) -> tuple[Workspace, Version, str | None]:
-    """The chunk `test` is the test set, whichever version is given."""
+def open_version(workspace: Where, name: str | None, chunk: str | None = None) -> tuple[Workspace, Version, str | None]:
+    """With no name, the workspace's default version. The chunk `test` is the test set, whichever version is given."""
     workspace = opened(workspace)
-    version, named_chunk = workspace.versions.resolve(name)
+    version, named_chunk = workspace.versions.resolve(name or workspace.default_version())
     chunk = chunk or named_chunk
     return (workspace, workspace.versions[TEST_SET], None) if chunk == TEST_SET else (workspace, version, chunk)
 
 
+class Walk:
+    """The way that `run` takes through a version's plan. A dry run takes the same way."""
+
+    def __init__(self, workspace: Where, version: str | None, chunk: str | None, until: int, refresh: bool) -> None:
+        job = Job(*open_version(workspace, version, chunk))
+        context = RunContext(frozenset(_with_own_imagery(job) if refresh else ()))
+        self.job = Job(job.workspace, job.version, job.chunk, context=context)
+        self._until = until
+        self.reaches_people = until >= Batches.number
+        self.plan = Plan(self.job, in_order_from=5 if self.reaches_people and not job.chunk else None)
+        self.steps = [step for step in self.plan.steps() if self._may_run(step)]
+
+    def take(self, runner: Runner) -> None:
+        runner.settle(self.steps, self._may_run)
+
+    def _may_run(self, stage: Stage) -> bool:
+        return stage.owner != self.job.version.name or (stage.number or 0) <= self._until
+
+
+def _with_own_imagery(job: Job) -> set[str]:
+    """What `--refresh` applies to: the version, and those that its photos or labels come from."""
+    sources = map(job.of, [*job.version.labels, *job.version.pools])
+    return {job.version.name}.union(*map(_with_own_imagery, sources))
+
+
 def run(
     workspace: Where,
-    version: str,
+    version: str | None = None,
     chunk: str | None = None,
     *,
-    until: int = 9,
+    until: int = LAST_STEP,
     refresh: bool = False,
     report: Report = lambda line: None,
 ) -> Result:
     """Run what is missing or stale, as far as it gets without people. `report` gets a line as each step ends."""
-    workspace, target, chunk = open_version(workspace, version, chunk)
-    plan = Plan(Stages(workspace, target, refresh=refresh), in_order_from=None if chunk or until < 6 else 5)
-
-    def may_run(stage: Stage) -> bool:
-        return stage.owner != target.name or (stage.step or 0) <= until
-
-    with running(workspace, target, report) as (runner, result):
-        stages = [stage for stage in plan.of(target, chunk) if may_run(stage)]
-        runner.settle(stages, may_run)
-        while until >= 6 and workspace.settings.label_studio and _exchange(workspace, stages):
+    walk = Walk(workspace, version, chunk, until, refresh)
+    with running(walk.job, walk.plan, report) as (runner, result):
+        walk.take(runner)
+        while walk.reaches_people and walk.job.settings.label_studio and _exchange(walk.job.workspace, walk.steps):
             runner.forget()
-            runner.settle(stages, may_run)
-        _note_waits(runner, stages, result)
+            walk.take(runner)
+        _note_waits(runner, walk.steps, result)
     return result
 
 
 def run_step(
     workspace: Where,
     step: int,
-    version: str,
+    version: str | None = None,
     chunk: str | None = None,
     *,
     force: bool = False,
     report: Report = lambda line: None,
 ) -> Result:
     """Run one step, for one chunk or for each whose turn it is. An earlier step that is not done is an error."""
-    workspace, target, chunk = open_version(workspace, version, chunk)
-    plan = Plan(Stages(workspace, target, force=force), in_order_from=None if chunk else 6)
-    stages = plan.step(target, step, chunk) if 0 <= step < len(TITLES) else []
+    job = Job(*open_version(workspace, version, chunk), force=force)
+    name, plan = job.version.name, Plan(job, in_order_from=None if job.chunk else Batches.number)
+    stages = plan.numbered(step)
     if not stages:
-        raise UserError(f"{target.name} has no step {step}. Its steps: surfacevis status --version {target.name}")
+        raise UserError(f"{name} has no step {step}. Its steps: surfacevis status --version {name}")
 
     def may_run(other: Stage) -> bool:
-        # Step 4 runs again when step 5 finds a photo deleted; steps 1–3 when step 4 asks for more tiles.
-        return other in stages or other.step is None or (other.owner == target.name and other.step < min(step, 7))
+        # The steps before it were done, so they run only if this one sends them back.
+        is_earlier = other.owner == name and (other.number or 0) < min(step, Labels.number)
+        return other in stages or other.number is None or is_earlier
 
-    with running(workspace, target, report) as (runner, result):
-        ready = []
+    with running(job, plan, report) as (runner, result):
+        ready: list[Stage] = []
         for stage in stages:
             obstacle = _obstacle(runner, stage, stages) if force or not runner.state(stage).done else None
             if obstacle is None:
                 ready.append(stage)
-                if force and all(runner.ensure(need, may_run) for need in stage.needs):
+                if force and all(runner.ensure(need, may_run) for need in runner.needs(stage)):
                     runner.execute(stage, force=True)
                 runner.ensure(stage, may_run)
             elif runner.state(obstacle).name == "waiting":
                 ready.append(obstacle)
-            elif not runner.ran and (obstacle.step != 7 or not ready):
-                raise UserError(_run_first(runner, obstacle, target, step))
+            elif not runner.ran and (obstacle.number != Labels.number or not ready):
+                raise UserError(_run_first(runner, obstacle, name, step))
             else:
                 result.waiting.append(f"{obstacle}, before {stage}")
                 break
@@ -106,29 +128,56 @@ def run_step(
     return result
 
 
-@contextmanager
-def running(workspace: Workspace, version: Version, report: Report) -> Iterator[tuple[Runner, Result]]:
-    result = Result(version.name)
+def refresh_labels(workspace: Workspace, version: str, *, required: bool = False) -> list[str]:
+    """Run step 7 where it is stale, and return what it reports. The caller must not hold the version's lock.
 
-    def finished(stage: Stage, record: Record) -> None:
+    A pool's answers are read even while its earlier steps are stale. A labelled set waits for its sources, which is an
+    error if its labels are `required`.
+    """
+    lines: list[str] = []
+    job = Job(workspace, workspace.versions[version])
+    plan, labels = Plan(job), Labels(job)
+    with running(job, plan, lines.append) as (runner, _):
+        runner.settle(plan.numbered(Labels.number), _reads_answers)
+        state = runner.state(labels)
+    if not state.done:
+        cause = f"Waiting for {state.reason}" if state.name == "waiting" else f"Run: surfacevis run --version {version}"
+        lines.append(f"The labels of {version} are not up to date. {cause}")
+        if required:
+            raise UserError(lines[-1])
+    still_open = {name: counts.open for name, counts in labels.facts.chunks.items() if counts.open}
+    return lines + [f"Waiting for {count:,} answers to {version}/{name}" for name, count in still_open.items()]
+
+
+def _reads_answers(stage: Stage) -> bool:
+    return stage.number == Labels.number or isinstance(stage, TaskFiles)
+
+
+@contextmanager
+def running(job: Job, schedule: Schedule, report: Report) -> Iterator[tuple[Runner, Result]]:
+    """Lock the version, keep its log, and give a runner that reports each step."""
+    workspace, result = job.workspace, Result(job.version.name)
+
+    def finished(stage: Stage, outcome: Outcome, record: Record) -> None:
         result.ran.append(str(stage))
-        if stage.title != "answers" and record.facts.get("is_news", True):
+        if outcome.is_news:
             for line in (f"{stage.heading}: {record.summary()}", *(f"  {note}" for note in record.notes)):
                 log.debug("%s", line)
                 report(line)
 
-    with workspace.lock(version.name), journal(workspace, version.name, result):
-        yield Runner(workspace, finished), result
+    with workspace.lock(job.version.name), journal(workspace, job.version.name, result):
+        check_classes(workspace)
+        yield Runner(workspace, schedule, finished), result
         workspace.digests.save()
 
 
-def _note_waits(runner: Runner, stages: list[Stage], result: Result) -> None:
+def _note_waits(runner: Runner, stages: Sequence[Stage], result: Result) -> None:
     waits = [state for state in map(runner.state, stages) if state.name == "waiting"]
     result.waiting += dict.fromkeys(state.reason for state in waits)
     result.waiting_since = min((state.since for state in waits if state.since), default=None)
 
 
-def _exchange(workspace: Workspace, stages: list[Stage]) -> bool:
+def _exchange(workspace: Workspace, stages: Sequence[Stage]) -> bool:
     """Push batches to Label Studio and pull answers. True if any came."""
     from surfacevis.annotation.sync import sync
 
@@ -137,24 +186,23 @@ def _exchange(workspace: Workspace, stages: list[Stage]) -> bool:
     return any(news)
 
 
-def _obstacle(runner: Runner, stage: Stage, requested: list[Stage]) -> Stage | None:
-    """The first earlier step that is not done. Reading the roads is no step: it happens when it is needed."""
-    earlier = (other for other in (*stage.after(), *stage.needs) if other.step is not None and other not in requested)
+def _obstacle(runner: Runner, stage: Stage, requested: Sequence[Stage]) -> Stage | None:
+    """The first earlier step that is not done. A stage without a number is none: it runs when it is needed."""
+    earlier = (other for other in runner.earlier(stage) if other.number is not None and other not in requested)
     return next((other for other in earlier if not runner.state(other).done), None)
 
 
-def _run_first(runner: Runner, obstacle: Stage, target: Version, step: int) -> str:
+def _run_first(runner: Runner, obstacle: Stage, version: str, step: int) -> str:
     earliest = obstacle
     while earlier := _obstacle(runner, earliest, []):
         earliest = earlier
     state = runner.state(earliest)
-    owner = target.name if earliest.step == 0 else earliest.owner
+    owner = version if earliest.number == 0 else earliest.owner
     chunk = f" --chunk {earliest.chunk}" if earliest.chunk else ""
-    first = f"surfacevis run-step {earliest.step} --version {owner}{chunk}"
-    reason = f" ({state.reason})" if state.reason else ""
-    message = f"Step {step} cannot run yet: {earliest} is {state.name}{reason}. Run: {first}"
-    if earliest is not obstacle:
-        message += (
-            f"\nOr run all steps up to {obstacle}: surfacevis run --version {obstacle.owner} --until {obstacle.step}"
-        )
+    first = f"surfacevis run-step {earliest.number} --version {owner}{chunk}"
+    problem = "has not run" if state.name == "missing" else f"is {state.name} ({state.reason})"
+    message = f"Step {step} cannot run yet: {earliest} {problem}. Run: {first}"
+    if earliest != obstacle:
+        command = f"surfacevis run --version {obstacle.owner} --until {obstacle.number}"
+        message += f"\nOr run all steps up to {obstacle}: {command}"
     return message

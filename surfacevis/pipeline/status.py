@@ -1,68 +1,97 @@
 """Where a version stands, read from the records alone."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
+from surfacevis.annotation.class_changes import check_classes
+from surfacevis.annotation.history import History
+from surfacevis.annotation.upgrade import may_have_older_cases, older_cases
 from surfacevis.datasets.job import Job
 from surfacevis.errors import UserError
-from surfacevis.pipeline.plan import Plan
+from surfacevis.pipeline.plan import Plan, WayBack
 from surfacevis.pipeline.running import open_version
-from surfacevis.pipeline.stages import Stages
-from surfacevis.runner.runner import Runner
-from surfacevis.runner.stage import Stage
+from surfacevis.runner.runner import Runner, StateName
+from surfacevis.runner.stage import Record
 from surfacevis.runner.workspace import Where, Workspace, opened
-from surfacevis.text import columns
+from surfacevis.steps.declaration import Step
+from surfacevis.steps.step4_select import Select
+from surfacevis.steps.step7_labels import LabelFacts, Labels
+
+
+class StepRow(TypedDict):
+    key: str
+    step: int | None
+    title: str
+    version: str
+    chunk: str | None
+    state: StateName
+    reason: str | None
+    since: str | None
+    goes_back_to: list[str]
+    """The keys of the earlier steps that this one can make run again."""
+    finished_at: str | None
+    summary: str | None
+    kept: int | None
+    dropped: dict[str, int]
+    notes: list[str]
+
+
+ClassRow = TypedDict(
+    "ClassRow",
+    {
+        "class": str,
+        "quota": int | None,
+        "eligible": int | None,
+        "selected": int | None,
+        "labelled": int,
+        "short_because_of": str | None,
+    },
+)
+
+
+class VersionRow(TypedDict):
+    version: str
+    kind: str
+    builds_on: list[str]
+    description: str
 
 
 @dataclass
 class Status:
     version: str
     kind: str
-    steps: list[dict[str, Any]]
-    classes: list[dict[str, Any]]
+    steps: list[StepRow]
+    classes: list[ClassRow]
     finds: list[dict[str, Any]]
-    filter_cost: list[dict[str, Any]]
+    """Each `SearchYield` of step 7."""
+    filter_cost: dict[str, Any]
+    """Step 7's `FilterCost`; empty until an audit has answers."""
     waiting: list[str]
     next: str
     """What to do now, as a sentence."""
-
-    def __str__(self) -> str:
-        tables = [columns(["step", "", "of", "state", ""], map(_step_row, self.steps))]
-        for rows in (self.classes, self.finds, self.filter_cost):
-            if rows:
-                tables.append(columns([key.replace("_", " ") for key in rows[0]], (row.values() for row in rows)))
-        return "\n\n".join([f"{self.version} ({self.kind})", *tables, f"Next: {self.next}"])
+    older_cases: list[str]
+    """Answers from before an upgrade that today's rules would treat differently. Their labels are left as they are."""
 
 
-def status(workspace: Where, version: str) -> Status:
+def status(workspace: Where, version: str | None = None) -> Status:
     """Each step's state, each class's counts, and what to do next."""
-    workspace, target, _ = open_version(workspace, version)
-    runner = Runner(workspace)
-    steps = [_describe(runner, stage) for stage in Plan(Stages(workspace, target)).of(target)]
-    job = Job(workspace, target)
-    labelled = job.facts("step7_labels")
-    waiting = list(dict.fromkeys(step["reason"] for step in steps if step["state"] == "waiting"))
-    if any(step["state"] in ("missing", "stale") for step in steps):
-        advice = f"surfacevis run --version {target.name}"
-    elif waiting:
-        advice = f"it waits for {waiting[0]}" + (f", and for {len(waiting) - 1} more" if waiting[1:] else "")
-    else:
-        advice = (
-            f"all done. To publish: surfacevis release --version {target.name}"
-            if labelled.get("classes")
-            else "all done."
-        )
-    classes = list(_classes(job, labelled.get("classes", {})))
+    job = Job(*open_version(workspace, version)).for_chunk(None)
+    check_classes(job.workspace, read_only=True)
+    plan = Plan(job)
+    runner, ways_back = Runner(job.workspace, plan), plan.ways_back()
+    steps = [_step_row(runner, step, ways_back) for step in plan.steps()]
+    labelled = Labels(job).facts
+    waiting = list(dict.fromkeys(step["reason"] or "" for step in steps if step["state"] == "waiting"))
     return Status(
-        target.name,
-        target.kind,
+        job.version.name,
+        job.version.kind,
         steps,
-        classes,
-        labelled.get("finds", []),
-        labelled.get("filter_cost", []),
+        _class_rows(job, labelled),
+        [row.model_dump(by_alias=True) for row in labelled.finds],
+        labelled.filter_cost.model_dump() if labelled.filter_cost.audited else {},
         waiting,
-        advice,
+        _advice(job.version.name, steps, waiting, has_labels=bool(labelled.classes)),
+        _older_cases(job, labelled),
     )
 
 
@@ -75,61 +104,69 @@ def started(workspace: Workspace) -> list[str]:
     ]
 
 
-def versions(workspace: Where) -> list[dict[str, Any]]:
+def versions(workspace: Where) -> list[VersionRow]:
     """The known versions, their kind and what each builds on. One that cannot be read says why."""
-    workspace = opened(workspace)
+    catalog = opened(workspace).versions
     rows = []
-    for name in workspace.versions.names():
+    for name in catalog.names():
         try:
-            version = workspace.versions[name]
+            version = catalog[name]
         except UserError as error:
-            rows.append({"version": name, "kind": "invalid", "builds_on": [], "description": str(error)})
+            rows.append(VersionRow(version=name, kind="invalid", builds_on=[], description=str(error)))
         else:
-            rows.append(
-                {
-                    "version": name,
-                    "kind": version.kind,
-                    "builds_on": workspace.versions.builds_on(version),
-                    "description": version.description,
-                }
-            )
+            sources = catalog.builds_on(version)
+            rows.append(VersionRow(version=name, kind=version.kind, builds_on=sources, description=version.description))
     return rows
 
 
-def _describe(runner: Runner, stage: Stage) -> dict[str, Any]:
-    state, record = runner.state(stage), stage.record
-    return {
-        "step": stage.step,
-        "title": stage.title,
-        "version": stage.owner,
-        "chunk": stage.chunk,
-        "state": state.name,
-        "reason": state.reason or None,
-        "since": state.since,
-        "finished_at": record and record.finished_at,
-        "summary": record and record.summary(),
-        "kept": record and record.kept,
-        "dropped": record.dropped if record else {},
-        "notes": record.notes if record else [],
-    }
+def _older_cases(job: Job, labelled: LabelFacts) -> list[str]:
+    if labelled.older_cases is None and may_have_older_cases(job.ledger):
+        return older_cases(History(job.ledger))
+    return labelled.older_cases or []
 
 
-def _step_row(step: dict[str, Any]) -> list[Any]:
-    details = {
-        "done": (step["summary"] or "").partition(";")[0],
-        "waiting": f"for {step['reason']}, since {(step['since'] or '')[:16].replace('T', ' ')} UTC",
-    }
-    scope = "/".join(filter(None, (step["version"], step["chunk"])))
-    return [step["step"], step["title"], scope, step["state"], details.get(step["state"], step["reason"])]
+def _advice(version: str, steps: list[StepRow], waiting: list[str], *, has_labels: bool) -> str:
+    if any(step["state"] in ("missing", "stale") for step in steps):
+        return f"surfacevis run --version {version}"
+    if waiting:
+        return f"it waits for {waiting[0]}" + (f", and for {len(waiting) - 1} more" if waiting[1:] else "")
+    return f"all done. To publish: surfacevis release --version {version}" if has_labels else "all done."
 
 
-def _classes(job: Job, labelled: dict[str, int]) -> Iterator[dict[str, Any]]:
-    selected = job.facts("step4_select").get("classes", {})
-    for name in dict.fromkeys([*selected, *(name for name in job.settings.classes.names if labelled.get(name))]):
-        facts = selected.get(name, {})
-        yield {
-            "class": name,
-            **{key: facts.get(key) for key in ("quota", "eligible", "selected")},
-            "labelled": labelled.get(name, 0),
-            "short_because_of": facts.get("short"),
-        }
+def _step_row(runner: Runner, step: Step, ways_back: list[WayBack]) -> StepRow:
+    state, record = runner.state(step), runner.record(step)
+    return StepRow(
+        key=step.key,
+        step=step.number,
+        title=step.title,
+        version=step.owner,
+        chunk=step.chunk,
+        state=state.name,
+        reason=state.reason or None,
+        since=state.since,
+        goes_back_to=[way.to.key for way in ways_back if way.to.owner == step.owner and step.number in way.from_steps],
+        finished_at=record.finished_at if record else None,
+        summary=record.summary() if record else None,
+        kept=record.kept if record else None,
+        dropped=(record or Record()).dropped,
+        notes=(record or Record()).notes,
+    )
+
+
+def _class_rows(job: Job, labelled: LabelFacts) -> list[ClassRow]:
+    selected = Select(job).facts.classes
+    names = dict.fromkeys([*selected, *(name for name in job.settings.classes.names if labelled.classes.get(name))])
+    rows: list[ClassRow] = []
+    for name in names:
+        facts = selected.get(name)
+        rows.append(
+            {
+                "class": name,
+                "quota": facts.quota if facts else None,
+                "eligible": facts.eligible if facts else None,
+                "selected": facts.selected if facts else None,
+                "labelled": labelled.classes.get(name, 0),
+                "short_because_of": facts.short if facts else None,
+            }
+        )
+    return rows

@@ -1,5 +1,7 @@
 """The `predictions` table: one row a photo, whoever predicted it."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
@@ -58,6 +60,15 @@ def latest(tables: list[pd.DataFrame]) -> pd.DataFrame:
     return complete(
         pd.concat([last[~alone], last[alone].combine_first(typed.reindex(last.index[alone]))]).reset_index()
     )
+
+
+def with_missing(
+    known: pd.DataFrame, photos: pd.DataFrame, predict: Callable[[pd.DataFrame], pd.DataFrame]
+) -> pd.DataFrame:
+    """The known rows of these photos, and new rows for the others. `predict` is called only if there are any."""
+    wanted, have = photos["image_id"].astype(object), known["image_id"].astype(object)
+    known, missing = known[have.isin(wanted)], photos[~wanted.isin(have)]
+    return pd.concat([known, predict(missing)], ignore_index=True) if len(missing) else known.reset_index(drop=True)
 
 
 def for_types(predictions: pd.DataFrame, types: pd.Series, columns: dict[str, str]) -> pd.Series:

@@ -5,21 +5,23 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Any, Literal
 
 from surfacevis.errors import TryLaterError
 from surfacevis.files import PARTIAL_PREFIX, remove, write_json
 from surfacevis.progress import log
 from surfacevis.runner.fingerprints import digest
-from surfacevis.runner.stage import Record, Stage
+from surfacevis.runner.stage import Outcome, Record, Stage
 from surfacevis.runner.workspace import Workspace
 
 MAX_REPEATS = 200
+StateName = Literal["done", "missing", "stale", "waiting"]
+MayRun = Callable[[Stage], bool]
 
 
 @dataclass(frozen=True)
 class State:
-    name: Literal["done", "missing", "stale", "waiting"]
+    name: StateName
     reason: str = ""
     since: str | None = None
     cause: Stage | None = None
@@ -29,39 +31,83 @@ class State:
     def done(self) -> bool:
         return self.name == "done"
 
+    @property
+    def due(self) -> bool:
+        return self.name in ("missing", "stale")
+
+
+class Schedule:
+    """What the runner must know about stages besides their `needs`. This base class adds nothing."""
+
+    def waits_for(self, stage: Stage) -> Sequence[Stage]:
+        """Stages that must be done before it runs, but whose changes do not make it stale."""
+        return ()
+
+    def outdated_by(self, stage: Stage) -> Sequence[Stage]:
+        """Stages that it does not wait for, but whose work changes its fingerprint. A dry run needs to know."""
+        return ()
+
+    def record(self, stage: Stage) -> Record | None:
+        """Its record, in the present format."""
+        return stage.record
+
 
 class Runner:
-    def __init__(self, workspace: Workspace, report: Callable[[Stage, Record], None] = lambda *_: None) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        schedule: Schedule,
+        on_finish: Callable[[Stage, Outcome, Record], None] = lambda *_: None,
+    ) -> None:
         self._workspace = workspace
-        self._report = report
+        self._schedule = schedule
+        self._on_finish = on_finish
+        self._needs: dict[Stage, Sequence[Stage]] = {}
         self._states: dict[Stage, State] = {}
+        self._records: dict[Stage, Record | None] = {}
         self.ran: Counter[Stage] = Counter()
+
+    def needs(self, stage: Stage) -> Sequence[Stage]:
+        if stage not in self._needs:
+            self._needs[stage] = stage.needs()
+        return self._needs[stage]
+
+    def earlier(self, stage: Stage) -> list[Stage]:
+        """All that must be done before it runs."""
+        return [*self._schedule.waits_for(stage), *self.needs(stage)]
+
+    def record(self, stage: Stage) -> Record | None:
+        if stage not in self._records:
+            self._records[stage] = self._schedule.record(stage)
+        return self._records[stage]
 
     def state(self, stage: Stage) -> State:
         if stage not in self._states:
             state = self._own_state(stage)
-            if state.name in ("missing", "stale"):
-                earlier = map(self.state, (*stage.after(), *stage.needs))
-                state = next((other for other in earlier if other.name == "waiting"), state)
+            if state.due:
+                state = next(
+                    (other for other in map(self.state, self.earlier(stage)) if other.name == "waiting"), state
+                )
             self._states[stage] = state
         return self._states[stage]
 
     def forget(self) -> None:
         """Look at the disk anew, after something else has changed it."""
         self._states.clear()
+        self._records.clear()
 
-    def settle(self, stages: Sequence[Stage], may_run: Callable[[Stage], bool]) -> None:
-        """Ensure every stage. A later one can undo an earlier one, so only a pass with nothing to do ends it."""
+    def settle(self, stages: Sequence[Stage], may_run: MayRun = lambda stage: True) -> None:
+        """Ensure every stage. A later one can send an earlier one back, so only a pass with nothing to do ends it."""
         before = None
         while before != self.ran.total():
             before = self.ran.total()
             for stage in stages:
                 self.ensure(stage, may_run)
 
-    def ensure(self, stage: Stage, may_run: Callable[[Stage], bool]) -> bool:
+    def ensure(self, stage: Stage, may_run: MayRun) -> bool:
         """Run the stage and what it needs, as far as allowed. True if it is done."""
-        while self.state(stage).name in ("missing", "stale"):
-            pending = next((other for other in (*stage.after(), *stage.needs) if not self.state(other).done), None)
+        while self.state(stage).due:
+            pending = next((other for other in self.earlier(stage) if not self.state(other).done), None)
             if pending:
                 if not self.ensure(pending, may_run):
                     return False
@@ -77,47 +123,49 @@ class Runner:
         with self._workspace.lock(f"{stage.owner}.stage", wait=True):
             self.forget()
             # A run of another version may have done a shared stage while we waited for the lock.
-            if force or self._own_state(stage).name in ("missing", "stale"):
+            if force or self._own_state(stage).due:
                 self._work(stage)
             self.forget()
 
     def _work(self, stage: Stage) -> None:
         log.debug("Starting %s", stage)
-        folder = self._workspace.version_dir(stage.owner)
+        folder = stage.folder
         for leftover in [*folder.glob(f"{PARTIAL_PREFIX}*"), *folder.glob(f"*/{PARTIAL_PREFIX}*")]:
             remove(leftover)
-        previous, inputs, started = stage.record, self._inputs(stage), time.perf_counter()
-        outcome = stage.work()
+        previous, inputs, started = self.record(stage), self._inputs(stage), time.perf_counter()
+        outcome = stage.run()
         now = datetime.now(UTC).isoformat(timespec="seconds")
         record = Record(
             inputs=inputs,
             outputs={self._workspace.relative(path): self._workspace.digests.of(path) for path in outcome.outputs},
             parts=outcome.parts,
-            facts=outcome.facts,
+            facts=outcome.facts.model_dump(mode="json", by_alias=True),
             kept=int(outcome.kept),
             unit=outcome.unit,
+            verbs=outcome.verbs,
             dropped={reason: int(count) for reason, count in outcome.dropped.items() if count},
             notes=outcome.notes,
             waiting=outcome.waiting,
             waiting_since=((previous and previous.waiting_since) or now) if outcome.waiting else None,
             finished_at=now,
-            seconds=round(time.perf_counter() - started, 3),
+            seconds=round(time.perf_counter() - started, 6),
         )
         self._workspace.digests.save()
         write_json(stage.record_path, asdict(record))
         self.ran[stage] += 1
-        self._report(stage, record)
+        self._on_finish(stage, outcome, record)
 
     def _own_state(self, stage: Stage) -> State:
-        record = stage.record
+        record = self.record(stage)
         if record is None:
             return State("missing")
-        for need in stage.needs:
+        for need in self.needs(stage):
             if not self.state(need).done:
                 return State("stale", f"{need} is {self.state(need).name}")
         inputs = self._inputs(stage)
         if changed := [name for name in inputs | record.inputs if inputs.get(name) != record.inputs.get(name)]:
-            return State("stale", f"changed: {', '.join(changed)}")
+            results = {need.id: f"the result of {need}" for need in self.needs(stage)}
+            return State("stale", stage.explain_change([results.get(name, name) for name in changed]))
         for path, content in record.outputs.items():
             if self._workspace.digests.of(self._workspace.path(path)) != content:
                 return State("stale", f"{path} was changed or lost")
@@ -126,9 +174,40 @@ class Runner:
         return State("waiting", record.waiting, record.waiting_since, stage) if record.waiting else State("done")
 
     def _inputs(self, stage: Stage) -> dict[str, str]:
-        inputs = {name: digest(value) for name, value in stage.inputs().items()}
-        for need in stage.needs:
-            record = need.record
-            result = record and (record.parts.get(stage.part or "") or [record.outputs, record.parts])
-            inputs[f"the result of {need}"] = digest(result)
+        inputs = digests_of(stage.fingerprint())
+        for need in self.needs(stage):
+            record = self.record(need)
+            inputs[need.id] = digest(record and (record.parts.get(stage.part or "") or [record.outputs, record.parts]))
         return inputs
+
+
+class DryRunner(Runner):
+    """The same walk without the work. It supposes that each stage succeeds, and changes its result."""
+
+    def __init__(self, workspace: Workspace, schedule: Schedule) -> None:
+        super().__init__(workspace, schedule)
+        self._on_disk = Runner(workspace, schedule)
+        self.would_run: dict[Stage, State] = {}
+
+    def execute(self, stage: Stage, *, force: bool = False) -> None:
+        self.would_run[stage] = self.state(stage)
+        self.ran[stage] += 1
+        self._states.clear()
+
+    def _own_state(self, stage: Stage) -> State:
+        if stage in self.would_run:
+            return State("done")
+        state = self._on_disk._own_state(stage)
+        if state.due:
+            return state
+        for other in (*self.needs(stage), *self._schedule.outdated_by(stage)):
+            if other in self.would_run:
+                return State("stale", f"it follows {other}")
+        if all(self.state(need).done for need in self.needs(stage)):
+            return state
+        return State("stale", "an earlier step would run")
+
+
+def digests_of(fingerprint: dict[str, Any]) -> dict[str, str]:
+    """Empty values are left out, so that a release with one more input makes nothing stale."""
+    return {name: digest(value) for name, value in fingerprint.items() if value not in (None, [], {})}

@@ -14,6 +14,9 @@ from surfacevis.files import write_json
 from surfacevis.runner.fingerprints import FileDigests
 
 FORMAT = 1
+"""Of the files inside a workspace that carry one: ledger entries, tiles, road snapshots and the like."""
+WORKSPACE_FORMAT = 2
+"""Of the whole. An earlier release must not open it: it would overlook retractions and withdrawals."""
 
 
 class Workspace:
@@ -26,8 +29,18 @@ class Workspace:
         self.data = self.root / "data"
         self.annotations = self.root / "annotations"
         self._format_file = self.data / "format.json"
-        if self._format_file.exists():
-            check_format(json.loads(self._format_file.read_bytes()), self.data)
+        self._format = self._stored_format()
+
+    def _stored_format(self) -> int | None:
+        try:
+            stored = int(json.loads(self._format_file.read_bytes())["format"])
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            return None  # it holds nothing that cannot be written again
+        if stored > WORKSPACE_FORMAT:
+            raise UserError(
+                f"{self.data} has format {stored}; this release reads {WORKSPACE_FORMAT}. Upgrade surfacevis."
+            )
+        return stored
 
     @cached_property
     def settings(self) -> Settings:
@@ -42,6 +55,11 @@ class Workspace:
     @cached_property
     def digests(self) -> FileDigests:
         return FileDigests(self.root, self.data / "digests.json")
+
+    def default_version(self) -> str:
+        if not self.settings.version:
+            raise UserError(f"Say which version, with --version V or with `version: V` in {SETTINGS_FILE}.")
+        return self.settings.version
 
     def path(self, typed: str) -> Path:
         """A path from the settings or from a table: relative to the workspace, unless it is absolute."""
@@ -59,8 +77,9 @@ class Workspace:
         """Hold a lock across processes; a killed holder frees it. A command that changes a version locks its name."""
         import filelock
 
-        if not self._format_file.exists():
-            write_json(self._format_file, {"format": FORMAT})
+        if self._format != WORKSPACE_FORMAT or not self._format_file.exists():
+            write_json(self._format_file, {"format": WORKSPACE_FORMAT})
+            self._format = WORKSPACE_FORMAT
         (self.data / "locks").mkdir(exist_ok=True)
         lock = filelock.FileLock(self.data / "locks" / f"{name}.lock")
         try:

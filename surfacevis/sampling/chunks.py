@@ -9,7 +9,8 @@ from surfacevis.config.version import WHOLE, Chunk
 from surfacevis.sampling.hashing import random_order
 
 
-def class_names(photos: pd.DataFrame) -> pd.Series:
+def osm_classes(photos: pd.DataFrame) -> pd.Series:
+    """`type/quality`, as the road's tags have it."""
     return photos["surface"] + "/" + photos["smoothness"]
 
 
@@ -21,7 +22,7 @@ def cut(
         return photos["chunk"].fillna(WHOLE)
     # An order of its own: that of the draw has the preferred roads first, and c0 would hold nothing else.
     order = random_order(photos["image_id"], seed, "chunks")
-    codes, names = pd.factorize(class_names(photos).fillna("").take(order))
+    codes, names = pd.factorize(osm_classes(photos).fillna("").take(order))
     members = {name: order[codes == code] for code, name in enumerate(names)}
     chunk_of, is_free = (
         photos["chunk"].to_numpy(object, na_value=None, copy=True),

@@ -10,12 +10,10 @@ from surfacevis.annotation.label_table import is_in
 from surfacevis.datasets import learning, tables
 from surfacevis.datasets.job import Job
 from surfacevis.datasets.lineage import source_labels
-from surfacevis.datasets.predictions import read_predictions
-from surfacevis.prediction.table import complete
 from surfacevis.runner.stage import Outcome
 from surfacevis.sampling.columns import TextSet
 from surfacevis.sampling.eligibility import Eligibility
-from surfacevis.survey import candidates, models
+from surfacevis.survey import candidates
 from surfacevis.survey.photos import area_roads
 from surfacevis.survey.request import Request
 from surfacevis.survey.survey import survey
@@ -32,16 +30,15 @@ def run(job: Job, request: Request) -> Outcome:
     is_labelled = is_in(photos["image_id"], labels["image_id"]).to_numpy()
     counts = photos["way_id"].value_counts().sort_index().rename("photos")
 
-    model = models.surfaces(job, request.model) if request.model else None
-    imported = None if model else read_predictions(request.source).dropna(subset="surface_type")
-    if imported is not None:
-        known = is_labelled | is_in(photos["image_id"], imported["image_id"]).to_numpy()
+    predictor = request.predictor
+    predicted = predictor.known_photos()
+    if predicted is not None:
+        known = is_labelled | is_in(photos["image_id"], predicted).to_numpy()
         dropped[_NO_PREDICTION] = int((~known).sum())
         photos, is_labelled = photos[known], is_labelled[known]
 
     def predict(ids: list[str]) -> pd.DataFrame:
-        rows = complete(model(ids)) if model else imported
-        assert rows is not None
+        rows = predictor.predict(pd.DataFrame({"image_id": ids}, dtype="str")).dropna(subset="surface_type")
         return rows[~(rows["usable_probability"] < job.settings.classifier.min_usable)]
 
     shortlist = candidates.shortlist(candidates.place(photos, roads), job.version.seed, is_labelled)
@@ -49,9 +46,8 @@ def run(job: Job, request: Request) -> Outcome:
     usable = int(seen["surface_type"].count())
     dropped.update({"not needed": len(photos) - len(seen), "gone or unusable": len(seen) - usable})
     notes = [f"{by_people:,} have people's labels."] if (by_people := seen["by_people"].sum()) else []
-    if model and request.model:
-        notes.append(f"{job.workspace.relative(request.model)} predicted {model.new:,} new photos.")
-    else:
+    notes += predictor.notes
+    if predicted is not None:
         train = f" To map the other photos too: surfacevis classifier train --version {name}"
         notes.append(
             f"Used the predictions of {name}, so nothing was downloaded.{train * bool(dropped[_NO_PREDICTION])}"

@@ -9,6 +9,7 @@ from surfacevis.runner.stage import Outcome
 from surfacevis.survey import companions, files, models, page
 from surfacevis.survey.photos import area_roads
 from surfacevis.survey.request import Request
+from surfacevis.survey.steps import MapFacts
 from surfacevis.survey.ways import answer, to_check
 
 
@@ -44,7 +45,7 @@ def run(job: Job, request: Request) -> Outcome:
     names = {"version": request.source.version.name, "file": request.output.name}
     page.write(request.page, ways, doubtful, job.roads, classes, page_url, **names)
     dropped = {f"with {reason}": count for reason, count in ways["why_not"].value_counts().items()}
-    facts = {"to_check": len(doubtful)}
+    facts = MapFacts(to_check=len(doubtful))
     return Outcome(ways["surface_type"].count(), "ways", dropped, notes, [*outputs, request.page], facts=facts)
 
 

@@ -7,14 +7,13 @@ import pandas as pd
 import shapely
 
 from surfacevis import geo
-from surfacevis.annotation.ledger import Ledger
 from surfacevis.datasets import tables
 from surfacevis.datasets.job import Job
 from surfacevis.datasets.snapshots import Snapshots
 from surfacevis.errors import UserError
 from surfacevis.roads.table import read_roads, road_tiles
 from surfacevis.runner.stage import Outcome
-from surfacevis.steps.imported_table import work as stand_in
+from surfacevis.steps.imported_table import work as imported_table
 from surfacevis.steps.step2_metadata import work as step2_metadata
 from surfacevis.survey.request import Request
 
@@ -34,18 +33,12 @@ def run(job: Job, request: Request) -> Outcome:
     if len(tiles) > MAX_TILES:
         raise UserError(f"The area has {len(tiles):,} tiles, and one map takes {MAX_TILES:,}. Map a part: --area AREA")
     if request.source.ledger.table("images"):
-        return stand_in.run(_WithLedgerOfSource(job.workspace, job.version), "images")
+        return imported_table.run(job, request.source.ledger, "images")
     if (listing := Snapshots(job).store.listing()) is not None:
         tiles &= listing
     tables.write(job, "tiles", pd.DataFrame({"tile": sorted(tiles)}, dtype="str"))
     outcome = step2_metadata.run(job)
     return replace(outcome, notes=[f"From {len(tiles):,} tiles.", *outcome.notes])
-
-
-class _WithLedgerOfSource(Job):
-    @property
-    def ledger(self) -> Ledger:
-        return Ledger(self.workspace, self.version.name.removesuffix(".map"))
 
 
 def area_roads(job: Job, request: Request) -> "geopandas.GeoDataFrame":

@@ -7,8 +7,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from surfacevis.config.schema import Area, Box
 from surfacevis.datasets.job import Job
+from surfacevis.datasets.predictors import Predictor, Purpose, predictor_for
 from surfacevis.errors import UserError
-from surfacevis.extras import has_extra, require_extra
+from surfacevis.extras import require_extra
 
 _TABLES = (".csv", ".tsv", ".txt", ".parquet", ".gpkg", ".geojson")
 _OUTPUTS = (".gpkg", ".geojson", ".parquet", ".csv")
@@ -22,8 +23,7 @@ class Request:
     areas: list[Box | str]
     """A way must touch each."""
     output: Path
-    model: Path | None
-    """None: imported predictions stand in."""
+    predictor: Predictor
     potholes: Path | None
     overhead: Path | None
 
@@ -41,7 +41,8 @@ def read_request(
 ) -> Request:
     """Refuses what cannot work, before anything is fetched."""
     areas = [_area(area)] if area else [each for each in (source.settings.area, source.version.tiles.area) if each]
-    request = Request(source, areas, _output(source, output), _model(source, model), _file(potholes), _file(overhead))
+    target, predictor = _output(source, output), predictor_for(source, Purpose.MAP, _file(model))
+    request = Request(source, areas, target, predictor, _file(potholes), _file(overhead))
     area_files = [source.workspace.path(each).resolve() for each in areas if isinstance(each, str)]
     if request.output in (request.potholes, request.overhead, *area_files):
         raise UserError(f"The map would replace its own input {request.output}. Give -o another name.")
@@ -73,18 +74,3 @@ def _output(source: Job, typed: Typed) -> Path:
     if path.suffix.lower() not in _OUTPUTS:
         raise UserError(f"Cannot tell the format of {path.name}. End its name in one of: {', '.join(_OUTPUTS)}.")
     return path
-
-
-def _model(source: Job, typed: Typed) -> Path | None:
-    own, name = source.folder / "classifier.safetensors", source.version.name
-    has_predictions = bool(source.ledger.stamp("predictions"))
-    if typed or (own.exists() and (has_extra("vision") or not has_predictions)):
-        require_extra("vision", "A model")
-        return _file(typed or own)
-    if not has_predictions:
-        install = "" if has_extra("vision") else '\nTraining needs the vision extra: pip install ".[vision]"'
-        raise UserError(
-            f"{name} has no model. Train one: surfacevis classifier train --version {name}{install}\n"
-            f"Or give --model FILE, or bring predictions: surfacevis import FILE --version {name}"
-        )
-    return None

@@ -17,7 +17,7 @@ def test_alpha_matches_the_published_worked_example_with_very_bad_ranked_last(tm
     for annotator, values in enumerate(OBSERVERS, 1):
         given = {f"p{unit}": f"{TYPES[value]}/{GRADES[value]}" for unit, value in enumerate(values) if value != "."}
         world.answer(given, annotator)
-    figures = world.step7().facts["agreement"]
+    figures = world.step7().facts.agreement
     assert figures["shared_photos"] == 11
     assert figures["alpha_type"] == pytest.approx(0.743, abs=0.0005)
     assert figures["alpha_quality"] == pytest.approx(0.815, abs=0.0005)

@@ -87,7 +87,7 @@ class World:
         return (table["surface_type"] + "/" + table["surface_quality"]).fillna(table["unusable"]).to_dict()
 
     def open_tasks(self, chunk="c0", version="pool"):
-        return self.step7(version).facts["chunks"][chunk]["open"]
+        return self.step7(version).facts.chunks[chunk].open
 
     def folders(self, version="pool"):
         folder = self.job(version).folder / "annotated"

@@ -6,7 +6,8 @@ from datetime import timedelta
 import pytest
 
 import surfacevis
-from surfacevis.pipeline.stages import Stages
+from surfacevis.datasets.job import Job, RunContext
+from surfacevis.steps.roads import Roads
 from tests.roads.world import write_osm
 from tests.towns import CORNER, grid_site, grid_town, numbered
 
@@ -120,10 +121,9 @@ def test_a_new_extract_waits_for_a_refresh_and_changes_no_batch(site):
 def test_a_refresh_within_the_second_of_the_import_is_not_lost(site):
     site.run("mine", until=0)
     workspace = site.workspace
-    stages = Stages(workspace, workspace.versions["mine"], refresh=True)
-    (roads,) = stages.roads(workspace.versions["mine"])
+    roads = Roads(Job(workspace, workspace.versions["mine"], context=RunContext(frozenset(["mine"]))))
     record = roads.record
-    just_before = stages.job(workspace.versions["mine"]).roads_after - timedelta(microseconds=1)
+    just_before = roads.job.roads_after - timedelta(microseconds=1)
     record.facts |= {"imported_at": just_before.isoformat(), "source_digest": "of an older extract"}
     assert roads.expiry(record) == "the extract has changed"
 

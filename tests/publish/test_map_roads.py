@@ -13,9 +13,10 @@ import pytest
 from scripts import evaluate_road_map
 from surfacevis.commands.importing import import_files
 from surfacevis.commands.map_roads import map_roads
-from surfacevis.datasets import learning
+from surfacevis.datasets import predictions
+from surfacevis.datasets.predictors import model_path
 from surfacevis.errors import TryLaterError
-from surfacevis.survey import models, photos
+from surfacevis.survey import photos
 from tests.prediction.surfaces import TINY, paint
 from tests.publish import drives
 from tests.publish.pages import MARKUP, opened, table
@@ -243,7 +244,7 @@ def test_labels_beat_predictions_and_a_new_label_fetches_no_photo_again(town):
 
 
 def test_interrupted_run_goes_on_and_another_model_predicts_anew(town, monkeypatch):
-    monkeypatch.setattr(models, "BATCH", 4)
+    monkeypatch.setattr(predictions, "CACHE_BATCH", 4)
     town.model.fails_after = 8
     with pytest.raises(TryLaterError):
         map_roads(town.root, "city", model=town.model.path)
@@ -329,8 +330,8 @@ def test_a_fifth_of_heidelbergs_photos_does_as_well_as_a_vote_over_all(tmp_path,
         server.add(taken)
         said = taken[["image_id"]].assign(surface_type=drives.predict(taken, truth, rng, "mixed"))
         assert (said["surface_type"] != truth[taken["driven"]].to_numpy()).mean() == pytest.approx(0.2, abs=0.005)
-        learning.model_path(job).parent.mkdir(parents=True)
-        Scripted(monkeypatch, said, learning.model_path(job))
+        model_path(job).parent.mkdir(parents=True)
+        Scripted(monkeypatch, said, model_path(job))
         figures = evaluate_road_map.measure(job, said, truth)
         assert len(server.asked("picture")) == round(figures["looked_at"] * figures["photos"]) <= figures["photos"] / 5
     assert figures["wrong"] <= figures["majority_wrong"]

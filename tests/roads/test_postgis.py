@@ -3,11 +3,11 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from datetime import UTC, datetime
 
 import pytest
 
 from surfacevis.datasets import tables
+from surfacevis.datasets.job import RunContext
 from surfacevis.errors import TryLaterError, UserError
 from surfacevis.roads import bulk
 from surfacevis.roads.credential import read_credential
@@ -155,9 +155,9 @@ def test_osmosis_database_is_read_again_only_when_due(database, osmosis, tmp_pat
     job = make_job(tmp_path, None)
     database.admin("DELETE FROM ways WHERE id = 1")
     assert roads.run(job).kept == 6
-    assert roads.run(replace(job, roads_after=datetime.now(UTC))).kept == 5
+    assert roads.run(replace(job, context=RunContext(frozenset([job.version.name])))).kept == 5
     assert job.roads.exists()
 
     database.admin(f"REVOKE SELECT ON nodes FROM {USER}")
     with pytest.raises(UserError, match="permission denied for table nodes"):
-        roads.run(replace(job, roads_after=datetime.now(UTC)))
+        roads.run(replace(job, context=RunContext(frozenset([job.version.name]))))

@@ -12,11 +12,10 @@ import shapely
 from surfacevis.config.version import Version
 from surfacevis.datasets import tables
 from surfacevis.datasets.job import Job
-from surfacevis.files import write_json
 from surfacevis.geo import tiles_of
-from surfacevis.runner.stage import Record
+from surfacevis.runner.runner import Runner, Schedule
 from surfacevis.runner.workspace import Workspace
-from surfacevis.steps.roads import work as roads
+from surfacevis.steps.roads import Roads
 from surfacevis.steps.step3_intersect import work as step3_intersect
 
 GEOD = pyproj.Geod(ellps="WGS84")
@@ -71,8 +70,7 @@ def make_job(root, extract, name="trial", settings="", **matching):
     root.mkdir(parents=True, exist_ok=True)
     (root / "surfacevis.yaml").write_text((f"osm: {extract}\n" if extract else "") + f"annotators: 1\n{settings}")
     job = Job(Workspace(root), Version(name=name, matching=matching))
-    facts = roads.run(job).facts
-    write_json(job.record_path("roads"), vars(Record({}, {}, {}, facts, 0, "roads", {}, [], None, None, "", 0)))
+    Runner(job.workspace, Schedule()).execute(Roads(job), force=True)
     return job
 
 

@@ -7,7 +7,7 @@ from PIL import Image
 
 from surfacevis.annotation.scripted import answer_open_tasks
 from surfacevis.commands import classifier, find, search
-from surfacevis.datasets import predictions, tables
+from surfacevis.datasets import predictions, predictors, tables
 from surfacevis.extras import has_extra
 from surfacevis.pipeline import running as pipeline
 from tests.annotation.world import World
@@ -54,7 +54,7 @@ def make_world(tmp_path, server, monkeypatch):
         world.step7()
         world.job("rare").ledger.add("table", "selection", pool)
         pipeline.run(world.workspace, "rare", until=5)
-        monkeypatch.setattr(search, "has_extra", lambda extra: torch)
+        monkeypatch.setattr(predictors, "has_extra", lambda extra: torch)
         return world
 
     with ExitStack() as stack:

@@ -7,6 +7,7 @@ import pytest
 from surfacevis.annotation.scripted import answer_open_tasks
 from surfacevis.datasets import predictions, tables
 from surfacevis.errors import UserError
+from surfacevis.steps.step6_batches.work import filter_chunk
 from surfacevis.steps.step8_type_review import work as step8_type_review
 from surfacevis.steps.step9_quality_review import work as step9_quality_review
 from tests.annotation.world import World
@@ -43,7 +44,7 @@ def test_filter_trains_by_itself_and_spares_types_that_it_never_saw(tmp_path):
     world = labelled_world(tmp_path)
     photos = paint_all(tmp_path, {"asphalt/good": 2, "sett/bad": 2, None: 1}, first=101)
     photos["surface"] = ["asphalt", "sett", "sett", "concrete", "concrete"]
-    kept, discards, missing, notes = predictions.filter_chunk(world.job().of("more/c1"), photos)
+    kept, discards, missing, notes = filter_chunk(world.job().of("more/c1"), photos)
     assert kept["image_id"].tolist() == ["101", "103", "104"]
     assert discards["reason"].tolist() == ["the model disagrees with OSM", "looks unusable"]
     assert missing.empty
@@ -54,7 +55,7 @@ def test_filter_trains_by_itself_and_spares_types_that_it_never_saw(tmp_path):
 def test_too_few_labels_are_a_clear_error(tmp_path):
     world = labelled_world(tmp_path, counts={"sett/bad": 4})
     with pytest.raises(UserError, match="too few labels to train on: 4 usable photos"):
-        predictions.filter_chunk(world.job().of("more/c1"), paint_all(tmp_path, {"sett/bad": 1}, first=9))
+        filter_chunk(world.job().of("more/c1"), paint_all(tmp_path, {"sett/bad": 1}, first=9))
 
 
 def test_reviews_find_planted_errors_that_a_model_trained_on_them_would_repeat(tmp_path):
@@ -71,7 +72,8 @@ def test_reviews_find_planted_errors_that_a_model_trained_on_them_would_repeat(t
 def test_model_is_scored_on_test_photos_that_it_never_learnt(cli, tmp_path):
     test = ["1", "2", "33", "34"]
     labelled_world(tmp_path, test=test)
-    assert "learnt from 60 labels" in cli("-C", tmp_path, "classifier", "train", "--version", "pool").stdout
+    # Three more photos share a sequence with a test photo.
+    assert "learnt from 57 labels" in cli("-C", tmp_path, "classifier", "train", "--version", "pool").stdout
     scores = json.loads(cli("-C", tmp_path, "classifier", "evaluate", "--version", "pool", "--json").stdout)
     assert (scores["scored_on"], scores["model"]["type"]["photos"]) == ("the test photos", 4)
 
@@ -107,6 +109,6 @@ def test_weak_model_is_marked_and_still_doubts_a_wrong_tag(cli, tmp_path):
     for _ in range(2):
         cli("-C", tmp_path, "classifier", "predict", "--version", "more", "--chunk", "c1")
     assert len(job.ledger.entries("predictions")) == 1
-    discards = predictions.filter_chunk(job.of("more/c1"), photos).discards
+    discards = filter_chunk(job.of("more/c1"), photos).discards
     assert discards["image_id"].tolist() == ["1"]
     assert discards["predictor"].str.startswith("weak-").all()

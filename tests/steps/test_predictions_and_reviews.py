@@ -8,6 +8,7 @@ from surfacevis.annotation.scripted import answer_open_tasks
 from surfacevis.datasets import predictions, tables
 from surfacevis.errors import UserError
 from surfacevis.steps.audit import work as audit
+from surfacevis.steps.step6_batches.work import filter_chunk
 from surfacevis.steps.step8_type_review import work as step8_type_review
 from surfacevis.steps.step9_quality_review import work as step9_quality_review
 from tests.annotation.world import World
@@ -20,8 +21,7 @@ VERSIONS = {
 
 
 @pytest.fixture
-def world(tmp_path, monkeypatch):
-    monkeypatch.setattr(predictions, "has_extra", lambda extra: False)
+def world(tmp_path, without_vision):
     return World(tmp_path, VERSIONS, annotators=1)
 
 
@@ -45,7 +45,7 @@ def tasks(world, version, chunk):
 def test_missing_prediction_is_neither_kept_nor_discarded(world):
     header = "image_id,predictor,surface_type,usable_probability"
     bring(world, header, "1.0,m,asphalt,", "2,m,sett,0.9", "3,m,asphalt,0.2", "4,m,,")
-    kept, discards, missing, _ = predictions.filter_chunk(world.job().of("pool/c1"), world.photos("12345"))
+    kept, discards, missing, _ = filter_chunk(world.job().of("pool/c1"), world.photos("12345"))
     assert kept["image_id"].tolist() == ["1"]
     assert discards[["image_id", "predicted_type", "reason"]].to_numpy().tolist() == [
         ["2", "sett", "the model disagrees with OSM"],
@@ -56,7 +56,7 @@ def test_missing_prediction_is_neither_kept_nor_discarded(world):
 
 def test_without_model_or_predictions_both_remedies_are_named(world):
     with pytest.raises(UserError, match=r"\[vision\].*surfacevis import FILE --version pool --chunk c1"):
-        predictions.filter_chunk(world.job().of("pool/c1"), world.photos("1"))
+        filter_chunk(world.job().of("pool/c1"), world.photos("1"))
 
 
 def test_importing_again_changes_nothing_and_a_later_file_overrides(world):
@@ -71,7 +71,7 @@ def test_type_review_sends_likeliest_errors_first_once_and_answers_return(world)
     rows = ["11,sett,0.6", "12,asphalt,0.9", "13,sett,0.99", "15,sett,1"]
     bring(world, "image_id,model_prediction,class_probability", *rows, version="checked")
     outcome = step8_type_review.run(world.job("checked"))
-    assert (outcome.kept, outcome.dropped["without a prediction"], outcome.dropped["held out for testing"]) == (2, 1, 1)
+    assert (outcome.kept, outcome.dropped["without a prediction"], outcome.dropped["held out for testing"]) == (3, 1, 1)
     sent = tasks(world, "checked", "type-review")
     assert [(task["image_id"], task["prelabel_surface"]) for task in sent] == [("13", "asphalt"), ("11", "asphalt")]
 
@@ -113,6 +113,6 @@ def test_audit_draws_a_tenth_of_all_discards_and_estimates_the_cost(world):
 
     lost = {task["image_id"] for task in drawn[:2]}
     answer_open_tasks(world.workspace, "checked", lambda photo: ("sett", "bad") if photo in lost else None)
-    cost = world.step7("checked").facts["filter_cost"]
+    cost = world.step7("checked").facts.filter_cost.model_dump()
     assert (cost["discards"], cost["audited"]) == (40, 4)
     assert cost["classes"] == {"sett/bad": {"found": 2, "lost": 20, "interval": [6, 34], "kept": 20, "share_lost": 0.5}}

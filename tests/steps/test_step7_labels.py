@@ -32,7 +32,7 @@ def shared(root, votes):
 def test_nothing_yet_gives_an_empty_table(tmp_path):
     world = World(tmp_path)
     assert world.labels() == {}
-    assert world.step7().facts["chunks"] == {}
+    assert world.step7().facts.chunks == {}
 
 
 def test_a_batch_is_finished_when_every_task_is_answered_or_skipped(alone):
@@ -41,8 +41,8 @@ def test_a_batch_is_finished_when_every_task_is_answered_or_skipped(alone):
     assert alone.open_tasks() == 1
     alone.answer({"c": SKIP})
     outcome = alone.step7()
-    assert outcome.facts["chunks"]["c0"] == {"open": 0, "photos": 3, "labelled": 1, "unusable": 1, "unanswered": 1}
-    assert outcome.facts["classes"] == {"sett/bad": 1}
+    assert vars(outcome.facts.chunks["c0"]) == {"open": 0, "photos": 3, "labelled": 1, "unusable": 1, "unanswered": 1}
+    assert outcome.facts.classes == {"sett/bad": 1}
     assert alone.folders() == ["no_street/b.jpg", "sett/bad/a.jpg"]
     assert alone.table().loc["a", ["who", "round", "osm_surface", "split"]].tolist() == [
         "user 1",
@@ -299,7 +299,7 @@ def test_finds_are_counted_as_proposed_and_confirmed(tmp_path):
     world.hand_out(finds, "similar1")
     world.answer({"a": "sett/bad", "b": "sett/good", "c": NO_STREET})
     found = {"chunk": "similar1", "method": "similar", "class": "sett/bad", "proposed": 3, "confirmed": 1}
-    assert world.step7().facts["finds"] == [found]
+    assert world.step7().facts.model_dump(by_alias=True)["finds"] == [found]
 
 
 def test_scripted_answers_finish_a_chunk_and_say_what_they_are(tmp_path):

@@ -1,9 +1,6 @@
-"""Steps 1–3 for a version whose tiles, images or matches were imported."""
-
 from pathlib import Path
 
-import pandas as pd
-
+from surfacevis.annotation.ledger import Ledger
 from surfacevis.datasets import tables
 from surfacevis.datasets.job import Job
 from surfacevis.files import remove
@@ -11,10 +8,9 @@ from surfacevis.runner.stage import Outcome
 from surfacevis.steps.step1_tiles.work import tile_table
 
 
-def run(job: Job, name: str) -> Outcome:
-    source = job.ledger.table(name)
-    assert source
-    rows = pd.read_parquet(source)
+def run(job: Job, ledger: Ledger, name: str) -> Outcome:
+    """Make the job's table `name` from the one that was imported into `ledger`."""
+    rows = ledger.table_rows(name)
     table = rows.drop_duplicates("tile" if name == "tiles" else "image_id").sort_values("tile", kind="stable")
     if name == "tiles":
         output = tables.write(

@@ -1,5 +1,3 @@
-"""The roads of a version: a dated snapshot of an extract or an osmosis database, stored once for all versions."""
-
 import json
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
@@ -15,6 +13,7 @@ from surfacevis.roads.prepare import write_snapshot
 from surfacevis.runner.fingerprints import digest
 from surfacevis.runner.stage import Outcome
 from surfacevis.runner.workspace import FORMAT, check_format
+from surfacevis.steps.roads import RoadFacts
 
 _ABOUT = "snapshot.json"
 
@@ -22,14 +21,14 @@ _ABOUT = "snapshot.json"
 def run(job: Job) -> Outcome:
     folder = snapshot(job)
     about = _about(folder)
-    facts = {key: about[key] for key in ("source_digest", "imported_at", "data_date")}
+    dates = {key: about[key] for key in ("source_digest", "imported_at", "data_date")}
     return Outcome(
         kept=about["roads"],
         unit="roads",
         dropped=about["dropped"],
         notes=[f"The OSM data is from {about['data_date'][:10]}."] if about["data_date"] else [],
         outputs=[path for path in sorted(folder.iterdir()) if path.name != _ABOUT],
-        facts={"snapshot": job.workspace.relative(folder), **facts},
+        facts=RoadFacts(snapshot=job.workspace.relative(folder), **dates),
     )
 
 

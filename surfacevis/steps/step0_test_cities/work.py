@@ -1,5 +1,3 @@
-"""Step 0: draw the test set from the test cities, and note what must stay out of training."""
-
 from collections import Counter
 from functools import partial
 
@@ -9,8 +7,8 @@ import pyarrow.parquet as pq
 from surfacevis import geo
 from surfacevis.config.settings import TestCity
 from surfacevis.config.version import WHOLE
-from surfacevis.datasets import picks, places, tables
-from surfacevis.datasets.job import Job
+from surfacevis.datasets import leaks, picks, places, tables
+from surfacevis.datasets.job import Job, TileSnapshot
 from surfacevis.datasets.snapshots import Snapshots, dropped_from, sequences_in
 from surfacevis.files import write_json
 from surfacevis.imagery.tiles import StoredTile
@@ -20,14 +18,15 @@ from surfacevis.runner.stage import Outcome
 from surfacevis.sampling.candidates import Sieve
 from surfacevis.sampling.eligibility import Eligibility, outside
 from surfacevis.sampling.selection import select
+from surfacevis.steps.step0_test_cities import TestCityFacts
 
 MOTORWAY_DISTANCE_M = 10
 
 
 def run(job: Job) -> Outcome:
-    city_tiles = places.test_tiles(job)
+    city_tiles = leaks.city_tiles(job.workspace)
     stored: dict[str, StoredTile] = {}
-    facts, notes = {}, []
+    snapshot, notes = TileSnapshot(), []
     if city_tiles:
         snapshots = Snapshots(job)
         listing = snapshots.store.listing()
@@ -37,7 +36,7 @@ def run(job: Job) -> Outcome:
         city_tiles = {name: tiles for name, tiles in city_tiles.items() if name not in skipped}
         needed = set().union(*city_tiles.values())
         stored = snapshots.get(sorted(needed if listing is None else needed & listing))
-        facts = snapshots.save(stored.values())
+        snapshot = snapshots.save(stored.values())
 
     dropped = dropped_from(stored.values())
     pool = []
@@ -52,15 +51,15 @@ def run(job: Job) -> Outcome:
     photos = picks.unite(frozen, selected.picks).assign(chunk=WHOLE, split="test")
 
     barred = sorted(sequences_in(job, (tile.path for tile in stored.values())))
-    write_json(job.folder / "barred_sequences.json", barred)
+    write_json(job.folder / leaks.BARRED_SEQUENCES, barred)
     outputs = [tables.write(job, name, photos) for name in ("test-images", "selection")]
     return Outcome(
         kept=len(photos),
         dropped=dropped + selected.dropped,
         notes=notes + [f"{city}: {count:,} photos." for city, count in photos["city"].value_counts().items()],
-        outputs=[*outputs, job.folder / "barred_sequences.json"],
+        outputs=[*outputs, job.folder / leaks.BARRED_SEQUENCES],
         parts={"barred": digest(barred), WHOLE: digest(list(photos["image_id"]))},
-        facts=facts | {"chunks": {WHOLE: len(photos)}},
+        facts=TestCityFacts(**vars(snapshot), chunks={WHOLE: len(photos)}),
     )
 
 

@@ -1,13 +1,10 @@
-"""Step 1: choose tiles. They are ranked from OSM alone, and imagery is asked for only until there are enough."""
-
-import json
 from collections import defaultdict
 from pathlib import Path
 
 import pandas as pd
 
 from surfacevis import geo
-from surfacevis.datasets import places, tables
+from surfacevis.datasets import leaks, places, tables
 from surfacevis.datasets.job import Job
 from surfacevis.datasets.snapshots import Snapshots, dropped_from
 from surfacevis.errors import UserError
@@ -15,6 +12,7 @@ from surfacevis.imagery.tiles import StoredTile
 from surfacevis.roads.table import tag_counts
 from surfacevis.runner.stage import Outcome
 from surfacevis.sampling.tiles import Ranking, hold_out, rank
+from surfacevis.steps.step1_tiles import TileFacts, extra_rounds
 
 
 def run(job: Job) -> Outcome:
@@ -26,7 +24,7 @@ def run(job: Job) -> Outcome:
         for tile in _first_with_photos(ranking, job.version.tiles.min_images, snapshots, seen):
             reasons[tile].append(ranking.name)
     tiles = sorted(reasons)
-    facts = snapshots.save([seen[tile] for tile in tiles])
+    snapshot = snapshots.save([seen[tile] for tile in tiles])
     if not any(seen[tile].images for tile in tiles):
         raise UserError(_why_no_photos(job, seen))
 
@@ -41,7 +39,7 @@ def run(job: Job) -> Outcome:
         dropped=dropped | {f"with fewer than {job.version.tiles.min_images:,} photos": len(seen) - len(tiles)},
         notes=notes,
         outputs=[tables.write(job, "tiles", table)],
-        facts=facts | {"held_out": held_out},
+        facts=TileFacts(**vars(snapshot), held_out=held_out),
     )
 
 
@@ -59,7 +57,7 @@ def rank_tiles(job: Job, roads: Path | None, listing: set[str] | None) -> tuple[
         raise UserError(f"The area of {version.name} has no roads. Check that `area` lies inside the `osm` extract.")
     if listing is not None and not (tiles := tiles & listing):
         raise UserError("No photo of the folder lies in the area, near a road. Check `osm`, `area` and `imagery.path`.")
-    cities = {name: touching & tiles for name, touching in places.test_tiles(job).items() if touching & tiles}
+    cities = {name: touching & tiles for name, touching in leaks.city_tiles(job.workspace).items() if touching & tiles}
     barred = set().union(*cities.values())
     if barred == tiles:
         raise UserError(
@@ -71,8 +69,7 @@ def rank_tiles(job: Job, roads: Path | None, listing: set[str] | None) -> tuple[
     tags = tag_counts(roads) if roads else pd.DataFrame(columns=["tile", "highway", "surface", "smoothness", "ways"])
     rankings = rank(tiles - barred - used, tags, version, job.settings.classes)
 
-    short = job.folder / "short_rounds.json"
-    rounds = json.loads(short.read_bytes()) if short.exists() else {}
+    rounds = extra_rounds(job)
     for ranking in rankings:
         extra = (
             rounds.get(ranking.name, 0) if version.tiles.strategy == "per_class" else max(rounds.values(), default=0)

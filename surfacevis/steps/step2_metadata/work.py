@@ -1,5 +1,3 @@
-"""Step 2: the photos of the chosen tiles, each once. The tiles themselves stay in the shared store."""
-
 from collections import Counter
 from pathlib import Path
 

@@ -1,24 +1,23 @@
-"""Step 4: fill each class's quota under the caps, and cut the selection into chunks."""
-
-import json
 from collections import Counter
 from functools import partial
 
 import pandas as pd
 
-from surfacevis.config.version import TEST_SET, Photos, Selection
-from surfacevis.datasets import picks, places, tables
+from surfacevis.config.version import WHOLE, Photos, Selection
+from surfacevis.datasets import leaks, picks, places, tables
+from surfacevis.datasets.chunks import Chunks, Progress
 from surfacevis.datasets.job import Job
 from surfacevis.datasets.snapshots import sequences_in
-from surfacevis.files import write_json
 from surfacevis.runner.fingerprints import digest
 from surfacevis.runner.stage import Outcome
 from surfacevis.sampling.candidates import ANY_CLASS, UNTAGGED, Sieve
-from surfacevis.sampling.chunks import class_names, cut
+from surfacevis.sampling.chunks import cut, osm_classes
 from surfacevis.sampling.columns import TextSet
 from surfacevis.sampling.eligibility import Eligibility
 from surfacevis.sampling.selection import Part, Selected, select
 from surfacevis.sampling.tiles import wanted_classes
+from surfacevis.steps.step1_tiles import SHORT_QUOTAS, Tiles, extra_rounds
+from surfacevis.steps.step4_select import ClassSelection, SelectionFacts
 
 
 def run(job: Job) -> Outcome:
@@ -30,7 +29,7 @@ def run(job: Job) -> Outcome:
         earlier.append(tables.read(origin, "selection"))
     frozen, elsewhere = picks.frozen(job), pd.concat(earlier)
     elsewhere = elsewhere[~elsewhere["image_id"].isin(frozen["image_id"])]
-    held_out = origin.facts("step1_tiles").get("held_out", [])
+    held_out = Tiles(origin).facts.held_out
 
     sieve = _sieve(
         job,
@@ -40,26 +39,28 @@ def run(job: Job) -> Outcome:
     )
     selected = select(_pool(origin), sieve, picks.to_arrow(frozen), picks.to_arrow(elsewhere))
     photos = picks.unite(frozen, selected.picks)
-    photos["chunk"] = cut(photos, version.chunks, classes, version.seed, closed=job.ledger.chunks("import"))
+    closed = [chunk.name for chunk in Chunks(job).all if chunk.progress is Progress.CLOSED]
+    photos["chunk"] = cut(photos, version.chunks, classes, version.seed, closed)
     photos["split"] = photos["split"].fillna(photos["tile"].isin(held_out).map({True: "test", False: "train"}))
 
     report = _class_report(job, photos, selected)
-    short = [name for name, facts in report.items() if facts["short"]]
-    _ask_for_more_tiles(job, short)
+    short = [name for name, facts in report.items() if facts.short]
+    going_back = _ask_for_more_tiles(job, short)
     chunks = {name: photos["image_id"][photos["chunk"] == name].tolist() for name in version.chunk_names}
     return Outcome(
         kept=len(photos),
+        verbs=("selected", "passed over"),
         dropped=selected.dropped,
-        notes=_notes(job, len(photos), selected, len(short), len(report)),
+        notes=going_back or _notes(job, len(photos), selected, len(short), len(report)),
         outputs=[tables.write(job, "selection", photos)],
         parts={name: digest(ids) for name, ids in chunks.items()},
-        facts={"classes": report, "chunks": {name: len(ids) for name, ids in chunks.items()}},
+        facts=SelectionFacts(classes=report, chunks={name: len(ids) for name, ids in chunks.items()}),
     )
 
 
 def _notes(job: Job, kept: int, selected: Selected, short: int, quotas: int) -> list[str]:
-    notes = [f"{short} of {quotas} quotas are not met. For why: surfacevis status --version {job.version.name}"]
-    notes = notes if short else []
+    which = "The quota is" if quotas == 1 else f"Of {quotas} quotas, {short} {'is' if short == 1 else 'are'}"
+    notes = [f"{which} not met. To see why: surfacevis status --version {job.version.name}"] if short else []
     if not kept and selected.dropped[UNTAGGED]:
         notes.append(
             "Nothing was selected. Where few roads have surface and smoothness tags, draw without them: "
@@ -71,8 +72,8 @@ def _notes(job: Job, kept: int, selected: Selected, short: int, quotas: int) -> 
 
 
 def _pool(job: Job) -> list[Part]:
-    if imported := job.ledger.table("selection"):
-        return [partial(tables.only, picks.to_arrow(picks.conform(pd.read_parquet(imported))))]
+    if job.ledger.table("selection"):
+        return [partial(tables.only, picks.to_arrow(picks.conform(job.ledger.table_rows("selection"))))]
     if job.version.draws_from:
         sources = [(source.chunk, tables.read(source, "selection")) for source in map(job.of, job.version.draws_from)]
         union = pd.concat(photos[photos["chunk"] == chunk] if chunk else photos for chunk, photos in sources)
@@ -89,7 +90,7 @@ def _sieve(job: Job, origin: Job, held_out: list[str], excluded: dict[str, TextS
         # It was drawn already, so it is kept as it is.
         any_photo = Photos(panoramas=True, exclude_highways=[])
         return Sieve(Selection(), Eligibility(any_photo, excluded=excluded), version.seed, (), None)
-    test_tiles = set().union(*places.test_tiles(job).values())
+    test_tiles = set().union(*leaks.city_tiles(job.workspace).values())
     eligibility = Eligibility(
         version.photos,
         areas=places.areas(job),
@@ -111,18 +112,17 @@ def _tile_paths(job: Job, tiles: set[str]) -> list[str]:
 
 def _test_sequences(job: Job, test_tiles: set[str]) -> set[str]:
     """Those that step 0 saw, and those that an imported table has in a test city."""
-    barred = job.of(TEST_SET).folder / "barred_sequences.json"
-    sequences = set(json.loads(barred.read_bytes())) if barred.exists() else set()
-    if imported := job.ledger.table("matches"):
-        rows = pd.read_parquet(imported, columns=["tile", "sequence_id"])
+    sequences = leaks.barred_sequences(job.workspace)
+    if job.ledger.table("matches"):
+        rows = job.ledger.table_rows("matches", ["tile", "sequence_id"])
         sequences |= set(rows["sequence_id"][rows["tile"].isin(test_tiles)].dropna())
     return sequences | sequences_in(job, _tile_paths(job, test_tiles))
 
 
-def _class_report(job: Job, photos: pd.DataFrame, selected: Selected) -> dict[str, dict]:
+def _class_report(job: Job, photos: pd.DataFrame, selected: Selected) -> dict[str, ClassSelection]:
     rules = job.version.selection
     if job.version.matching:
-        counts, quota = Counter(class_names(photos).dropna().tolist()), rules.per_class
+        counts, quota = Counter(osm_classes(photos).dropna().tolist()), rules.per_class
         names = [*wanted_classes(job.version, job.settings.classes), *counts]
     else:
         counts, quota, names = Counter({ANY_CLASS: len(photos)}), rules.per_class or rules.total, [ANY_CLASS]
@@ -130,21 +130,23 @@ def _class_report(job: Job, photos: pd.DataFrame, selected: Selected) -> dict[st
         quota = None
     reached_total = len(photos) >= (rules.total or float("inf"))
     return {
-        name: {
-            "quota": quota,
-            "eligible": selected.eligible.get(name, 0),
-            "selected": counts[name],
-            "short": selected.short.get(name, "a lack of eligible photos")
+        name: ClassSelection(
+            quota=quota,
+            eligible=selected.eligible.get(name, 0),
+            selected=counts[name],
+            short=selected.short.get(name, "a lack of eligible photos")
             if counts[name] < (quota or 0) and not reached_total
             else None,
-        }
+        )
         for name in names
     }
 
 
-def _ask_for_more_tiles(job: Job, short: list[str]) -> None:
-    """Step 1 reads this file, so the runner goes round again until the quotas are met or the rounds are spent."""
-    path, limit = job.folder / "short_rounds.json", job.version.tiles.extra_rounds
-    if short and limit:
-        rounds = json.loads(path.read_bytes()) if path.exists() else {}
-        write_json(path, rounds | {name: min(rounds.get(name, 0) + 1, limit) for name in short})
+def _ask_for_more_tiles(job: Job, short: list[str]) -> list[str]:
+    """Send the run back to step 1, until the quotas are met or `tiles.extra_rounds` is spent. Returns a note if so."""
+    rounds = extra_rounds(job)
+    more = {name: rounds.get(name, 0) + 1 for name in short if rounds.get(name, 0) < job.version.tiles.extra_rounds}
+    if not more:
+        return []
+    job.ledger.add(SHORT_QUOTAS.kind, WHOLE, rounds=rounds | more)
+    return [f"Back to step 1, for more tiles: {', '.join(more)} fell short."]

@@ -1,1 +1,33 @@
 """Step 5: download a chunk's photos. Deleted ones are reported to step 4, which replaces them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from surfacevis.datasets.chunks import Chunks
+from surfacevis.datasets.job import Job, SharedFiles
+from surfacevis.runner.stage import Record
+from surfacevis.steps.declaration import Step
+from surfacevis.steps.step4_select import selecting_step
+
+
+class Download(Step[SharedFiles]):
+    key, number, title, table = "step5_download", 5, "download", "downloads"
+    facts_type = SharedFiles
+    per_chunk = True
+    passive_settings = ("classes.renamed",)  # it reads ledger rows, but uses only their ids
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self.part = job.chunk
+
+    def needs(self) -> Sequence[Step]:
+        return [selecting_step(self.job)] if Chunks(self.job).is_drawn(self.chunk) else []
+
+    def settings(self) -> Sequence[str]:
+        return ["version.image_size", "imagery.identity"]
+
+    def inputs(self) -> dict[str, Any]:
+        return {"added_photos": self.job.ledger.stamp("import", "finds", chunk=self.chunk)}
+
+    def expiry(self, record: Record) -> str | None:
+        return self.lost_files(self.facts_in(record), "photos")

@@ -1,21 +1,26 @@
-"""Step 6: give people the photos of a chunk that they do not have yet, less those that the filter vetoes."""
+from pathlib import Path
 
 import pandas as pd
 
 from surfacevis.annotation.batches import hand_out, write_task_files
 from surfacevis.annotation.ledger import Kind, taken_elsewhere
 from surfacevis.datasets import tables
+from surfacevis.datasets.chunk_photos import chunk_photos
+from surfacevis.datasets.chunks import Chunks
 from surfacevis.datasets.job import Job
+from surfacevis.datasets.predictors import Purpose, predictor_for
+from surfacevis.prediction.agreement import Filtered, apply_filter
 from surfacevis.runner.stage import Outcome
-from surfacevis.steps.step5_download.work import chunk_photos
+from surfacevis.steps.step0_test_cities import LOST_PHOTOS
+from surfacevis.steps.step1_tiles import Tiles
 
 
 def run(job: Job) -> Outcome:
     assert job.chunk
-    photos, drawn = chunk_photos(job)
+    photos = chunk_photos(job)
     paths = pd.read_parquet(tables.table_path(job, "downloads", job.chunk)).set_index("image_id")["path"]
     photos = photos.assign(path=photos["image_id"].map(paths).fillna(""))
-    outcome = Outcome(dropped={"that are gone": int((photos["path"] == "").sum())})
+    outcome = Outcome(verbs=("handed out", "held back"), dropped={"that are gone": int((photos["path"] == "").sum())})
     photos = photos[(photos["path"] != "") & ~photos["image_id"].isin(_ids(job, "handout", None))]
     is_discarded = photos["image_id"].isin(_ids(job, "discard", job.chunk))
     new, restored = (
@@ -24,8 +29,6 @@ def run(job: Job) -> Outcome:
     )
 
     if len(new) and job.version.filter_sources(job.chunk):
-        from surfacevis.datasets.predictions import filter_chunk
-
         filtered = filter_chunk(job, new)
         outcome.notes += filtered.notes
         if len(filtered.missing):
@@ -43,30 +46,45 @@ def run(job: Job) -> Outcome:
         outgoing = pd.concat([new, restored])
         taken = set(outgoing["image_id"]) & taken_elsewhere(job.workspace, job.version.name) if len(outgoing) else set()
         outcome.dropped["that another version has"] = len(taken)
-        if drawn and (replaceable := taken & set(new["image_id"])):
-            job.mark_unavailable(replaceable)
-            return outcome  # step 4 replaces them, and this step runs again
-        _hand_out(job, outgoing[~outgoing["image_id"].isin(taken)])
+        if Chunks(job).is_drawn(job.chunk) and (lost := sorted(taken & set(new["image_id"]))):
+            job.ledger.add(LOST_PHOTOS.kind, job.chunk, pd.DataFrame({"image_id": lost, "reason": None}, dtype="str"))
+            outcome.notes.append(f"Back to step 4, which replaces {len(lost):,} photos where the caps leave spares.")
+            return outcome
+        _hand_out_chunk(job, outgoing[~outgoing["image_id"].isin(taken)])
 
+    Chunks(job).record_size(job.chunk)
     handed_out = _ids(job, "handout", job.chunk)
-    if handed_out:
-        folder = write_task_files(job.workspace, job.version, job.chunk)
-        outcome.outputs += sorted(folder.glob("[!.]*"))  # not the folder: step 7 adds revisions to it
-        outcome.notes.append(f"Tasks for Label Studio: {job.workspace.relative(folder)}")
+    outcome.outputs = task_files(job, job.chunk)
+    if outcome.outputs:
+        outcome.notes.append(f"Tasks for Label Studio: {job.workspace.relative(outcome.outputs[0].parent)}")
     outcome.kept = len(handed_out)
     outcome.dropped["vetoed by the filter"] = len(_ids(job, "discard", job.chunk) - handed_out)
     return outcome
+
+
+def filter_chunk(job: Job, photos: pd.DataFrame) -> Filtered:
+    """Keep the photos on which OSM and the model agree, and which look usable."""
+    predictor = predictor_for(job, Purpose.FILTER)
+    filtered = apply_filter(photos, predictor.predict(photos), job.settings.classifier.min_usable)
+    return filtered._replace(notes=[*predictor.notes, *filtered.notes])
+
+
+def task_files(job: Job, chunk: str) -> list[Path]:
+    """Write the chunk's task files from the ledger. Their folder is no output, since step 7 adds revisions to it."""
+    if not job.ledger.stamp("handout", chunk=chunk):
+        return []
+    return sorted(path for path in write_task_files(job.workspace, job.version, chunk).glob("[!.]*") if path.is_file())
 
 
 def _ids(job: Job, kind: Kind, chunk: str | None) -> set[str]:
     return set(job.ledger.rows(kind, chunk=chunk, columns=["image_id"])["image_id"])
 
 
-def _hand_out(job: Job, photos: pd.DataFrame) -> None:
+def _hand_out_chunk(job: Job, photos: pd.DataFrame) -> None:
     assert job.chunk
     if photos.empty:
         return
-    held_out = job.facts("step1_tiles").get("held_out")
+    held_out = Tiles(job).facts.held_out
     if held_out and not job.ledger.stamp("holdout"):
         job.ledger.add("holdout", job.chunk, tiles=held_out)
     recipe = job.version.chunks.get(job.chunk)

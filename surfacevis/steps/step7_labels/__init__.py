@@ -1,1 +1,95 @@
 """Step 7: from people's answers to labels and class folders."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import Field
+
+from surfacevis.annotation.ledger import export_files
+from surfacevis.config.version import WHOLE
+from surfacevis.datasets.chunks import Chunks
+from surfacevis.runner.stage import Facts, Record
+from surfacevis.steps.declaration import Step
+from surfacevis.steps.step5_download import Download
+from surfacevis.steps.step6_batches import HAND_OUT_SETTINGS
+
+
+class ChunkAnswers(Facts):
+    open: int = 0
+    """Tasks. The other fields count photos."""
+    photos: int = 0
+    labelled: int = 0
+    unusable: int = 0
+    unanswered: int = 0
+
+
+class SearchYield(Facts):
+    """How many photos a search proposed for a class, and how many of them people gave that class."""
+
+    chunk: str
+    method: str
+    class_name: str = Field(alias="class")
+    proposed: int
+    confirmed: int
+
+
+class ClassCost(Facts):
+    found: int
+    """Photos of the class among the audited discards."""
+    lost: int
+    """The estimate for all discards."""
+    interval: list[int]
+    """Its 95% interval."""
+    kept: int
+    share_lost: float
+
+
+class FilterCost(Facts):
+    """What the filter costs each class, as measured by the audit. Empty until the audit has answers."""
+
+    discards: int = 0
+    audited: int = 0
+    classes: dict[str, ClassCost] = Field({})
+
+
+class LabelFacts(Facts):
+    chunks: dict[str, ChunkAnswers] = Field({})
+    classes: dict[str, int] = Field({})
+    agreement: dict[str, Any] = Field({})
+    """As `labels agreement --json` prints it."""
+    finds: list[SearchYield] = Field([])
+    filter_cost: FilterCost = Field(default_factory=FilterCost)
+    older_cases: list[str] | None = None
+    """Answers read by release 0.1.0 that today's rules would treat differently. None in that release's records."""
+
+
+class Labels(Step[LabelFacts]):
+    key, number, title, table = "step7_labels", 7, "labels", "labels"
+    facts_type = LabelFacts
+    passive_settings = HAND_OUT_SETTINGS  # it sends undecided photos back to people
+
+    def needs(self) -> Sequence[Step]:
+        return list(dict.fromkeys(Labels(self.job.of(source)) for source in Chunks(self.job).sources))
+
+    def settings(self) -> Sequence[str]:
+        return ["classes", "version.labels", "version.types", "version.audit"]
+
+    def inputs(self) -> dict[str, Any]:
+        workspace = self.job.workspace
+        files = export_files(workspace, self.owner)
+        return {
+            "exports": {workspace.relative(path): workspace.digests.of(path) for path in files},
+            "ledger": self.job.ledger.stamp("handout", "import", "table", "finds", "close", "discard", "retraction"),
+            # Labels do not wait for photos, but the class folders show those that have come since.
+            "downloads": [_run_stamp(record) for step in self.downloads() if (record := step.record)],
+        }
+
+    def downloads(self) -> list[Download]:
+        """The downloads of photos that may have labels."""
+        chunks = Chunks(self.job)
+        names = [*self.job.ledger.chunks("handout", "import"), *([WHOLE] if chunks.sources else [])]
+        return [Download(self.job.for_chunk(name)) for name in names]
+
+
+def _run_stamp(record: Record) -> list[object]:
+    return [record.finished_at, record.seconds]

@@ -1,13 +1,10 @@
-"""Step 7: from people's answers to labels and class folders.
-
-New answers join the history, and the labels are derived from all of it: the most votes win, an undecided photo goes
+"""New answers join the history, and the labels are derived from all of it: the most votes win, an undecided photo goes
 back once, and a later round overrides an earlier one. A labelled set starts from the labels of its sources.
 """
 
 from collections import Counter
 from os.path import isfile
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -22,18 +19,20 @@ from surfacevis.annotation.revisions import send_revisions
 from surfacevis.annotation.rounds import Rounds
 from surfacevis.annotation.upgrade import older_cases
 from surfacevis.datasets import tables
+from surfacevis.datasets.chunks import Chunks
 from surfacevis.datasets.job import Job
-from surfacevis.datasets.lineage import source_labels, sources
+from surfacevis.datasets.lineage import source_labels
 from surfacevis.imagery.photos import PhotoStore
-from surfacevis.runner.stage import Outcome, Record
-from surfacevis.steps.audit import work as audit
+from surfacevis.runner.stage import Outcome
+from surfacevis.steps.step7_labels import ChunkAnswers, FilterCost, LabelFacts, Labels, SearchYield
+from surfacevis.steps.step7_labels.filter_cost import filter_cost
 
 
 def run(job: Job) -> Outcome:
     intake = Intake(job.ledger)
     findings, history = intake.read_folder(), intake.history
     refuse_orphans([job.ledger])
-    inherited = [source_labels(job.of(source)) for source in sources(job)]
+    inherited = [source_labels(job.of(source)) for source in Chunks(job).sources]
     inherited_ids = {photo for table in inherited for photo in table["image_id"].tolist()}
     rounds = Rounds(history, inherited_ids)
     if revisions := send_revisions(job.workspace, job.version, rounds):
@@ -53,31 +52,30 @@ def run(job: Job) -> Outcome:
     dropped = {str(reason): int(count) for reason, count in reasons.value_counts().items()}
     dropped["of other types"] = len(united) - len(labels)
     chunks = _chunk_counts(job, rounds)
-    dropped["skipped or closed unanswered"] = sum(counts["unanswered"] for counts in chunks.values())
+    dropped["skipped or closed unanswered"] = sum(counts.unanswered for counts in chunks.values())
     notes = [*notes_on(findings, rounds, job.version.name), *agreement.describe(figures), *folder_notes]
     if revisions:
         notes.append(f"{revisions:,} undecided photos went back for revision, in a new batch.")
     if absent := int(labels["path"].isna().sum()):
         notes.append(f"{absent:,} photos are not on disk, so annotated/ lacks them. Step 5 fetches them.")
     counts = class_names(labels).value_counts()
-    outcome_facts = {
-        "chunks": chunks,
-        "classes": {name: int(counts[name]) for name in job.settings.classes.names if name in counts},
-        "agreement": figures,
-        "finds": _finds(job, united),
-        "older_cases": older_cases(history),
-    }
-    if job.version.audit:
-        outcome_facts["filter_cost"] = audit.filter_cost(job, labels)
-    outcome = Outcome(int(usable.sum()), "labels", dropped, notes, outputs, facts=outcome_facts)
-    outcome.facts["is_news"] = job.force or _is_news(job, outcome)
+    outcome = Outcome(int(usable.sum()), "labels", dropped, notes, outputs)
+    outcome.facts = LabelFacts(
+        chunks=chunks,
+        classes={name: int(counts[name]) for name in job.settings.classes.names if name in counts},
+        agreement=figures,
+        finds=_finds(job, united),
+        filter_cost=filter_cost(job, labels) if job.version.audit else FilterCost(),
+        older_cases=older_cases(history),
+    )
+    outcome.is_news = job.force or _is_news(job, outcome)
     return outcome
 
 
 def _is_news(job: Job, outcome: Outcome) -> bool:
     """Every hand-out makes this step run again, and `run` prints it only when it has something new to say."""
     dropped = {reason: count for reason, count in outcome.dropped.items() if count}
-    before = Record.read(job.record_path("step7_labels"))
+    before = Labels(job).record
     if before is None:
         return bool(outcome.kept or dropped or outcome.notes)
     table = outcome.outputs[0]
@@ -114,8 +112,7 @@ def _fill_folders(job: Job, labels: pd.DataFrame) -> tuple[Path, list[str]]:
     return folder / ".complete", notes
 
 
-def _chunk_counts(job: Job, rounds: Rounds) -> dict[str, dict[str, int]]:
-    """`open` counts tasks; the others count photos."""
+def _chunk_counts(job: Job, rounds: Rounds) -> dict[str, ChunkAnswers]:
     counts: Counter[tuple[str, str]] = Counter()
     waiting = {task.image_id for task in rounds.open_tasks}
     for photo, its_rounds in rounds.of_photo.items():
@@ -126,14 +123,15 @@ def _chunk_counts(job: Job, rounds: Rounds) -> dict[str, dict[str, int]]:
             counts[chunk, state] += bool(label) or photo not in waiting
     still_open = rounds.open_counts()
     return {
-        chunk: {"open": still_open[chunk]}
-        | {state: counts[chunk, state] for state in ("photos", "labelled", "unusable", "unanswered")}
+        chunk: ChunkAnswers(
+            open=still_open[chunk],
+            **{state: counts[chunk, state] for state in ("photos", "labelled", "unusable", "unanswered")},
+        )
         for chunk in job.ledger.chunks("handout", "import")
     }
 
 
-def _finds(job: Job, labels: pd.DataFrame) -> list[dict[str, Any]]:
-    """For each search and class: how many photos it proposed, and how many of them people gave that class."""
+def _finds(job: Job, labels: pd.DataFrame) -> list[SearchYield]:
     given = dict(zip(labels["image_id"], class_names(labels), strict=True)) if job.ledger.stamp("finds") else {}
     proposed: Counter[tuple[str, str, str]] = Counter()
     confirmed: Counter[tuple[str, str, str]] = Counter()
@@ -143,6 +141,6 @@ def _finds(job: Job, labels: pd.DataFrame) -> list[dict[str, Any]]:
             proposed[key] += 1
             confirmed[key] += given.get(photo) == key[2]
     return [
-        dict(zip(("chunk", "method", "class"), key, strict=True)) | {"proposed": count, "confirmed": confirmed[key]}
+        SearchYield(chunk=key[0], method=key[1], class_name=key[2], proposed=count, confirmed=confirmed[key])
         for key, count in proposed.items()
     ]

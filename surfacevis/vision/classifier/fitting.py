@@ -128,8 +128,8 @@ def _likeliest(
 
     def loss() -> torch.Tensor:
         optimiser.zero_grad()
-        surprise = -(probabilities(parameters).gather(1, truths[:, None]) + 1e-9).log().sum()
-        total = (surprise + (parameters - start).square().sum()) / (len(truths) + 1)
+        negative_log_likelihood = -(probabilities(parameters).gather(1, truths[:, None]) + 1e-9).log().sum()
+        total = (negative_log_likelihood + (parameters - start).square().sum()) / (len(truths) + 1)
         total.backward()
         return total
 

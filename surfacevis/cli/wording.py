@@ -1,0 +1,59 @@
+"""The pipeline's results, in words."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from surfacevis.text import columns
+
+if TYPE_CHECKING:
+    from surfacevis.pipeline.preview import Preview
+    from surfacevis.pipeline.running import Result
+    from surfacevis.pipeline.status import Status, StepRow
+
+
+def run_result(result: "Result") -> str:
+    return "\n".join(f"Waiting for {what}" for what in result.waiting) or f"{result.version}: up to date."
+
+
+def preview(result: "Preview") -> str:
+    lines = [f"Would run {step}" for step in result.would_run]
+    lines += [f"May go back to {step}" for step in result.may_go_back]
+    lines += [f"Waiting for {what}" for what in result.waiting]
+    return "\n".join([*(lines or ["Nothing to do."]), *result.estimates])
+
+
+def status(result: "Status") -> str:
+    parts = [f"{result.version} ({result.kind})"]
+    parts.append(columns(["step", "", "of", "state", ""], map(_step_cells, result.steps)))
+    parts += [_table(rows) for rows in (result.classes, result.finds) if rows]
+    if cost := result.filter_cost:
+        rows = [_cost_row(name, **figures) for name, figures in cost["classes"].items()]
+        heading = f"What the filter costs, from {cost['audited']:,} audited of {cost['discards']:,} discards:"
+        parts.append("\n".join([heading, *([_table(rows)] if rows else [])]))
+    if result.older_cases:
+        parts.append("\n".join(result.older_cases))
+    return "\n\n".join([*parts, f"Next: {result.next}"])
+
+
+def _table(rows: Sequence[Mapping[str, object]]) -> str:
+    return columns([key.replace("_", " ") for key in rows[0]], (row.values() for row in rows))
+
+
+def _cost_row(name: str, found: int, lost: int, interval: list[int], kept: int, share_lost: float) -> dict[str, object]:
+    return {
+        "class": name,
+        "found in the audit": found,
+        "lost, estimated": lost,
+        "95% interval": f"{interval[0]:,} to {interval[1]:,}",
+        "kept": kept,
+        "share lost": f"{share_lost:.0%}",
+    }
+
+
+def _step_cells(step: "StepRow") -> list[object]:
+    details = {
+        "done": (step["summary"] or "").partition(";")[0],
+        "waiting": f"for {step['reason']}, since {(step['since'] or '')[:16].replace('T', ' ')} UTC",
+    }
+    scope = "/".join(filter(None, (step["version"], step["chunk"])))
+    return [step["step"], step["title"], scope, step["state"], details.get(step["state"], step["reason"])]

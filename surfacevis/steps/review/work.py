@@ -1,0 +1,52 @@
+from collections.abc import Callable
+
+import pandas as pd
+
+from surfacevis.annotation.batches import hand_out
+from surfacevis.config.classes import Classes
+from surfacevis.config.version import REVIEWS
+from surfacevis.datasets import leaks, learning, tables
+from surfacevis.datasets.job import Job
+from surfacevis.datasets.predictors import Purpose, predictor_for
+from surfacevis.runner.stage import Outcome
+from surfacevis.steps.step6_batches.work import task_files
+
+FindSuspects = Callable[[pd.DataFrame, pd.DataFrame, Classes], pd.DataFrame]
+
+
+def review(job: Job, field: str, find_suspects: FindSuspects) -> Outcome:
+    """List the suspect labels of a field, and hand out those that people have not yet had in such a review."""
+    chunk, everything = REVIEWS[field], tables.read(job, "labels")
+    is_reviewed = learning.is_usable(everything) & everything[f"surface_{field}"].notna()
+    if job.version.review_types:
+        is_reviewed &= everything["surface_type"].isin(job.version.review_types)
+    # Mending test labels only where a model objects would flatter that model.
+    is_test, would_leak = leaks.is_test(everything), leaks.leaking(job.workspace, everything).notna()
+    labels = everything[is_reviewed & ~is_test & ~would_leak]
+    predictor = predictor_for(job, Purpose.TYPE_REVIEW if field == "type" else Purpose.QUALITY_REVIEW)
+    predictions = predictor.predict(labels)
+    suspects = find_suspects(labels, predictions, job.settings.classes).assign(review=field)
+    path = tables.write(job, "review", suspects, field)
+
+    sent = job.ledger.rows("handout", chunk=chunk, columns=["image_id"])
+    seen = suspects["image_id"].isin([*sent["image_id"], *labels.loc[labels["chunk"] == chunk, "image_id"]])
+    photos = learning.with_paths(job, suspects.loc[~seen, ["image_id"]].merge(labels, on="image_id"))
+    gone = photos["path"].isna()
+    prefilled = photos[~gone].rename(columns={"surface_type": "surface", "surface_quality": "smoothness"})
+    if len(prefilled):
+        tasks = prefilled[["image_id", "path", "surface", "smoothness"]]
+        hand_out(job.workspace, job.version, chunk, tasks, annotators=job.annotators)
+
+    unpredicted = int((~labels["image_id"].isin(predictions["image_id"])).sum())
+    unchecked = {
+        "without a prediction": unpredicted,
+        "held out for testing": int((is_reviewed & is_test).sum()),
+        "too close to the test set": int((is_reviewed & would_leak).sum()),
+    }
+    notes = [
+        f"The model doubts {len(suspects):,} of them. {(~gone).sum():,} went to people now, and {seen.sum():,} had "
+        "been sent before." + (f" {gone.sum():,} photos are gone." if gone.any() else ""),
+        *predictor.notes,
+    ]
+    outputs = [path, *task_files(job, chunk)]
+    return Outcome(len(labels) - unpredicted, "labels", unchecked, notes, outputs, verbs=("checked", "skipped"))

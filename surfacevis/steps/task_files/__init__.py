@@ -1,0 +1,17 @@
+"""The task files of a round that the recipe does not have, such as a review that was started with `run-step`."""
+
+from typing import Any
+
+from surfacevis.steps.declaration import Step
+from surfacevis.steps.step6_batches import HAND_OUT_SETTINGS
+
+
+class TaskFiles(Step):
+    """Writes them from the ledger. After a kill, or the loss of `data/`, nothing else would."""
+
+    key, title = "task_files", "task files"
+    per_chunk = True
+    passive_settings = HAND_OUT_SETTINGS
+
+    def inputs(self) -> dict[str, Any]:
+        return {"batches": self.job.ledger.stamp("handout", chunk=self.chunk)}

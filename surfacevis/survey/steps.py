@@ -1,0 +1,103 @@
+"""The steps of `map-roads`, declared like the pipeline's, and as light.
+
+The map is a version of its own, `V.map`, with every tile of the area. So it shares the pipeline's roads and intersect
+steps, and resumes as they do.
+"""
+
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any, TypeVar
+
+from surfacevis.datasets.job import Job, TileSnapshot
+from surfacevis.runner.stage import Facts, Outcome
+from surfacevis.steps.declaration import Step, TileStep
+from surfacevis.steps.roads import roads_of
+from surfacevis.steps.step3_intersect import Intersect
+from surfacevis.survey.request import Request
+
+F = TypeVar("F", bound=Facts)
+
+
+class MapStep(Step[F]):
+    """Its work is `run(job, request)` in the module of this package that its key names."""
+
+    def __init__(self, job: Job, request: Request) -> None:
+        super().__init__(job)
+        self.request = request
+
+    def run(self) -> Outcome:
+        return import_module(f"surfacevis.survey.{self.key}").run(self.job, self.request)
+
+    def inputs(self) -> dict[str, Any]:
+        workspace = self.job.workspace
+        areas = self.request.areas
+        return {
+            "area": [workspace.digests.of(workspace.path(area)) if isinstance(area, str) else area for area in areas]
+        }
+
+    def content(self, path: Path | None) -> str | None:
+        return self.job.workspace.digests.of(path) if path else None
+
+
+class MapPhotos(MapStep[TileSnapshot], TileStep[TileSnapshot]):
+    key, title = "photos", "photos"
+    facts_type = TileSnapshot
+
+    def needs(self) -> Sequence[Step]:
+        return roads_of(self.job)
+
+    def settings(self) -> Sequence[str]:
+        return ["imagery.identity", "classes.renamed"]
+
+    def inputs(self) -> dict[str, Any]:
+        imported = self.request.source.ledger.stamp("table", chunk="images")
+        return super().inputs() | TileStep.inputs(self) | {"imported_photos": imported}
+
+
+class MapMatches(Intersect):
+    def __init__(self, job: Job, request: Request) -> None:
+        super().__init__(job)
+        self.request = request
+
+    def needs(self) -> Sequence[Step]:
+        return [*roads_of(self.job), MapPhotos(self.job, self.request)]
+
+
+class Evidence(MapStep[Facts]):
+    key, title = "evidence", "evidence"
+    passive_settings = ("classifier",)  # a model file has its own
+
+    def needs(self) -> Sequence[Step]:
+        return [*roads_of(self.job), MapMatches(self.job, self.request)]
+
+    def settings(self) -> Sequence[str]:
+        recipe = ["version.seed", "version.photos", "version.image_size"]
+        return [*recipe, "classes", "classifier.min_usable", "imagery.identity"]
+
+    def inputs(self) -> dict[str, Any]:
+        labels = self.content(self.request.source.folder / "labels.parquet")
+        return super().inputs() | {"predictor": self.request.predictor.fingerprint(), "labels": labels}
+
+
+class MapFacts(Facts):
+    to_check: int = 0
+
+
+class Layers(MapStep[MapFacts]):
+    key, title = "layers", "map"
+    facts_type = MapFacts
+    passive_settings = ("classifier", "imagery", "version.image_size")
+
+    def needs(self) -> Sequence[Step]:
+        return [*roads_of(self.job), MapMatches(self.job, self.request), Evidence(self.job, self.request)]
+
+    def settings(self) -> Sequence[str]:
+        return ["classes"]
+
+    def inputs(self) -> dict[str, Any]:
+        return super().inputs() | {
+            "output": self.job.workspace.relative(self.request.output),
+            "potholes": self.content(self.request.potholes),
+            "overhead": self.content(self.request.overhead),
+        }
