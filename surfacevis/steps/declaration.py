@@ -17,6 +17,7 @@ from pydantic import BaseModel
 
 from surfacevis.annotation.ledger import Kind
 from surfacevis.datasets.job import Job, SharedFiles, TileSnapshot
+from surfacevis.imagery.photo_ledger import withdrawal_stamp
 from surfacevis.runner.stage import Facts, Outcome, Record, Stage
 
 F = TypeVar("F", bound=Facts)
@@ -40,6 +41,8 @@ class Step(Stage, Generic[F]):
     table: str | None = None
     """The table that it makes."""
     per_chunk = False
+    handles_photos = True
+    """If so, it runs again when a photo is withdrawn."""
     passive_settings: Sequence[str] = ()
     """Settings that its work reads, but whose change must not redo finished work."""
 
@@ -74,7 +77,8 @@ class Step(Stage, Generic[F]):
 
     def fingerprint(self) -> dict[str, Any]:
         sent_back = {way.kind: self.job.ledger.stamp(way.kind) for way in self.feedback()}
-        return self.settings_fingerprint() | self.inputs() | sent_back
+        withdrawals = withdrawal_stamp(self.job.workspace) if self.handles_photos else None
+        return self.settings_fingerprint() | self.inputs() | sent_back | {"withdrawals": withdrawals}
 
     def settings_fingerprint(self) -> dict[str, Any]:
         """A setting at its default is left out, so that declaring a new one makes nothing stale."""

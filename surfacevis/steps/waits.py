@@ -34,6 +34,7 @@ class Answers(Step):
 
     key, number, title = "answers", 7, "answers"
     per_chunk = True
+    handles_photos = False
 
     def needs(self) -> Sequence[Step]:
         (chunk,) = Chunks(self.job).named(self.chunk)

@@ -18,6 +18,7 @@ class RoadFacts(RoadSnapshot):
 class Roads(Step[RoadFacts]):
     key, title = ROADS_KEY, "roads"
     facts_type = RoadFacts
+    handles_photos = False
 
     def settings(self) -> Sequence[str]:
         return ["osm"]

@@ -5,6 +5,7 @@ from typing import Any
 
 from surfacevis.datasets.chunks import Chunks
 from surfacevis.datasets.job import Job, SharedFiles
+from surfacevis.imagery.photo_ledger import copies_stamp
 from surfacevis.runner.stage import Record
 from surfacevis.steps.declaration import Step
 from surfacevis.steps.step4_select import selecting_step
@@ -27,7 +28,8 @@ class Download(Step[SharedFiles]):
         return ["version.image_size", "imagery.identity"]
 
     def inputs(self) -> dict[str, Any]:
-        return {"added_photos": self.job.ledger.stamp("import", "finds", chunk=self.chunk)}
+        added = self.job.ledger.stamp("import", "finds", chunk=self.chunk)
+        return {"added_photos": added, "own_photos": copies_stamp(self.job.workspace)}
 
     def expiry(self, record: Record) -> str | None:
         return self.lost_files(self.facts_in(record), "photos")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from surfacevis.extras import has_extra
+from surfacevis.imagery.photo_ledger import copies_stamp
 from surfacevis.steps.declaration import Step
 from surfacevis.steps.step5_download import Download
 
@@ -26,5 +27,6 @@ class Batches(Step):
             "filter": filter_sources,
             "predictions": filter_sources and [ledger.stamp("predictions"), has_extra("vision")],
             "renamed_classes": self.job.settings.classes.renamed,
+            "own_photos": copies_stamp(self.job.workspace),
             "restored_discards": ledger.stamp("restore", chunk=self.chunk),
         }

@@ -8,6 +8,7 @@ from pydantic import Field
 from surfacevis.annotation.ledger import export_files
 from surfacevis.config.version import WHOLE
 from surfacevis.datasets.chunks import Chunks
+from surfacevis.imagery.photo_ledger import copies_stamp
 from surfacevis.runner.stage import Facts, Record
 from surfacevis.steps.declaration import Step
 from surfacevis.steps.step5_download import Download
@@ -80,6 +81,7 @@ class Labels(Step[LabelFacts]):
         return {
             "exports": {workspace.relative(path): workspace.digests.of(path) for path in files},
             "ledger": self.job.ledger.stamp("handout", "import", "table", "finds", "close", "discard", "retraction"),
+            "own_photos": copies_stamp(workspace),
             # Labels do not wait for photos, but the class folders show those that have come since.
             "downloads": [_run_stamp(record) for step in self.downloads() if (record := step.record)],
         }
