@@ -17,6 +17,7 @@ from surfacevis.datasets.job import Job
 from surfacevis.datasets.lineage import lineage, versions_of
 from surfacevis.datasets.sharing import SharedPictures
 from surfacevis.errors import UserError
+from surfacevis.imagery.photo_ledger import withdrawn_ids
 from surfacevis.imagery.photos import PhotoStore
 from surfacevis.pipeline.running import open_version, refresh_labels
 from surfacevis.publish.earlier_releases import EarlierRelease, known_releases, remember_folder
@@ -58,8 +59,7 @@ def release(
         photos = labels[left_out.isna()]
         if photos.empty:
             raise UserError(f"{target.name} has no photo to release ({left_out.value_counts().index[0]}).")
-        credits = store.lookup(photos["image_id"], sizes[0] if sizes else target.image_size)
-        photos = _with_credit(photos, credits.set_index("image_id"))
+        photos = _with_credit(photos, store.credits(photos["image_id"]).set_index("image_id"))
         about = _about(job, photos, sizes, left_out, overlaps)
         remember_folder(workspace, folder)
 
@@ -89,9 +89,9 @@ def _finished_labels(job: Job) -> pd.DataFrame:
 def _stored_photos(
     workspace: Workspace, store: PhotoStore, ids: list[str], sizes: list[str]
 ) -> tuple[dict[str, dict[str, Path]], dict[str, str]]:
-    """Each size's files by id, and why each of the other photos is gone."""
+    """Each size's files by id, and why each of the other photos is gone. With no size, no source is asked."""
     stored: dict[str, dict[str, Path]] = {}
-    gone: dict[str, str] = {}
+    gone = store.recheck(ids) if sizes else dict.fromkeys(withdrawn_ids(workspace).intersection(ids), "withdrawn")
     for size in sizes:
         rows = store.download([image_id for image_id in ids if image_id not in gone], size).set_index("image_id")
         gone |= rows["reason"].dropna().to_dict()

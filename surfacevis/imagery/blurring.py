@@ -111,7 +111,8 @@ def unite_edits(original: Image.Image, edits: Sequence[Image.Image]) -> Image.Im
 
 def blur_differences(original: Image.Image, edit: Image.Image) -> Image.Image:
     """The edit, blurred wherever it differs from the original: either of them may hide what the other shows."""
-    blurred = edit.reduce(math.ceil(max(edit.size) / (4 * _CELLS))).resize(edit.size, Image.Resampling.BICUBIC)
+    darker = ImageChops.darker(original.resize(edit.size), edit)  # so that a black bar stays black
+    blurred = darker.reduce(math.ceil(max(edit.size) / (2 * _CELLS))).resize(edit.size, Image.Resampling.BICUBIC)
     return Image.composite(blurred, edit, _changes(original, edit, edit.size))
 
 

@@ -98,6 +98,13 @@ def test_other_labels_keep_the_earlier_release_beside_and_the_card_says_what_cha
     assert checksums_hold(site.out)
 
 
+def test_a_photo_deleted_on_the_service_is_not_released_from_our_copy(site):
+    site.release()
+    site.server.deleted = {"2"}
+    assert "left out 1, gone" in site.release()
+    assert sorted(files(site.out / "s_1024")) == ["1.jpg", "3.jpg", "metadata.jsonl"]
+
+
 def test_the_table_alone_keeps_the_earlier_photos(site):
     site.release()
     before = files(site.out)

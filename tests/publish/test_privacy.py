@@ -56,6 +56,38 @@ def test_photos_that_cannot_be_blurred_are_not_released(tmp_path, cli, without_v
     cli("-C", tmp_path, "release", "--version", "mine", "--table-only")
 
 
+def paint(path, area):
+    picture = Image.open(path)
+    picture.paste("black", area)
+    picture.save(path, exif=picture.getexif())
+
+
+def test_photos_deleted_or_blurred_after_labelling_are_not_released_from_our_copies(tmp_path):
+    folder = own_photos(tmp_path, anonymised=True)
+    surfacevis.release(tmp_path, "mine")
+    (released,) = tmp_path.glob("releases/mine/s_1024/p1-*.jpg")
+    paint(released, (0, 0, 16, 16))
+    paint(folder / "p1.jpg", (32, 24, 64, 48))
+    (folder / "p0.jpg").unlink()
+
+    assert "left out 1, gone" in "\n".join(surfacevis.release(tmp_path, "mine"))
+
+    assert sorted(path.name[:2] for path in released.parent.glob("*.jpg")) == ["p1", "p2"]
+    before, after = (np.asarray(picture.convert("L"), int) for picture in (upright(jpeg(seed=1)), Image.open(released)))
+    assert after[:12, :12].mean() < 20
+    assert np.abs(after - before)[28:, 36:].mean() > 50  # what the source now hides does not show either
+
+
+def test_an_unplugged_drive_is_an_error_that_removes_nothing_and_the_table_needs_no_drive(tmp_path, cli):
+    folder = own_photos(tmp_path, anonymised=True)
+    surfacevis.release(tmp_path, "mine")
+    folder.rename(folder.with_name("unplugged"))
+    before = sorted(tmp_path.rglob("*.jpg"))
+    assert str(folder) in cli("-C", tmp_path, "release", "--version", "mine", exit_code=2).output
+    assert sorted(tmp_path.rglob("*.jpg")) == before
+    assert "Released 3 labels" in cli("-C", tmp_path, "release", "--version", "mine", "--table-only").output
+
+
 @given(st.booleans(), st.sampled_from(["RGB", "L", "CMYK"]), st.integers(1, 8), st.integers(0, 2), st.binary())
 def test_metadata_goes_and_the_picture_stays(progressive, mode, orientation, restart_rows, filler):
     private, exif, output = SECRET.encode() + filler, Image.Exif(), io.BytesIO()
