@@ -1,4 +1,4 @@
-"""The user's own geotagged photos. They are only ever read."""
+"""The user's own photos and videos. They are only ever read."""
 
 import threading
 from collections.abc import Mapping, Sequence
@@ -8,15 +8,19 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from surfacevis.imagery.cameras.decoding import FrameAddress, FrameCutter
+from surfacevis.imagery.cameras.video import UnreadableVideoError
+from surfacevis.imagery.folder_frames import frame_address
 from surfacevis.imagery.folder_ids import store_key
-from surfacevis.imagery.folder_scan import Scan, scan_folder
+from surfacevis.imagery.folder_scan import Scan, scan_folder, some_of
 from surfacevis.imagery.pictures import DamagedError, verified_jpeg, width_of
 from surfacevis.imagery.source import PHOTO_COLUMNS, GoneError, ImageSource, Link, TileContent, short_hash
 from surfacevis.imagery.stamp import photo_folder
 from surfacevis.progress import log
 from surfacevis.runner.workspace import Workspace
 
-NAMES_SHOWN = 5
+NOTES_SHOWN = 20
+COLUMNS = pa.schema([*PHOTO_COLUMNS, ("source_file", pa.string()), ("source_seconds", pa.float64())])
 
 
 class Source(ImageSource):
@@ -32,6 +36,7 @@ class Source(ImageSource):
         self.halt = threading.Event()
         self._scanning = threading.Lock()
         self._scanned: Scan | None = None
+        self._cutter = FrameCutter()
 
     def listing(self) -> set[str]:
         return set(self._rows_by_tile)
@@ -51,8 +56,14 @@ class Source(ImageSource):
         if tile not in self._rows_by_tile:
             return TileContent()
         photos = self._scan.photos.iloc[self._rows_by_tile[tile]]
-        columns = [pa.array(photos[field.name].tolist(), field.type, from_pandas=True) for field in PHOTO_COLUMNS]
-        return TileContent(pa.table(columns, PHOTO_COLUMNS))
+        columns = [pa.array(photos[field.name].tolist(), field.type, from_pandas=True) for field in COLUMNS]
+        return TileContent(pa.table(columns, COLUMNS))
+
+    def fetch_order(self, ids: Sequence[str]) -> list[str]:
+        """Photos, then each video's frames from start to end."""
+        frames = {image_id: address for image_id in ids if (address := self._frame_address(image_id))}
+        self._cutter.announce(frames.values())
+        return [*(image_id for image_id in ids if image_id not in frames), *sorted(frames, key=frames.__getitem__)]
 
     def locate(self, ids: Sequence[str], size: str) -> Mapping[str, Link]:
         links = {}
@@ -70,20 +81,30 @@ class Source(ImageSource):
     def fetch(self, image_id: str, size: str, link: Link | None) -> tuple[bytes, Link]:
         link = link or self.locate_one(image_id, size)
         try:
+            if address := self._frame_address(image_id):
+                return self._cutter.jpeg(address, link.width), link
             return verified_jpeg((self._folder / link.url).read_bytes(), link.width), link
         except FileNotFoundError:
             raise GoneError("no longer in the folder") from None
-        except DamagedError as damage:
+        except (DamagedError, UnreadableVideoError) as damage:
             raise GoneError(str(damage)) from None
 
     def check(self) -> str:
-        return " ".join([f"{len(self._scan.photos):,} photos with a position in {self._folder}.", *self._remarks()])
+        photos = self._scan.photos
+        frames = photos.loc[photos["source_seconds"].notna(), "source_file"]
+        found = f"{len(photos):,} photos with a position in {self._folder}"
+        found += f", of which {len(frames):,} are frames of {frames.nunique():,} videos." if len(frames) else "."
+        return " ".join([found, *self._remarks()])
+
+    def _frame_address(self, image_id: str) -> FrameAddress | None:
+        photo = self._scan.by_id.get(image_id, {})
+        return frame_address(self._folder, photo) if "video" in photo else None
 
     def _remarks(self) -> list[str]:
-        remarks = [f"Not used: {why}" for why in self._scan.unused_tables]
-        for reason, names in self._scan.left_out.items():
-            more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
-            remarks.append(f"Left out ({reason}): {', '.join(names[:NAMES_SHOWN])}{more}.")
+        remarks = self._scan.notes[:NOTES_SHOWN]
+        if len(self._scan.notes) > NOTES_SHOWN:
+            remarks.append(f"{len(self._scan.notes) - NOTES_SHOWN:,} more notes are not shown.")
+        remarks += [f"Left out ({reason}): {some_of(names)}." for reason, names in self._scan.left_out.items()]
         return [remark.encode(errors="replace").decode() for remark in remarks]
 
     @property
@@ -98,4 +119,4 @@ class Source(ImageSource):
 
     @cached_property
     def _row_hashes(self) -> np.ndarray:
-        return pd.util.hash_pandas_object(self._scan.photos[PHOTO_COLUMNS.names], index=False).to_numpy()
+        return pd.util.hash_pandas_object(self._scan.photos[COLUMNS.names], index=False).to_numpy()

@@ -1,4 +1,4 @@
-"""A folder's photos as one table. Each file is opened once; what it said is kept until it changes."""
+"""A folder's photos and video frames as one table. Each file is opened once; what it said is kept until it changes."""
 
 import json
 import time
@@ -9,6 +9,7 @@ from datetime import datetime
 from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
+from weakref import WeakKeyDictionary
 from zoneinfo import ZoneInfo
 
 import pandas as pd
@@ -16,17 +17,32 @@ import pandas as pd
 from surfacevis import geo
 from surfacevis.errors import UserError
 from surfacevis.files import PARTIAL_PREFIX, write_bytes
-from surfacevis.imagery.exif import read_photo
+from surfacevis.imagery.cameras.cache import Cache
+from surfacevis.imagery.cameras.placing import NO_POSITION, FileState, Placing
+from surfacevis.imagery.cameras.xmp import MAX_XMP_BYTES, xmp_facts
+from surfacevis.imagery.exif import is_position, read_photo
+from surfacevis.imagery.folder_frames import frame_facts
 from surfacevis.imagery.folder_ids import identify
 from surfacevis.imagery.photo_ledger import PhotoLedger
 from surfacevis.imagery.positions import EXPECTED, NotPositionsError, read_positions
 from surfacevis.imagery.sequences import infer_sequences
 from surfacevis.imagery.source import PHOTO_COLUMNS
-from surfacevis.imagery.stamp import PICTURE_SUFFIXES, TABLE_SUFFIXES, UNREAD_SUFFIXES, folder_files, photo_folder
+from surfacevis.imagery.stamp import (
+    PICTURE_SUFFIXES,
+    SIDE_FILE_SUFFIXES,
+    TABLE_SUFFIXES,
+    TRACK_SUFFIXES,
+    UNREAD_SUFFIXES,
+    VIDEO_SUFFIXES,
+    folder_files,
+    photo_folder,
+)
 from surfacevis.progress import track
 from surfacevis.runner.workspace import FORMAT, Workspace
 
 SAVE_EVERY_S = 30
+READER = 2  # raise it when `read_photo` would say something else about the same file
+NAMES_SHOWN = 5
 _IF_MISSING = "Connect its drive, or mend imagery.path in the settings. Nothing was removed."
 Facts = dict[str, Any]
 
@@ -34,67 +50,120 @@ Facts = dict[str, Any]
 @dataclass(frozen=True)
 class Scan:
     photos: pd.DataFrame
-    """The `images` columns, and `file`, relative to the folder."""
+    """The `images` columns."""
     by_id: dict[str, Facts]
     """What each photo's file says, with its `file` and `state`. Known photos that lost their position are here too."""
     left_out: dict[str, list[str]]
     """Names by reason."""
-    unused_tables: list[str]
-    """Why each CSV that gave no positions gave none."""
+    notes: list[str]
+    """What else the user should know: tables and tracks that were of no use, and how clocks were set."""
+
+
+# Every step asks for the scan, so a workspace keeps its last one, with what that was made from.
+_last_scans: WeakKeyDictionary[Workspace, tuple[list, Scan]] = WeakKeyDictionary()
 
 
 def scan_folder(workspace: Workspace, key: str) -> Scan:
     folder = photo_folder(workspace)
     if not folder.is_dir():
         raise UserError(f"The folder of photos {folder} does not exist. {_IF_MISSING}")
-    files = folder_files(workspace)
-    if not files and PhotoLedger(workspace).paths("ids"):
+    files, ledger = folder_files(workspace), PhotoLedger(workspace)
+    if not files and ledger.paths("ids"):
         raise UserError(f"The folder of photos {folder} is empty. {_IF_MISSING}")
-    left_out = defaultdict(list)
-    for name, *_ in files:
-        if name.lower().endswith(UNREAD_SUFFIXES):
-            left_out["not JPEG, PNG, WebP or TIFF"].append(name)
-    with workspace.lock(f"scan-{key}", wait=True):
-        pictures = [file for file in files if file[0].lower().endswith(PICTURE_SUFFIXES)]
-        facts = _read_pictures(folder, pictures, workspace.data / "scans" / key / "scan.json")
-    tables = [name for name, *_ in files if name.lower().endswith(TABLE_SUFFIXES)]
-    unused_tables = _apply_tables(folder, tables, facts, left_out)
+    last = _last_scans.get(workspace)
+    if last is None or last[0] != [files, workspace.settings.imagery, ledger.paths("ids")]:
+        with workspace.lock(f"scan-{key}", wait=True):
+            scan = _scan(workspace, key, files)
+            last = _last_scans[workspace] = [files, workspace.settings.imagery, ledger.paths("ids")], scan
+    return last[1]
+
+
+def _scan(workspace: Workspace, key: str, files: list[FileState]) -> Scan:
+    folder, settings, kept = photo_folder(workspace), workspace.settings.imagery, workspace.data / "scans" / key
+    by_suffix = defaultdict(list)
+    for file in files:
+        by_suffix[file[0][file[0].rindex(".") :].lower()].append(file)
+
+    def having(suffixes: tuple[str, ...]) -> list[FileState]:
+        return sorted(file for suffix in suffixes for file in by_suffix[suffix])
+
+    left_out: dict[str, list[str]] = defaultdict(list)
+    for cure, suffixes in UNREAD_SUFFIXES.items():
+        if unread := having(suffixes):
+            left_out[f"format not read; {cure}"] = [name for name, *_ in unread]
+    facts = _read_pictures(folder, having(PICTURE_SUFFIXES), having(SIDE_FILE_SUFFIXES), kept / "scan.json")
+    notes = [f"Not used: {why}" for why in _apply_tables(folder, having(TABLE_SUFFIXES), facts, left_out)]
+    if doubtful := [name for name, photo in facts.items() if "times_differ" in photo]:
+        notes.append(f"The times in these photos differ by days or more; the likelier is used: {some_of(doubtful)}.")
+
+    placing = Placing(folder, having(TRACK_SUFFIXES), settings, Cache(kept / "cameras"), left_out, notes)
+    facts |= {name: facts[name] | placed for name, placed in placing.photos(facts).items()}
+    if clips := placing.clips(having(VIDEO_SUFFIXES)):
+        facts |= frame_facts(clips, PhotoLedger(workspace).photos("ids"))
+    placing.cache.remove_unused()
+
     by_id = _identify(workspace, key, facts, left_out)
     rows = [photo for photo in by_id.values() if "lon" in photo]
     if not rows:
         counts = "; ".join(f"{reason}: {len(names)}" for reason, names in left_out.items()) or "it holds no photo"
-        raise UserError(
-            f"No photo in {folder} has a position ({counts}). Use photos with GPS in their EXIF, or put a CSV with "
-            f"the columns {EXPECTED} beside them. {' '.join(unused_tables)}".strip()
-        )
-    return Scan(_as_table(rows, workspace.settings.imagery.creator), by_id, dict(left_out), unused_tables)
+        advice = f"Where a camera has no GPS, add its GPX or NMEA track, or a CSV with the columns {EXPECTED}."
+        advice = advice if not left_out or left_out.keys() & {"no position", NO_POSITION} else ""
+        raise UserError(" ".join(filter(None, [f"No photo in {folder} has a position ({counts}).", advice, *notes])))
+    return Scan(_as_table(rows, settings.creator), by_id, dict(left_out), notes)
 
 
-def _read_pictures(folder: Path, pictures: list[tuple[str, int, int]], cache_path: Path) -> dict[str, Facts]:
+def some_of(names: list[str]) -> str:
+    more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
+    return ", ".join(names[:NAMES_SHOWN]) + more
+
+
+def _read_pictures(
+    folder: Path, pictures: list[FileState], side_files: list[FileState], cache_path: Path
+) -> dict[str, Facts]:
     try:
         stored = json.loads(cache_path.read_bytes())
     except (FileNotFoundError, ValueError):
         stored = {}
-    known = stored["files"] if stored.get("format") == FORMAT else {}
-    changed = [(name, state) for name, *state in pictures if known.get(name, {}).get("state") != state]
+    known = stored["files"] if (stored.get("format"), stored.get("reader")) == (FORMAT, READER) else {}
+    by_stem = {name[: -len(".xmp")]: [name, *state] for name, *state in side_files}
+    changed = []
+    for name, *state in pictures:
+        side_file = by_stem.get(name) or by_stem.get(name.rpartition(".")[0])
+        before = known.get(name, {})
+        if before.get("state") != state or before.get("side_file") != side_file:
+            changed.append((name, state, side_file))
     for partial in cache_path.parent.glob(f"{PARTIAL_PREFIX}*"):
         partial.unlink()
     saved_at = time.monotonic()
-    for name, state in track(changed, "Reading photos"):
+    for name, state, side_file in track(changed, "Reading photos"):
         facts = read_photo(folder / name)
+        if side_file:
+            facts = _with_side_file(facts, folder / str(side_file[0])) | {"side_file": side_file}
         known[name] = {"state": None if "problem" in facts else state, **facts}  # permissions may be mended
         if time.monotonic() - saved_at > SAVE_EVERY_S or name == changed[-1][0]:
-            write_bytes(cache_path, json.dumps({"format": FORMAT, "files": known}).encode())
+            write_bytes(cache_path, json.dumps({"format": FORMAT, "reader": READER, "files": known}).encode())
             saved_at = time.monotonic()
     return {name: known[name] for name, *_ in pictures}
 
 
-def _apply_tables(folder: Path, tables: list[str], facts: dict[str, Facts], left_out: dict[str, list]) -> list[str]:
+def _with_side_file(facts: Facts, path: Path) -> Facts:
+    """Photo managers keep a position in an XMP file beside the photo. What the photo itself says comes first."""
+    try:
+        with path.open("rb") as file:
+            beside = xmp_facts(file.read(MAX_XMP_BYTES + 1))
+    except OSError:
+        return facts
+    return beside | facts if "problem" not in facts and is_position(beside.get("lon"), beside.get("lat")) else facts
+
+
+def _apply_tables(
+    folder: Path, tables: list[FileState], facts: dict[str, Facts], left_out: dict[str, list]
+) -> list[str]:
     """What a table says wins over EXIF. Returns why tables were of no use."""
     names_by_ending = _names_by_ending(facts) if tables else {}
     unused = []
     said: dict[str, tuple[Facts, str]] = {}
-    for table in tables:
+    for table, *_ in tables:
         try:
             positions = read_positions(folder / table)
             rows, beside = positions.rows, PurePosixPath(table).parent.as_posix()
@@ -158,20 +227,30 @@ def _identify(workspace: Workspace, key: str, facts: dict[str, Facts], left_out:
     for name, photo in readable.items():
         if "lon" in photo and "time" in photo:
             readable[name] = photo | {"captured_at": _unix_ms(photo)}
-    with workspace.lock(f"scan-{key}", wait=True):
-        identified = identify(workspace, key, readable)
+    identified = identify(workspace, key, readable)
     for name, photo in facts.items():
-        if "problem" in photo or "lon" not in photo:
-            left_out[photo.get("problem", "no position")].append(name)
-    if copies := [name for name in identified.copies if "lon" in facts[name]]:
-        left_out["a copy of another photo"] = copies
+        if "problem" in photo or not ("lon" in photo or "video" in photo):
+            left_out[photo.get("problem") or photo.get("unplaced") or "no position"].append(name)
+    for name in identified.copies:
+        if "lon" in facts[name] and "video" not in facts[name]:
+            left_out["a copy of another photo"].append(name)
+    if videos := {
+        facts[name]["video"] for name in identified.copies if "video" in facts[name] and "lon" in facts[name]
+    }:
+        left_out["a copy of another video"] = sorted(videos)
     ids = sorted(identified.ids.items())
-    return {image_id: readable[name] | {"image_id": image_id, "file": name} for name, image_id in ids}
+    return {
+        image_id: readable[name] | {"image_id": image_id, "file": readable[name].get("video", name)}
+        for name, image_id in ids
+    }
 
 
 def _as_table(rows: list[Facts], creator: str | None) -> pd.DataFrame:
-    photos = pd.DataFrame(rows, columns=[*PHOTO_COLUMNS.names, "file", "camera"], dtype=object)
-    photos = photos.astype({"lon": float, "lat": float, "compass_angle": float, "is_pano": bool})
+    photos = pd.DataFrame(rows, columns=[*PHOTO_COLUMNS.names, "file", "source_seconds", "camera"], dtype=object)
+    photos = photos.astype(
+        {"lon": float, "lat": float, "compass_angle": float, "is_pano": bool, "source_seconds": float}
+    )
+    photos["source_file"] = [row["file"].encode(errors="replace").decode() for row in rows]
     photos["tile"] = geo.tiles_of(photos["lon"].to_numpy(), photos["lat"].to_numpy())
     photos["captured_at"] = pd.array([row.get("captured_at") for row in rows], dtype="Int64")
     photos["creator_id"] = [row.get("creator_id", creator) for row in rows]
@@ -179,7 +258,7 @@ def _as_table(rows: list[Facts], creator: str | None) -> pd.DataFrame:
     lacking = photos["sequence_id"].isna()
     if lacking.any():
         photos.loc[lacking, "sequence_id"] = infer_sequences(photos[lacking])
-    return photos.drop(columns="camera")
+    return photos.drop(columns=["camera", "file"])
 
 
 def _unix_ms(photo: Facts) -> int:

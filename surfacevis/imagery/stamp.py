@@ -7,9 +7,25 @@ from pathlib import Path
 
 from surfacevis.runner.workspace import Workspace
 
-PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff")
-UNREAD_SUFFIXES = (".heic", ".heif", ".avif", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".mp4", ".mov")
+PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".heic", ".heif", ".hif")
+VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v")
+TRACK_SUFFIXES = (".gpx", ".nmea", ".nma")
 TABLE_SUFFIXES = (".csv", ".tsv")
+SIDE_FILE_SUFFIXES = (".xmp",)
+# What cameras write and we cannot read, by what to do about it.
+UNREAD_SUFFIXES = {
+    "export as equirectangular MP4 with GoPro Player": (".360",),
+    "export as MP4 or JPEG with Insta360 Studio": (".insv", ".insp"),
+    "export as MP4 with DJI Studio": (".osv",),
+    "convert to MP4 with ffmpeg or HandBrake": (".avi", ".mkv", ".ts", ".mts", ".m2ts", ".webm", ".wmv"),
+    "export as JPEG with its metadata": (
+        *(".avif", ".jxl", ".dng", ".gpr", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"),
+    ),
+    "convert the track to GPX": (".fit", ".tcx"),
+}
+_LISTED_SUFFIXES = sum(
+    UNREAD_SUFFIXES.values(), PICTURE_SUFFIXES + VIDEO_SUFFIXES + TRACK_SUFFIXES + TABLE_SUFFIXES + SIDE_FILE_SUFFIXES
+)
 SYSTEM_NAMES = (".", "@eaDir", "$RECYCLE.BIN", "lost+found", "System Volume Information")
 OUTPUT_MARKER = ".surfacevis-output"
 # What tells a folder that we wrote: a release, another workspace's data/, and any other output.
@@ -28,7 +44,7 @@ def photo_folder(workspace: Workspace) -> Path:
 
 
 def folder_files(workspace: Workspace) -> list[tuple[str, int, int]]:
-    """The relative path, size and time of change of each photo and table, in order."""
+    """The relative path, size and time of change of each photo, video, track and table, in order."""
     folder = photo_folder(workspace)
     if not folder.is_dir():
         return []
@@ -47,6 +63,6 @@ def _walk(folder: Path, prefix: str, visited: set[Path]) -> Iterator[tuple[str, 
         if entry.is_dir():
             if Path(entry).resolve() not in visited:
                 yield from _walk(Path(entry), f"{prefix}{entry.name}/", visited)
-        elif entry.name.lower().endswith(PICTURE_SUFFIXES + UNREAD_SUFFIXES + TABLE_SUFFIXES) and entry.is_file():
+        elif entry.name.lower().endswith(_LISTED_SUFFIXES) and entry.is_file():
             status = entry.stat()
             yield prefix + entry.name, status.st_size, status.st_mtime_ns

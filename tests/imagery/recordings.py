@@ -168,3 +168,23 @@ def mark_as_panorama(path):
         (length,) = struct.unpack_from(">I", content, start)
         struct.pack_into(">I", content, start, length + len(box))
     path.write_bytes(content[: start + length] + box + content[start + length :])
+
+
+def loop_video(source, target, times, packets):
+    """A long video from a short one, without encoding again."""
+    with av.open(source) as short, av.open(target, "w", "mp4") as file:
+        original = short.streams.video[0]
+        video, data = file.add_stream_from_template(original), file.add_data_stream("bin_data")
+        data.time_base = Fraction(1, 1000)
+        file.metadata["creation_time"] = f"{utc(START):%Y-%m-%dT%H:%M:%SZ}"
+        frames, second = [packet for packet in short.demux(original) if packet.size], 0
+        for shift in range(0, times * original.duration, original.duration):
+            for frame in frames:
+                packet = av.Packet(bytes(frame))
+                packet.stream, packet.time_base, packet.is_keyframe = video, frame.time_base, frame.is_keyframe
+                packet.pts, packet.dts, packet.duration = frame.pts + shift, frame.dts + shift, frame.duration
+                if second < len(packets) and packet.dts * packet.time_base >= second:
+                    file.mux(_packet(data, packets[second], second))
+                    second += 1
+                file.mux(packet)
+    return target

@@ -52,7 +52,7 @@ def test_tiles_give_each_photo_once_with_all_its_columns(source):
 def test_an_empty_tile_is_stored_with_the_same_columns(source):
     (stored,) = TileStore(source.workspace).get(["1_1_14"])
     assert (stored.images, stored.dropped) == (0, {})
-    assert pq.read_schema(source.workspace.path(stored.path)).types[:-1] == PHOTO_COLUMNS.types
+    assert pq.read_schema(source.workspace.path(stored.path)).types[: len(PHOTO_COLUMNS)] == PHOTO_COLUMNS.types
 
 
 def test_nothing_is_fetched_twice(source):

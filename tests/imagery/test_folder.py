@@ -80,13 +80,13 @@ def test_photos_that_cannot_be_used_are_counted_and_named(own, site, caplog):
     save_photo(own / "later/good.jpg", 13.4, 52.5)
     save_photo(own / "indoors.jpg")
     save_photo(own / "no-fix.jpg", 0.0, 0.0)
-    for name in ("text.jpg", "phone.HEIC", "._good.jpg", "notes.txt"):
+    for name in ("text.jpg", "phone.DNG", "._good.jpg", "notes.txt"):
         (own / name).write_text("not a picture")
     assert len(read_images(site())) == 1
     assert TileStore(site()).dropped == {
         "no position": 2,
         "not a readable picture": 1,
-        "not JPEG, PNG, WebP or TIFF": 1,
+        "format not read; export as JPEG with its metadata": 1,
         "a copy of another photo": 1,
     }
     assert "(no position): indoors.jpg, no-fix.jpg" in caplog.text
@@ -168,7 +168,12 @@ def test_a_truncated_photo_has_a_reason_until_it_is_mended(own, site):
 
 def drive(metres, seconds, **columns):
     photos = pd.DataFrame({"lon": 13.4, "lat": 52.5 + np.array(metres) / 111_195, "camera": "", "tile": ""})
-    photos = photos.assign(file=[f"{n}.jpg" for n in photos.index], image_id=photos.index.astype(str), **columns)
+    photos = photos.assign(
+        source_seconds=np.nan,
+        source_file=[f"{n}.jpg" for n in photos.index],
+        image_id=photos.index.astype(str),
+        **columns,
+    )
     photos["captured_at"] = pd.array(seconds or [None] * len(photos), "Int64") * 1000
     return infer_sequences(photos.sample(frac=1, random_state=0)).sort_index()
 

@@ -43,6 +43,8 @@ class Clip:
     """A video file, and the frames taken from it."""
 
     name: str
+    state: list[int]
+    """Its size and time of change."""
     content: str
     duration_s: float
     clock: datetime | None
@@ -65,17 +67,17 @@ class Placing:
     notes: list[str] = field(default_factory=list)
 
     def clips(self, videos: list[FileState]) -> list[Clip]:
-        """The videos that give frames."""
+        """The videos that can be read."""
         clips = [clip for state in progress(videos, "Reading videos") if (clip := self._read(state))]
         _date_chapters(clips)
         unplaced = [clip for clip in clips if clip.frames is None]
         for clip, start, tracks in progress(self._starts(unplaced), "Choosing frames", len(unplaced)):
             self._sample_along(clip, start, tracks)
         self._leave_out(STANDING, [clip.name for clip in clips if clip.frames == []])
-        return [clip for clip in clips if clip.frames]
+        return clips
 
     def photos(self, photos: dict[str, Facts]) -> dict[str, Facts]:
-        """For each photo with a time and no position, what to add to its facts: those, or a `problem`."""
+        """For each photo with a time and no position, what to add to its facts: those, or why it is `unplaced`."""
         timed = {name: photo for name, photo in photos.items() if "time" in photo and "lon" not in photo}
         if not timed or not self._logs:
             return {}
@@ -84,7 +86,7 @@ class Placing:
         for names in _outings(times, {name: photo["camera"] for name, photo in timed.items()}):
             readings = np.array([clock_seconds(times[name]) for name in names])
             offset_s, tracks = self._settle(names, readings, times[names[0]])
-            placed |= {name: {"problem": OFF_TRACK if tracks else UNSETTLED} for name in names}
+            placed |= {name: {"unplaced": OFF_TRACK if tracks else UNSETTLED} for name in names}
             moments = readings - offset_s
             for track in tracks:
                 numbers = np.flatnonzero(track.covers(moments))
@@ -108,7 +110,8 @@ class Placing:
         self.notes += [f"{name} {note}" for note in facts["notes"]]
         clock = datetime.fromisoformat(facts["clock"]) if facts["clock"] else None
         frames = None if facts["frames"] is None else [Frame(*row) for row in facts["frames"]]
-        return Clip(name, facts["content"], facts["duration_s"], clock, facts["is_pano"], frames, facts["is_dated"])
+        content, duration_s = facts["content"], facts["duration_s"]
+        return Clip(name, [*state[1:]], content, duration_s, clock, facts["is_pano"], frames, facts["is_dated"])
 
     @cached_property
     def _logs(self) -> list[Log]:
@@ -171,7 +174,7 @@ class Placing:
             settled = settle_clock(readings, zone_s, tracks, self.settings.clock_offset_s)
             tracks = joined_tracks(logs, first - settled.offset_s - CONTEXT_S, last - settled.offset_s + CONTEXT_S)
         except ClockError as error:
-            self.notes.append(f"{files}: {error}")
+            self.notes.insert(0, f"{files}: {error}")
             return 0, []
         if settled.is_inferred:
             self.notes.append(f"{files}: by its overlap with the track, the clock is {offset_text(settled.offset_s)}.")
@@ -210,7 +213,6 @@ def _video_facts(path: Path, every_m: float) -> Facts:
     """What `Clip` needs, fit for JSON. A video with positions of its own has its frames chosen at once."""
     video = read_video(path)
     index, telemetry = video.frames, video.telemetry
-    duration_s = float(index.seconds[-1] + index.seconds[-1] / max(1, len(index.seconds) - 1))
     has_gps_time = len(telemetry.times) > 0
     start = 0.0
     if video.clock and len(telemetry.points) and not has_gps_time:
@@ -220,10 +222,10 @@ def _video_facts(path: Path, every_m: float) -> Facts:
     track_s = to_track_s(index.seconds)
     notes = _gap_notes(tracks, track_s[0], track_s[-1]) if tracks else []
     if video.is_cut_short:
-        notes.append(f"is cut off after {duration_s:,.0f} s; that much of it is used.")
+        notes.append(f"is cut off after {index.duration_s:,.0f} s; that much of it is used.")
     return {
         "content": video.content,
-        "duration_s": duration_s,
+        "duration_s": index.duration_s,
         "clock": video.clock.isoformat() if video.clock else None,
         "is_pano": video.is_pano,
         "frames": choose_frames(index, track_s, tracks, every_m) if tracks else None,

@@ -43,6 +43,11 @@ class FrameIndex:
     """Bytes in the file."""
     is_key: np.ndarray
 
+    @property
+    def duration_s(self) -> float:
+        """To the end of the last frame."""
+        return float(self.seconds[-1] * len(self.seconds) / max(1, len(self.seconds) - 1))
+
 
 @dataclass(frozen=True)
 class Telemetry:
@@ -101,7 +106,7 @@ def read_video(path: Path) -> Video:
         if not first_frames:
             raise UnreadableVideoError(CUT_OFF)
         frames = _frame_index(file, stream, first_packet)
-        clock = _clock(path, file.metadata, frames.seconds[-1])
+        clock = _clock(path, file.metadata, frames.duration_s)
         about = clock.replace(tzinfo=UTC).timestamp() if clock else path.stat().st_mtime
         spherical = first_frames[0].side_data.get(SideData.SPHERICAL)
         return Video(

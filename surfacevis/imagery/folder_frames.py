@@ -1,0 +1,70 @@
+"""The frames of a folder's videos, described as its photos are, so that both get ids and sequences the same way."""
+
+import math
+from collections import defaultdict
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from surfacevis.imagery.cameras.decoding import FrameAddress
+from surfacevis.imagery.cameras.placing import Clip
+from surfacevis.imagery.source import short_hash
+
+OVERLAP_S = 2  # dashcams repeat a second at the start of each file
+Facts = dict[str, Any]
+
+
+def frame_facts(clips: list[Clip], recorded: list[Facts]) -> dict[str, Facts]:
+    """By a made-up file name, VIDEO/NAME-MILLISECONDS.jpg. `recorded` are the ledger's records of ids.
+
+    Frames that were chosen under earlier settings are here without a position: they may have labels, so their
+    pictures must still be found.
+    """
+    frames = {}
+    cameras = _cameras([clip for clip in clips if clip.frames])
+    for clip in clips:
+        stem = PurePosixPath(clip.name).stem[:50]
+        for frame in clip.frames or []:
+            where = f"{clip.content} {frame.key_pts} {frame.pts}"
+            frames[f"{clip.name}/{stem}-{round(frame.video_s * 1000):07}.jpg"] = _of_clip(clip) | {
+                "pixels": f"{short_hash(where)} {where}",
+                "source_seconds": frame.video_s,
+                "lon": frame.lon,
+                "lat": frame.lat,
+                "captured_at": round(frame.track_s * 1000) if clip.is_dated else None,
+                "compass_angle": None if math.isnan(frame.heading) else frame.heading,
+                "camera": cameras[clip.name],
+            }
+    chosen, by_content = {frame["pixels"] for frame in frames.values()}, {clip.content: clip for clip in clips}
+    for record in {record["id"]: record for record in recorded}.values():
+        _, *where = record["pixels"].split()
+        if where and where[0] in by_content and record["pixels"] not in chosen:
+            clip = by_content[where[0]]
+            name = f"{clip.name}/{PurePosixPath(record['file']).name}"
+            frames.setdefault(name, _of_clip(clip) | {"pixels": record["pixels"]})
+    return frames
+
+
+def frame_address(folder: Path, frame: Facts) -> FrameAddress:
+    *_, key_pts, pts = frame["pixels"].split()
+    return FrameAddress(folder / frame["video"], int(key_pts), int(pts))
+
+
+def _of_clip(clip: Clip) -> Facts:
+    return {"video": clip.name, "state": clip.state, "is_pano": clip.is_pano}
+
+
+def _cameras(clips: list[Clip]) -> dict[str, str]:
+    """Videos in one folder that follow one another count as one camera's. Those that ran at the same time do not."""
+    cameras = {clip.name: clip.name for clip in clips if not clip.is_dated}
+    ends: dict[str, list[float]] = defaultdict(list)
+    spans = [
+        (clip.frames[0].track_s - clip.frames[0].video_s, clip.name, clip.frames[-1].track_s)
+        for clip in clips
+        if clip.frames and clip.is_dated
+    ]
+    for start, name, end in sorted(spans):
+        busy_until = ends[name.rpartition("/")[0]]
+        number = next((n for n, until in enumerate(busy_until) if until <= start + OVERLAP_S), len(busy_until))
+        busy_until[number : number + 1] = [end]
+        cameras[name] = f"video {number}"
+    return cameras

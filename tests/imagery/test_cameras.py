@@ -1,0 +1,355 @@
+"""Folders as cameras leave them. All videos are generated, but for those that take `real_data`."""
+
+import json
+import shutil
+
+import av
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from PIL.ExifTags import GPS, Base
+
+from surfacevis.errors import UserError
+from surfacevis.imagery.cameras import placing
+from surfacevis.imagery.photos import PhotoStore
+from surfacevis.imagery.sources import check
+from surfacevis.imagery.tiles import TileStore
+from tests.imagery import recordings
+from tests.imagery.recordings import START, metres_north, number_shown, numbered_pictures, route, save_video
+from tests.imagery.world import contents, make_workspace, read_images, save_photo
+
+FPS = 10
+LOCAL = 7200  # summer time, where the routes are
+
+
+@pytest.fixture
+def own(tmp_path):
+    (tmp_path / "own").mkdir()
+    return tmp_path / "own"
+
+
+@pytest.fixture
+def site(own, tmp_path):
+    return lambda **settings: make_workspace(tmp_path, {"source": "folder", "path": "own", **settings})
+
+
+def film(path, points, packet=recordings.camm_packet, *, seed=0, **options):
+    """As long as the route, which is its telemetry unless `packet` is None."""
+    pictures = numbered_pictures((len(points) - 1) * FPS, seed=seed)
+    return save_video(path, pictures, packets=list(map(packet, points)) if packet else (), **options)
+
+
+def in_order(workspace):
+    images = read_images(workspace).sort_values("captured_at", ignore_index=True)
+    return images.assign(north=metres_north(images["lat"]), second=images["captured_at"] / 1000 - START)
+
+
+def pictures_of(workspace, images, size="1024"):
+    paths = PhotoStore(workspace).download(images["image_id"], size)["path"]
+    return [Image.open(workspace.path(path)).copy() for path in paths]
+
+
+def assert_on_route(images, points):
+    right = np.interp(START + images["second"], points[:, 0], metres_north(points[:, 2]))
+    np.testing.assert_allclose(images["north"], right, atol=0.1)
+
+
+def assert_evenly_spaced(images, metres):
+    assert images["north"].diff().max() < 15
+    assert images["north"].min() < 5 and images["north"].max() > metres - 12
+
+
+@pytest.mark.parametrize(
+    ("packet", "options"),
+    [
+        (recordings.camm_packet, {"key_every": 10}),
+        (recordings.camm_position_packet, {"key_every": 250, "created": START}),
+        (lambda point: recordings.gps5_packet([point]), {"key_every": 35, "options": {"bf": "0"}}),
+        (lambda point: recordings.gps9_packet([point]), {"key_every": 25, "codec": "libx265"}),
+    ],
+)
+def test_each_frame_is_the_picture_at_its_second_and_place(own, site, packet, options):
+    points = route([9] * 12)
+    film(own / "rides/Ride 1.MP4", points, packet, **options)
+    before, images = contents(own), in_order(site())
+    assert_evenly_spaced(images, 108)
+    assert_on_route(images, points)
+    np.testing.assert_allclose(images["second"], images["source_seconds"], atol=0.002)
+    assert list(map(number_shown, pictures_of(site(), images))) == (images["source_seconds"] * FPS).round().tolist()
+    assert set(images["source_file"]) == {"rides/Ride 1.MP4"} and set(images["compass_angle"]) == {0}
+    assert images["sequence_id"].nunique() == 1 and not images["is_pano"].any()
+    assert contents(own) == before
+
+
+def test_real_gopro_clips(real_data, site):
+    workspace = site(path=str(real_data / "street/cameras/video"), every_m=3)
+    images = in_order(workspace)
+    assert TileStore(workspace).dropped == {placing.NO_POSITION: 1}
+    assert set(images["source_file"]) == {"gopro-hero5-2s.mp4", "gopro-max-heromode.mp4"}
+    walk = images[images["source_file"] == "gopro-max-heromode.mp4"]
+    assert 3 <= len(walk) <= 6 and walk["compass_angle"].between(135, 165).all()
+    assert walk["lat"].between(33.1266674, 33.1267701).all() and walk["lon"].between(-117.3273437, -117.3272734).all()
+    assert pd.to_datetime(walk["captured_at"], unit="ms").between("2019-11-18 23:45:14", "2019-11-18 23:45:26").all()
+    assert {picture.size for picture in pictures_of(workspace, walk)} == {(848, 480)}
+
+
+@pytest.mark.parametrize("key_every", [5, 300])
+def test_the_sharper_frames_of_real_footage_are_taken(real_data, own, site, key_every):
+    is_blurred = (np.random.default_rng(0).random(100) < 0.5).repeat(3)
+
+    def shaken(frames):
+        for frame, blur in zip(frames, is_blurred, strict=False):
+            pixels = frame.to_ndarray(format="gray", width=424, height=240)
+            shifted = [np.roll(pixels, rows, 0) for rows in (range(-2, 3) if blur else [0])]
+            yield av.VideoFrame.from_ndarray(np.mean(shifted, axis=0).astype(np.uint8), "gray")
+
+    with av.open(real_data / "street/cameras/video/gopro-max-heromode.mp4") as clip:
+        packets = list(map(recordings.camm_packet, route([6] * 30)))
+        save_video(own / "a.mp4", shaken(clip.decode(video=0)), packets=packets, key_every=key_every)
+    taken = (in_order(site())["source_seconds"] * FPS).round().astype(int)
+    assert is_blurred.mean() > 0.4 and is_blurred[taken].mean() < 0.2
+
+
+@pytest.mark.parametrize(("rotation", "size"), [(90, (96, 128)), (180, (128, 96)), (-90, (96, 128))])
+def test_rotated_video_gives_upright_frames(own, site, rotation, size):
+    film(own / "phone.mov", route([10] * 3), rotation=rotation)
+    images = in_order(site())
+    picture = pictures_of(site(), images)[1]
+    assert picture.size == size
+    assert number_shown(picture.rotate(-rotation, expand=True)) == round(images["source_seconds"][1] * FPS)
+
+
+def test_spherical_video_gives_panoramas_and_a_wide_phone_video_does_not(own, site):
+    for seed, name in enumerate(["phone.mp4", "sphere.mp4"]):
+        packets = list(map(recordings.camm_packet, route([10] * 4)))
+        save_video(own / name, numbered_pictures(40, (128, 64), seed=seed), packets=packets)
+    recordings.mark_as_panorama(own / "sphere.mp4")
+    images = in_order(site())
+    assert set(zip(images["source_file"], images["is_pano"], strict=True)) == {
+        ("phone.mp4", False),
+        ("sphere.mp4", True),
+    }
+    assert images["sequence_id"].nunique() == 2  # two cameras at once
+
+
+def test_a_stop_and_a_tunnel_give_no_frames_and_midnight_is_no_obstacle(own, site):
+    points = route([10] * 8 + [0] * 20 + [10] * 32, START + 14 * 3600 - 30)
+    in_tunnel = points[0, 0] + np.arange(40, 50)
+    film(own / "night.mp4", points, lambda point: recordings.camm_packet(point, 0 if point[0] in in_tunnel else 3))
+    images = in_order(site())
+    assert_on_route(images, points)
+    assert (
+        not images["source_seconds"].between(9.1, 26.9).any() and not images["source_seconds"].between(39.1, 49.9).any()
+    )
+    assert (images["north"].diff() > 15).sum() == 1 and images["source_seconds"].is_monotonic_increasing
+    assert "night.mp4 has no position for 11 of its 60 s" in check(site())
+
+
+def test_a_time_lapse_has_true_times(own, site):
+    points = route([2] * 100)
+    packets = [recordings.gps5_packet(points[start : start + 10]) for start in range(0, 100, 10)]
+    save_video(own / "warp.mp4", numbered_pictures(100), packets=packets)
+    images = in_order(site())
+    assert_evenly_spaced(images, 200)
+    assert_on_route(images, points)
+
+
+@pytest.mark.parametrize("has_telemetry", [True, False])
+def test_chapters_make_one_sequence(own, site, has_telemetry):
+    points = route([9] * 18)
+    for number, name in enumerate(["GOPR0007.MP4", "GP010007.MP4", "GP020007.MP4"]):
+        packet = recordings.camm_packet if has_telemetry else None
+        film(own / name, points[6 * number : 6 * number + 7], packet, seed=number, created=START + LOCAL)
+    (own / "phone.gpx").write_text(recordings.gpx(points))
+    images = in_order(site())
+    assert_evenly_spaced(images, 162)
+    assert_on_route(images, points)
+    assert images["sequence_id"].nunique() == 1
+    assert (images["second"] - images["source_seconds"]).round(2).unique().tolist() == [0, 6, 12]
+
+
+@pytest.mark.parametrize(
+    ("name", "marks", "track"),
+    [
+        ("a.mp4", {"created": START + 20}, "logs/day.gpx"),
+        ("a.mp4", {"created": START + 20 + LOCAL}, "day.nmea"),
+        ("20240504_120020_F.mp4", {"created": START + 26}, "day.gpx"),
+        ("a.mp4", {"created": START + 26, "tags": {"com.android.version": "14"}}, "day.gpx"),
+        ("a.mov", {"tags": {"com.apple.quicktime.creationdate": "2024-05-04T12:00:20+0200"}}, "day.gpx"),
+    ],
+)
+def test_a_video_is_placed_on_a_track_by_its_clock(own, site, name, marks, track):
+    points = route([10] * 60)
+    film(own / name, points[20:27], None, **marks)
+    (own / track).parent.mkdir(exist_ok=True)
+    (own / track).write_text((recordings.gpx if track.endswith("gpx") else recordings.nmea)(points))
+    images = in_order(site())
+    assert_on_route(images, points)
+    np.testing.assert_allclose(images["second"] - images["source_seconds"], 20, atol=0.002)
+
+
+def test_a_video_without_a_clock_needs_a_track_of_its_own_name_and_length(own, site):
+    points = route([10] * 6)
+    film(own / "ride.mp4", points, None)
+    (own / "other.gpx").write_text(recordings.gpx(points))
+    with pytest.raises(UserError, match="no start time: put it in the name"):
+        read_images(site())
+    (own / "other.gpx").rename(own / "RIDE.gpx")
+    assert_evenly_spaced(in_order(site()), 60)
+
+
+@pytest.mark.parametrize("faststart", [False, True])
+def test_a_file_cut_off_by_a_flat_battery_costs_only_itself(own, site, faststart):
+    film(own / "1.mp4", route([10] * 5))
+    cut = film(own / "2.mp4", route([10] * 20, START + 5, from_m=50), seed=1, faststart=faststart)
+    cut.write_bytes(cut.read_bytes()[: cut.stat().st_size // 2])
+    (own / "3.mp4").touch()
+    (own / "4.mp4").write_text("#EXTM3U\n#EXTINF:1,\n1.mp4\n")
+    images = in_order(site())
+    assert len(pictures_of(site(), images)) == len(images)
+    if faststart:
+        assert 100 < images["north"].max() < 160 and "2.mp4 is cut off after" in check(site())
+    else:
+        assert set(images["source_file"]) == {"1.mp4"} and "put back): 2.mp4, 3.mp4, 4.mp4" in check(site())
+
+
+def test_frames_keep_their_ids_when_the_file_moves_and_a_copy_adds_none(own, site, tmp_path):
+    video = film(own / "a.mp4", route([10] * 5))
+    ids = in_order(site())["image_id"].tolist()
+    (own / "2024").mkdir()
+    shutil.copy(video.rename(own / "2024/a.mp4"), own / "2024/b.mp4")
+    shutil.rmtree(tmp_path / "data")
+    images = in_order(site())
+    assert images["image_id"].tolist() == ids and set(images["source_file"]) == {"2024/a.mp4"}
+    assert list(TileStore(site()).dropped.values()) == [1]
+
+
+def test_a_killed_scan_resumes_and_only_wanted_frames_are_stored(own, site, tmp_path, monkeypatch):
+    for number in range(3):
+        film(own / f"{number}.mp4", route([10] * 4, START + 4 * number, from_m=40 * number), seed=number)
+    opened, read_video = [], placing.read_video
+
+    def killed_once(path):
+        opened.append(path.stem)
+        if len(opened) == 3:
+            raise KeyboardInterrupt
+        return read_video(path)
+
+    monkeypatch.setattr(placing, "read_video", killed_once)
+    with pytest.raises(KeyboardInterrupt):
+        read_images(site())
+    read_images(site())
+    pictures_of(site(), read_images(site())[:2])
+    assert opened == ["0", "1", "2", "2"]
+    assert len(list((tmp_path / "data").rglob("*.jpg"))) == 2
+
+
+def shoot(folder, seconds, clock_offset_s, zone=None, **options):
+    for second in seconds:
+        camera = {Base.DateTimeOriginal: f"{recordings.utc(START + second + clock_offset_s):%Y:%m:%d %H:%M:%S}"}
+        camera |= {Base.OffsetTimeOriginal: zone} if zone else {}
+        save_photo(folder / f"{second}.jpg", seed=second % 1000, camera=camera, **options)
+
+
+@pytest.mark.parametrize(("offset_s", "said"), [(LOCAL, "UTC+02:00"), (3600, "UTC+01:00"), (-5 * 3600, "UTC-05:00")])
+def test_the_overlap_settles_the_time_zone_and_no_photo_is_placed_in_a_gap(own, site, offset_s, said):
+    points = route([5] * 600)
+    (own / "ride.gpx").write_text(recordings.gpx(np.delete(points, range(200, 300), axis=0)))
+    shoot(own / "DCIM", [10, 100, 250, 400, 590], offset_s)
+    images = in_order(site())
+    assert images["second"].tolist() == [10, 100, 400, 590] and set(images["compass_angle"]) == {0}
+    assert_on_route(images, points)
+    assert f"the clock is {said}" in check(site()) and "in a gap of it): DCIM/250.jpg" in check(site())
+
+
+@pytest.mark.parametrize(
+    ("track_s", "offset_s", "doubt", "setting"),
+    [
+        (600, LOCAL + 1500, "12:25:00 to 12:34:00.*10:00:00 to 10:10:00 UTC. They do not overlap", LOCAL + 1500),
+        (600, LOCAL + 180, "may be minutes off", LOCAL + 180),
+        (600, LOCAL + 180, "may be minutes off", 180),
+        (9000, LOCAL, "does not settle the camera's time zone", LOCAL),
+    ],
+)
+def test_a_doubtful_clock_names_both_times_and_the_setting(own, site, track_s, offset_s, doubt, setting):
+    points = route([1] * track_s)[::5]
+    (own / "ride.gpx").write_text(recordings.gpx(points))
+    shoot(own, range(0, 600, 60), offset_s)
+    with pytest.raises(UserError, match=f"{doubt}.*imagery.clock_offset_s.*7200 if"):
+        read_images(site())
+    images = in_order(site(clock_offset_s=setting))
+    assert images["second"].tolist() == list(range(0, 600, 60))
+    assert_on_route(images, points)
+
+
+def test_a_photos_own_zone_heading_and_position_count(own, site):
+    (own / "ride.gpx").write_text(recordings.gpx(route([1] * 9000)[::5]))
+    shoot(
+        own,
+        [100],
+        LOCAL,
+        "+02:00",
+        main={Base.ImageDescription: json.dumps({"MAPCompassHeading": {"TrueHeading": 45}})},
+    )
+    shoot(own, [200], LOCAL, "+02:00", lon=8.5, lat=50.5, gps={GPS.GPSTrack: 91.5})
+    assert in_order(site())[["lon", "compass_angle"]].round(6).to_numpy().tolist() == [[8.01, 45], [8.5, 91.5]]
+
+
+def test_two_vehicles_tracks_are_not_mixed(own, site):
+    shoot(own / "ana", [10, 20], LOCAL)
+    shoot(own / "ben", [30, 40], LOCAL)
+    for name, from_m in (("ana", 0), ("ben", 5000)):
+        (own / f"{name}.gpx").write_text(recordings.gpx(route([5] * 60, from_m=from_m)))
+    with pytest.raises(UserError, match=r"ana.gpx and ben.gpx are in different places"):
+        read_images(site())
+    for name in ("ana", "ben"):
+        (own / f"{name}.gpx").rename(own / name / "track.gpx")
+    assert in_order(site())["north"].round().tolist() == [50, 100, 5150, 5200]
+
+
+def test_heic_is_read_and_keeps_its_id_when_its_position_is_corrected(own, site, tmp_path):
+    ids = set()
+    for lon in (8.01, 8.02):
+        save_photo(tmp_path / "a.jpg", lon, 50.01, size=(640, 480))
+        with Image.open(tmp_path / "a.jpg") as photo:
+            photo.save(own / "IMG_0001.HEIC", "HEIF", exif=photo.getexif())
+        images = read_images(site())
+        assert images["lon"].tolist() == pytest.approx([lon])
+        ids |= set(images["image_id"])
+    assert len(ids) == 1 and pictures_of(site(), images, "256")[0].size == (256, 192)
+
+
+@pytest.mark.parametrize("side_file", [None, "a.xmp", "a.jpg.xmp"])
+def test_xmp_gives_position_heading_and_time(own, site, side_file):
+    xmp = recordings.xmp("50,0.6N", "8,0,39.6W")
+    Image.new("RGB", (64, 48)).save(own / "a.jpg", xmp=None if side_file else xmp)
+    if side_file:
+        (own / side_file).write_bytes(xmp)
+    photo = in_order(site()).loc[0, ["lon", "lat", "compass_angle", "second"]]
+    assert photo.tolist() == pytest.approx([-8.011, 50.01, 91.5, 0])
+
+
+def test_a_photos_times_are_checked_against_each_other(real_data, site):
+    workspace = site(path=str(real_data / "odd_files/capture-time/photos"))
+    images = read_images(workspace).set_index("source_file")
+    assert pd.to_datetime(images["captured_at"], unit="ms").astype(str).to_dict() == {
+        "a/subsec_in_dto.jpg": "2024-05-04 10:00:00.847",
+        "c/rollover.jpg": "2024-05-04 10:00:00.000",
+        "g/wrongclock_offset.jpg": "2024-05-04 10:00:00.000",
+        "i/IMG_2.jpg": "2024-05-04 10:00:00.100",
+        "i/IMG_2 (1).jpg": "2024-05-04 10:00:00.600",
+        "k/mapmonth.jpg": "2024-07-22 18:21:03.000",
+    }
+    assert images["sequence_id"]["i/IMG_2 (1).jpg"] == f"from-{images['image_id']['i/IMG_2.jpg']}"
+    assert "c/rollover.jpg, g/wrongclock_offset.jpg, k/mapmonth.jpg" in check(workspace)
+
+
+def test_formats_that_cannot_be_read_are_named_with_their_cure(own, site):
+    save_photo(own / "a.jpg", 8.01, 50.01)
+    for name in ("GS010001.360", "IMG_0001.insp", "ride.fit", "dash.AVI", "GL010001.LRV"):
+        (own / name).write_text("x")
+    said = check(site())
+    for words in ("GoPro Player): GS010001.360", "Insta360 Studio): IMG_0001.insp", "GPX): ride.fit", "dash.AVI"):
+        assert words in said
+    assert "LRV" not in said  # the camera's small copy of a video
