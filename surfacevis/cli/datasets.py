@@ -44,7 +44,8 @@ def import_(files: tuple[Path, ...], version: str, chunk: str | None) -> None:
 def release(version: str, output: Path | None, sizes: tuple[str, ...], table_only: bool) -> None:
     """Write the dataset to publish.
 
-    It has the table, photos, credits, checksums and a dataset card.
+    It has the table, photos, credits, checksums and a dataset card. Pictures lose their metadata, and faces and number
+    plates in your own photos are blurred. An earlier release that differs is kept beside the new one.
 
     \b
     Example:

@@ -16,7 +16,6 @@ LONG_SIDE = 1024
 MIN_SCORE = 0.3
 _KINDS = ("person", "car", "truck", "bus", "motorcycle")
 _BONNET_TOP = 0.6  # a bonnet begins further down than this share of the height
-_MIDDLE = (0.1, 0.1, 0.9, 0.8)
 _IMAGENET_MEAN, _IMAGENET_SPREAD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
@@ -28,7 +27,7 @@ def find_road_users(picture: Image.Image, device_name: str = "auto") -> list[Roa
     """
     found = _detect(picture, device_name)
     if any(user.spans_the_foreground and user.top < _BONNET_TOP for user in found):
-        middle = picture.crop(tuple(side * length for side, length in zip(_MIDDLE, picture.size * 2, strict=True)))
+        middle = picture.crop((0.1 * picture.width, 0.1 * picture.height, 0.9 * picture.width, 0.8 * picture.height))
         vehicles = (user for user in _detect(middle, device_name) if user.kind != "person")
         if any(user.right - user.left > 0.6 and user.top < _BONNET_TOP for user in vehicles):
             return found
