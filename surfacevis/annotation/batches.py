@@ -19,6 +19,7 @@ from surfacevis.annotation.ledger import Entry, Ledger
 from surfacevis.annotation.server import served_folder
 from surfacevis.config.classes import Classes
 from surfacevis.config.version import REVIEWS, Version
+from surfacevis.imagery.photo_ledger import withdrawn_ids
 from surfacevis.outputs import write_outputs
 from surfacevis.runner.workspace import Workspace
 from surfacevis.sampling.hashing import random_keys, random_order
@@ -46,10 +47,11 @@ class Batch:
     def form(self) -> Form:
         return self.entry.details["form"]
 
-    @property
+    @cached_property
     def lists(self) -> dict[str, list[str]]:
-        """Each annotator's photos, in the order in which they are shown."""
-        return self.entry.details["lists"]
+        """Each annotator's photos, in the order in which they are shown. Withdrawn ones are left out."""
+        withdrawn, lists = withdrawn_ids(self.entry.workspace), self.entry.details["lists"]
+        return {name: [photo for photo in photos if photo not in withdrawn] for name, photos in lists.items()}
 
     @cached_property
     def annotators_of(self) -> dict[str, list[str]]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import count
 from typing import Any
 
 import requests
@@ -33,6 +34,22 @@ class Client:
 
     def post(self, path: str, **options: Any) -> Any:
         return self._json(self.send("POST", path, **options))
+
+    def delete(self, path: str, **options: Any) -> None:
+        """What is gone already is no error."""
+        reply = self.send("DELETE", path, **options)
+        if not reply.ok and reply.status_code != 404:
+            self._json(reply)
+
+    def tasks(self, project: int) -> list[dict[str, Any]]:
+        """Each with its `id` and `data`."""
+        found: list[dict[str, Any]] = []
+        for number in count(1):
+            page = self.get("/api/tasks", project=project, page=number, page_size=100, include="id,data")
+            found += page["tasks"]
+            if len(found) >= page["total"] or not page["tasks"]:
+                break
+        return found
 
     def projects(self) -> list[dict[str, Any]]:
         found: list[dict[str, Any]] = []

@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 from surfacevis.annotation.answers import Answer, TaskState
 from surfacevis.annotation.ledger import Entry, Ledger
+from surfacevis.imagery.photo_ledger import withdrawn_ids
 
 READ_BY_FIRST_RELEASE = "file"  # the chunk of the `answers` entries of 0.1.0. Later ones have `export` or `table`
 
 REMOVED = "removed from its file"
 DELETED = "deleted in Label Studio"
 RETRACTED = "retracted"
+WITHDRAWN = "about a withdrawn photo"
 
 
 class Recorded(NamedTuple):
@@ -93,7 +95,10 @@ class History:
     def taken_back(self) -> dict[tuple[int, int], str]:
         """Why each answer that no longer counts does not, by its record's id."""
         deleted = (record for record, before_upgrade in self.deletions() if not before_upgrade)
-        return dict.fromkeys((record.id for record in deleted), DELETED) | self._taken_back
+        reasons = dict.fromkeys((record.id for record in deleted), DELETED) | self._taken_back
+        if withdrawn := withdrawn_ids(self.ledger.workspace):
+            reasons |= {record.id: WITHDRAWN for record in self.records if record.answer.image_id in withdrawn}
+        return reasons
 
     def counting(self) -> list[Recorded]:
         """The answers that were not taken back."""

@@ -51,7 +51,7 @@ class Project:
 
     def fill(self, project: int, photos: set[str]) -> int:
         """Add the tasks for these photos that the project lacks, and return their number."""
-        wanted = photos - self._present(project)
+        wanted = photos - {task["data"].get("image_id") for task in self._client.tasks(project)}
         tasks = self._batch.tasks(self._annotator, self._workspace.settings.classes)
         tasks = [task for task in tasks if task["data"]["image_id"] in wanted]
         if not tasks:
@@ -72,15 +72,6 @@ class Project:
                 self._client.post(f"/api/projects/{project}/import", json=part)
                 advance(len(part))
         return len(tasks)
-
-    def _present(self, project: int) -> set[str]:
-        tasks: list[dict[str, Any]] = []
-        for number in range(1, len(self._batch.lists[self._annotator]) + 2):
-            page = self._client.get("/api/tasks", project=project, page=number, page_size=100, include="id,data")
-            tasks += page["tasks"]
-            if len(tasks) >= page["total"]:
-                break
-        return {task["data"].get("image_id") for task in tasks}
 
     def _file(self, task: dict[str, Any]) -> Path:
         return self._folder / photo_name(task["data"]["image_id"])

@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from surfacevis.annotation.client import Client, connect
-from surfacevis.annotation.ledger import PULLED, Ledger
+from surfacevis.annotation.ledger import PULLED, Ledger, all_ledgers
+from surfacevis.annotation.server import read_login
 from surfacevis.errors import UserError
 from surfacevis.files import write_json
+from surfacevis.imagery.photo_ledger import withdrawn_ids
 from surfacevis.progress import log, track
 from surfacevis.runner.fingerprints import digest
 from surfacevis.runner.workspace import FORMAT, Workspace
@@ -31,6 +33,14 @@ def sync(workspace: Workspace, version: str) -> bool:
     return exchange.pull().files > 0
 
 
+def remove_withdrawn_tasks(workspace: Workspace) -> int:
+    """Delete the tasks of withdrawn photos from the workspace's server, if it has one. Returns their number."""
+    if not (workspace.settings.label_studio or read_login(workspace)):
+        return 0
+    versions = [ledger.version for ledger in all_ledgers(workspace) if ledger.stamp("handout")]
+    return sum(Exchange(workspace, version).remove_withdrawn() for version in versions)
+
+
 class Exchange:
     """One version's projects on the server: one for each batch and annotator.
 
@@ -48,7 +58,7 @@ class Exchange:
         }
         self._notes_file = workspace.version_dir(version) / f"label-studio-{digest(self._client.url)}.json"
         stored = json.loads(self._notes_file.read_bytes()) if self._notes_file.exists() else {}
-        self._notes: dict[str, Any] = {"pushed": {}, "pulled": {}, "made": {}}
+        self._notes: dict[str, Any] = {"pushed": {}, "pulled": {}, "made": {}, "withdrawn": {}}
         self._notes |= stored if stored.get("format") == FORMAT else {}
         self._projects: dict[str, int] = {}
         for project in self._client.projects():
@@ -60,6 +70,7 @@ class Exchange:
 
         With `recount`, it also looks for tasks that were deleted from a project after it had been filled.
         """
+        self.remove_withdrawn()
         # An answer that was taken back opens its task again, and the task's project may have been deleted by now.
         retractions = self._ledger.stamp("retraction") + self._ledger.stamp("answers", chunk="table")
         if self._notes.get("retractions", 0) != len(retractions):
@@ -86,6 +97,25 @@ class Exchange:
                     lines.append(f"Pushed {sent:,} tasks of {batch.name} for {annotator}: {address}")
             self._note("pushed", mark, self._projects.get(mark))
         return lines
+
+    def remove_withdrawn(self) -> int:
+        """Delete the tasks of withdrawn photos, and the photos themselves where we uploaded them."""
+        withdrawn, count = withdrawn_ids(self._ledger.workspace), 0
+        for mark, project in self._projects.items() if withdrawn else ():
+            entry, annotator = self._lists[mark]
+            photos = sorted(photo for photo in entry.details["lists"][annotator] if photo in withdrawn)
+            if photos == self._notes["withdrawn"].get(mark, []):
+                continue
+            tasks = [task for task in self._client.tasks(project) if task["data"].get("image_id") in withdrawn]
+            # The uploads go first, because only their tasks say which they are.
+            images, uploads = {task["data"]["image"] for task in tasks}, f"/api/projects/{project}/file-uploads"
+            if ids := [one["id"] for one in self._client.get(uploads, all="true") if f"/data/{one['file']}" in images]:
+                self._client.delete(uploads, json={"file_upload_ids": ids})
+            for task in tasks:
+                self._client.delete(f"/api/tasks/{task['id']}")
+            self._note("withdrawn", mark, photos)
+            count += len(tasks)
+        return count
 
     def pull(self) -> Pulled:
         """Save the tasks whose answers have changed, in new files."""

@@ -6,10 +6,11 @@ import socket
 import stat
 
 import pytest
+from surfacevis.imagery.photo_ledger import PhotoLedger
 
 from surfacevis.annotation import projects
 from surfacevis.annotation.client import TOKEN_FILE, Client, check
-from surfacevis.annotation.sync import sync
+from surfacevis.annotation.sync import remove_withdrawn_tasks, sync
 from surfacevis.errors import TryLaterError, UserError
 from tests.annotation.world import World
 from tests.imagery.world import save_photo
@@ -255,3 +256,23 @@ def test_an_answer_deleted_on_the_server_stops_counting_only_while_its_task_exis
     cli("-C", tmp_path, "labels", "retract", "c", "--version", "regrets")
     sync(world.workspace, "regrets")
     assert {task["data"]["image_id"] for task in label_studio.tasks(project)} == set("abcd")
+
+
+def test_a_withdrawn_photo_leaves_the_server_and_is_not_waited_for(label_studio, tmp_path):
+    world, admin = elsewhere(tmp_path, label_studio, "private"), label_studio.admin
+    world.hand_out("abc", version="private")
+    sync(world.workspace, "private")
+    (project,) = label_studio.projects("private ").values()
+    tasks = {task["data"]["image_id"]: task for task in label_studio.tasks(project)}
+    annotate(admin, tasks["a"], "sett/bad")
+    sync(world.workspace, "private")
+    PhotoLedger(world.workspace).add("withdrawal", ids=["a", "b"], creators=[], creator_ids=[])
+    assert remove_withdrawn_tasks(world.workspace) == 2
+    assert [upload["file"][-5:] for upload in admin.get(f"/api/projects/{project}/file-uploads", all="true")] == [
+        "c.jpg"
+    ]
+    shutil.rmtree(world.workspace.data)
+    sync(world.workspace, "private")
+    assert [task["id"] for task in label_studio.tasks(project)] == [tasks["c"]["id"]]
+    assert (world.labels("private"), world.open_tasks(version="private")) == ({}, 1)
+    assert world.step7("private").notes == ["1 answers no longer count: 1 about a withdrawn photo."]
