@@ -8,6 +8,7 @@ from collections import defaultdict
 from datetime import UTC, datetime
 from typing import Any
 
+from surfacevis.annotation.folders import replace_links
 from surfacevis.annotation.history import READ_BY_FIRST_RELEASE, History, Recorded
 from surfacevis.annotation.ledger import Entry, Ledger, export_files
 from surfacevis.config.classes import Classes
@@ -24,6 +25,9 @@ def record_upgrade(ledger: Ledger) -> None:
     if _old_entries(ledger) and not ledger.stamp("upgrade"):
         classes = sorted({*classes_before_upgrade(ledger), *ledger.workspace.settings.classes.names})
         since = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        # That release's class folders are hard links to the store, and step 7 may not run for a long time.
+        for folder in ledger.workspace.data.glob("versions/*/annotated"):
+            replace_links(folder)
         ledger.add("upgrade", "answers", since=since, classes=classes, **_state_of_tables(ledger))
 
 

@@ -104,3 +104,11 @@ def test_classes_changed_together_with_the_upgrade_are_refused(world):
     set_classes(world, types=WOOD)
     with pytest.raises(UserError, match="4 answers in pool"):
         check_classes(world.workspace)
+
+
+def test_the_upgrade_separates_the_class_folders_from_the_stored_photos(world):
+    filed, stored = world.job().folder / "annotated/asphalt/good/a.jpg", world.root / "photos/a.jpg"
+    filed.parent.mkdir(parents=True)
+    filed.hardlink_to(stored)
+    check_classes(world.workspace)
+    assert filed.read_bytes() == stored.read_bytes() and not filed.samefile(stored)
