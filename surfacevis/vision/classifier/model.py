@@ -132,7 +132,7 @@ class Model:
         counts: Counter[str] = Counter()
         for name, count in file.settings["counts"].items():
             counts[self.classes.current_name(name)] += count
-        self.settings = file.settings | {"counts": dict(counts)}
+        self.settings: dict[str, Any] = file.settings | {"counts": dict(counts)}
         self.head = Head(len(file.weights["head.mean"]), learnt)
         replace(file, weights=part_of(file.weights, "head")).load_into(self.head)
         self._unseen = file.weights["unseen"].clone()
