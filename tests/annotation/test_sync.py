@@ -6,12 +6,12 @@ import socket
 import stat
 
 import pytest
-from surfacevis.imagery.photo_ledger import PhotoLedger
 
 from surfacevis.annotation import projects
 from surfacevis.annotation.client import TOKEN_FILE, Client, check
 from surfacevis.annotation.sync import remove_withdrawn_tasks, sync
 from surfacevis.errors import TryLaterError, UserError
+from surfacevis.imagery.photo_ledger import PhotoLedger
 from tests.annotation.world import World
 from tests.imagery.world import save_photo
 from tests.label_studio import annotate, ticked
