@@ -33,7 +33,7 @@ from surfacevis.steps.step7_labels import Labels
 
 def release(
     workspace: Where,
-    version: str,
+    version: str | None = None,
     output: str | Path | None = None,
     sizes: Collection[str] | None = None,
 ) -> list[str]:
