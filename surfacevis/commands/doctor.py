@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from surfacevis import geo
+from surfacevis.annotation.class_changes import check_classes
 from surfacevis.config.settings import SETTINGS_FILE
 from surfacevis.errors import SurfacevisError, UserError, explain
 from surfacevis.extras import has_extra
@@ -53,6 +54,7 @@ def _settings(workspace: Workspace) -> str:
         None, [workspace.settings.area, *(area for city in cities for area in (city.area, city.draw_area))]
     ):
         geo.read_area(workspace, area)
+    check_classes(workspace, read_only=True)
     return f"{SETTINGS_FILE} is valid."
 
 

@@ -22,14 +22,14 @@ from surfacevis.pipeline.running import open_version, refresh_labels
 from surfacevis.runner.workspace import Where, Workspace, opened
 
 
-def push(workspace: Where, version: str, chunk: str | None = None) -> list[str]:
+def push(workspace: Where, version: str | None = None, chunk: str | None = None) -> list[str]:
     """Send open tasks to Label Studio. Pushing again sends only what the server lacks."""
     workspace, ledger, chunk = _handed_out(workspace, version, chunk)
     with workspace.lock(ledger.version):
         return Exchange(workspace, ledger.version, chunk).push(recount=True) or ["Label Studio has every open task."]
 
 
-def pull(workspace: Where, version: str, chunk: str | None = None) -> list[str]:
+def pull(workspace: Where, version: str | None = None, chunk: str | None = None) -> list[str]:
     """Fetch new answers into annotations/, and bring the labels up to date."""
     workspace, ledger, chunk = _handed_out(workspace, version, chunk)
     with workspace.lock(ledger.version):
@@ -38,7 +38,9 @@ def pull(workspace: Where, version: str, chunk: str | None = None) -> list[str]:
     return [f"Pulled {pulled.new:,} new answers.{deleted}", *refresh_labels(workspace, ledger.version)]
 
 
-def close(workspace: Where, version: str, chunk: str | None = None, give_to: Collection[str] = ()) -> list[str]:
+def close(
+    workspace: Where, version: str | None = None, chunk: str | None = None, give_to: Collection[str] = ()
+) -> list[str]:
     """Stop waiting for open tasks. With `give_to`, such as ["annotator2"], unanswered photos go to those people."""
     workspace, ledger, chunk = _handed_out(workspace, version, chunk)
     names = [f"annotator{name}" if name.isdecimal() else name.lower() for name in give_to]
@@ -54,7 +56,7 @@ def close(workspace: Where, version: str, chunk: str | None = None, give_to: Col
     return [*(lines or ["No task was open."]), *refresh_labels(workspace, ledger.version)]
 
 
-def _handed_out(workspace: Where, version: str, chunk: str | None) -> tuple[Workspace, Ledger, str | None]:
+def _handed_out(workspace: Where, version: str | None, chunk: str | None) -> tuple[Workspace, Ledger, str | None]:
     workspace, target, chunk = open_version(workspace, version, chunk)
     check_classes(workspace)
     ledger = Ledger(workspace, target.name)
@@ -82,7 +84,7 @@ def photo_history(workspace: Where, image_id: str, version: str | None = None) -
     return sorted(events, key=lambda event: event["at"])
 
 
-def agreement_of(workspace: Where, version: str) -> dict[str, Any]:
+def agreement_of(workspace: Where, version: str | None = None) -> dict[str, Any]:
     """Alpha, and each annotator's agreement and pace, over a version's own rounds."""
     workspace, target, _ = open_version(workspace, version)
     ledger = Ledger(workspace, target.name)
@@ -97,7 +99,7 @@ def agreement_of(workspace: Where, version: str) -> dict[str, Any]:
 
 def retract(
     workspace: Where,
-    version: str,
+    version: str | None = None,
     photos: Collection[str] = (),
     *,
     file: str | Path | None = None,
@@ -130,7 +132,7 @@ def retract(
     return lines + refresh_labels(workspace, target.name)
 
 
-def restore(workspace: Where, path: str | Path, version: str, chunk: str | None = None) -> list[str]:
+def restore(workspace: Where, path: str | Path, version: str | None = None, chunk: str | None = None) -> list[str]:
     """Put back the discards that a file lists, one id a line. The next run hands them out."""
     workspace, target, chunk = open_version(workspace, version, chunk)
     listed = read_id_list(Path(path))

@@ -119,6 +119,23 @@ def test_osm_tags_count_under_the_new_name():
     assert "sett" not in classes.types
 
 
+def test_every_command_refuses_a_list_of_types_that_voids_the_labels(tmp_path, without_vision, cli):
+    with grid_site(tmp_path, columns=1, rows=1) as site:
+        site.version("mine", selection={"per_class": 1})
+        site.run("mine")
+        site.answer("mine")
+        site.run("mine")
+        site.set(classes={"types": WOOD})
+        kept = [tmp_path / "annotations", tmp_path / "data/versions"]
+        before = list(map(files, kept))
+        commands = ["run", "run --dry-run", "run-step 7", "status", "release --table-only", "report"]
+        for command in [*commands, "labelstudio close", "labels agreement"]:
+            output = cli("-C", tmp_path, *command.split(), "--version", "mine", exit_code=2).output
+            assert "18 answers in mine would lose their class" in output, command
+        assert "18 answers" in surfacevis.doctor(tmp_path)[0].finding
+        assert list(map(files, kept)) == before
+
+
 def test_a_renamed_class_keeps_its_tiles_quota_and_batches(tmp_path, without_vision):
     with grid_site(tmp_path, columns=3) as site:
         selection = {"per_class": 2, "classes": ["sett"]}

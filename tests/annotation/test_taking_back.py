@@ -208,8 +208,7 @@ def test_retract_by_file_person_and_photo(world, cli):
     assert "Retracted 1 answers" in retract("a.jpg", "--file", "mine.csv")
     assert world.table()["surface_type"].to_dict() == dict.fromkeys("acd", "asphalt") | {"b": "sett"}
     assert "None of them counts" in retract("a", "--file", "annotations/pool/old/mine.csv")
-    assert "Retracted 4 answers" in retract("--by", "Annotator1")
-    assert world.open_tasks() == 3
+    assert "Waiting for 3 answers" in retract("--by", "Annotator1")
     assert rebuilt(world) == {"b": "sett/bad"}
     history = cli("-C", world.root, "labels", "history", "a").output
     assert (history.count("retracted"), history.count("*")) == (2, 0)
@@ -231,6 +230,15 @@ def test_a_retracted_answer_does_not_come_back_with_its_file(world):
     rewrite(world, lambda task: task["annotations"][0].update(updated_at="2025-01-01 00:00"), "resaved.json")
     world.correct("b,sett,bad", "c,sett,bad")
     assert rebuilt(world) == {"b": "asphalt/good", "c": "sett/bad", "d": "asphalt/good"}
+
+
+def test_answers_that_another_command_read_reach_the_labels_although_their_file_is_gone(world):
+    surfacevis.run_step(world.workspace, 7, "pool")
+    path = world.correct("a,sett,bad")
+    surfacevis.agreement_of(world.workspace, "pool")
+    path.unlink()
+    surfacevis.run_step(world.workspace, 7, "pool")
+    assert world.table().loc["a", "surface_type"] == "sett"
 
 
 @settings(max_examples=10)

@@ -62,6 +62,8 @@ class LabelFacts(Facts):
     filter_cost: FilterCost = Field(default_factory=FilterCost)
     older_cases: list[str] | None = None
     """Answers read by release 0.1.0 that today's rules would treat differently. None in that release's records."""
+    files_read: int | None = None
+    """The number of `answers` entries in the ledger. None in that release's records too."""
 
 
 class Labels(Step[LabelFacts]):
@@ -85,6 +87,12 @@ class Labels(Step[LabelFacts]):
             # Labels do not wait for photos, but the class folders show those that have come since.
             "downloads": [_run_stamp(record) for step in self.downloads() if (record := step.record)],
         }
+
+    def expiry(self, record: Record) -> str | None:
+        """Other commands read files into the ledger too, and such a file may be gone before this step sees it."""
+        if self.facts_in(record).files_read not in (None, len(self.job.ledger.stamp("answers"))):
+            return "new answers were read"
+        return super().expiry(record)
 
     def downloads(self) -> list[Download]:
         """The downloads of photos that may have labels."""

@@ -67,6 +67,7 @@ def run(job: Job) -> Outcome:
         finds=_finds(job, united),
         filter_cost=filter_cost(job, labels) if job.version.audit else FilterCost(),
         older_cases=older_cases(history),
+        files_read=len(job.ledger.stamp("answers")),
     )
     outcome.is_news = job.force or _is_news(job, outcome)
     return outcome
