@@ -23,6 +23,8 @@ def read_features(path: Path, *, max_text_mb: float = MAX_TEXT_MB) -> geopandas.
     """The features of all layers, in longitude and latitude. A layer without a coordinate system must be in those."""
     if not path.is_file():
         raise UserError(f"The map file {path} does not exist. Check its name.")
+    if not path.stat().st_size:
+        raise UserError(f"The map file {path} is empty. Save it again.")
     if path.suffix.lower() == ".poly":
         return geopandas.GeoDataFrame(geometry=[_parse_poly(read_text(path, max_mb=max_text_mb), path)], crs=4326)
     is_text = path.suffix.lower() in _TEXT_SUFFIXES
@@ -75,7 +77,8 @@ def _parse_poly(text: str, path: Path) -> shapely.Geometry:
     lines = [(number, line.strip()) for number, line in enumerate(text.splitlines(), 1) if line.strip()]
     if len(lines) > 1 and not _corner(lines[1][1]):  # the title may be empty
         del lines[0]
-    name, corners = None, []
+    name: str | None = None
+    corners: list[tuple[float, float]] = []
     for number, line in lines:
         if name is None and line.upper() == "END":
             if number == lines[-1][0]:

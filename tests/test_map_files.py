@@ -66,7 +66,8 @@ def test_poly_file_has_several_rings_and_holes(tmp_path, text):
         (POLY.partition("east part")[0], "cut off"),
         (POLY.replace("8.5 50\n", "8,5 50\n"), "line 4: expected a longitude and a latitude"),
         (POLY.replace("8.5 50\n", "464000 5538000\n"), "line 4"),
-        ("", "no .poly file"),
+        ("just a line", "no .poly file"),
+        ("", "is empty"),
     ],
 )
 def test_bad_poly_file_names_the_cause(tmp_path, text, words):

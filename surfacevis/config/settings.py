@@ -57,7 +57,8 @@ class Settings(Schema):
     osm: str | None = None
     """The OpenStreetMap extract, `.osm.pbf` or `.osm`. Leave it out when an osmosis database holds the roads."""
     area: Area | None = None
-    """`[west, south, east, north]` or a polygon file. Default: wherever the roads are."""
+    """`[west, south, east, north]` or a polygon file (GeoJSON, GeoPackage, KML, Shapefile or `.poly`; all its
+    layers count). Default: wherever the roads are."""
     imagery: Imagery = Field(default_factory=Imagery)
     """Where photos come from."""
     test_cities: list[TestCity] = Field(

@@ -16,6 +16,7 @@ import requests
 
 from surfacevis.errors import TryLaterError, UserError, nearest, protect
 from surfacevis.files import PARTIAL_PREFIX
+from surfacevis.outputs import replacing
 from surfacevis.progress import bar, log
 from surfacevis.retry import TransientError, retry, retry_after_s
 from surfacevis.roads import extract
@@ -176,7 +177,9 @@ def _fetch(session: requests.Session, url: str, found: requests.Response, folder
         _download(session, found.url, partial, int(found.headers.get("Content-Length", 0)))
         try:
             _verify(partial, md5, url)
-            return partial.replace(target)
+            with replacing(target) as staged:  # a file of that name that is not ours is kept
+                partial.replace(staged)
+            return target
         finally:
             partial.unlink(missing_ok=True)
             lock.unlink(missing_ok=True)

@@ -22,7 +22,7 @@ from surfacevis.files import MEGABYTE
 
 MAX_JSON_MB = 500
 _KINDS = ("node", "way", "relation")
-_SPECIAL = re.compile(r"[\x00-\x20,=@%\x7f\ud800-\udfff]")
+_SPECIAL = re.compile(r"[\x00-\x20,=@%\x7f]")
 _NEW_IDS, _UNNAMED_IDS = 2**40, 2**41  # far above OSM's own
 
 
@@ -170,7 +170,7 @@ def _from_json(file: BufferedIOBase, path: Path) -> Iterator[OsmObject]:
             int(element["id"]),
             int(element.get("version", 0)),
             element.get("visible") is False,
-            element.get("tags", {}),
+            {key: _text(value) for key, value in element.get("tags", {}).items() if value is not None},
             [_point(0, element)] if element["type"] == "node" else points,
             list(map(_member, element.get("members", []))),
         )
@@ -184,6 +184,11 @@ def _point(ref: Any, about: dict[str, Any]) -> Point:
     if not (abs(lon) <= 180 and abs(lat) <= 90):
         raise ValueError(f"lon {lon}, lat {lat} is no place on Earth")
     return Point(int(ref), lon, lat)
+
+
+def _text(value: object) -> str:
+    """JSON can hold numbers, and halves of characters."""
+    return str(value).encode(errors="replace").decode()
 
 
 def _member(about: dict[str, Any]) -> tuple[str, int, str]:

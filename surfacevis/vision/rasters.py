@@ -65,10 +65,11 @@ def _blank_patches(values: np.ndarray, side: int) -> np.ndarray:
     is_whole = np.issubdtype(values.dtype, np.integer)
     noise, white = (_BLANK_NOISE, np.iinfo(values.dtype).max) if is_whole else (0, np.inf)
     patches = np.zeros(values.shape[1:], bool)
-    for blank in ((values <= noise).all(axis=0), (values >= white - noise).all(axis=0)):
-        middles = cv2.erode(blank.astype(np.uint8), np.ones((side, side), np.uint8)) > 0
+    for in_band in (values <= noise, values >= white - noise):
+        blank = np.asarray(in_band.all(axis=0), np.uint8)
+        middles = cv2.erode(blank, np.ones((side, side), np.uint8)) > 0
         if middles.any():
-            _, areas = cv2.connectedComponents(blank.astype(np.uint8))
+            _, areas = cv2.connectedComponents(blank)
             patches |= np.isin(areas, np.unique(areas[middles]))
     return patches
 

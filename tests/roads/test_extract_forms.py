@@ -23,7 +23,7 @@ NODES = "<node id='1' lon='8' lat='50'/><node id='2' lon='8.5' lat='50'/>"
 REFS, TAGS = "<nd ref='1'/><nd ref='2'/>", "<tag k='highway' v='path'/><tag k='surface' v='sett'/>"
 WAY = f"<way id='7'>{REFS}{TAGS}</way>"
 OPL_NODES, OPL_WAY = ["n1 v1 x8 y50", "n2 v1 x8.5 y50"], "w7 v2 Thighway=path,surface=sett Nn1,n2"
-JSON_WAY = {"type": "way", "id": 7, "tags": {"highway": "path", "surface": "sett"}}
+JSON_WAY = {"type": "way", "id": 7, "tags": {"highway": "path", "surface": "sett", "name": None, "tunnel": 0}}
 JSON_LINE = [{"lon": lon, "lat": lat} for lon, lat in LINE]
 TIMED_OUT = 'runtime error: Query timed out in "print" at line 4 after 26 seconds.'
 

@@ -94,7 +94,7 @@ def break_off(site, folder):
 )
 def test_region_or_url_gives_the_dated_file_checked_against_its_own_md5(site, tmp_path, typed):
     path = fetch_extract(typed.format(site.url), tmp_path)
-    assert list(tmp_path.iterdir()) == [path] == [tmp_path / "bremen-260301.osm.pbf"]
+    assert list(tmp_path.glob("[!.]*")) == [path] == [tmp_path / "bremen-260301.osm.pbf"]
     assert path.read_bytes() == site.content
 
 
@@ -139,7 +139,13 @@ def test_yesterdays_half_is_not_joined_to_todays(site, tmp_path):
     break_off(site, tmp_path)
     site.day, site.content = "260302", extract(b"\n")
     assert fetch_extract("bremen", tmp_path).read_bytes() == site.content
-    assert len(list(tmp_path.iterdir())) == 1
+    assert [path.name for path in tmp_path.iterdir() if path.is_file()] == ["bremen-260302.osm.pbf"]
+
+
+def test_own_file_of_the_same_name_is_kept(site, tmp_path):
+    (tmp_path / "own.osm").write_bytes(b"my edits")
+    assert fetch_extract(f"{site.url}/own.osm", tmp_path).read_bytes() == site.content
+    assert [path.read_bytes() for path in tmp_path.glob("kept-*/own.osm")] == [b"my edits"]
 
 
 def test_url_without_md5_is_taken_with_a_warning(site, tmp_path, caplog):

@@ -21,7 +21,7 @@ def read_levels(path: Path) -> np.ndarray:
     rgba = np.asarray(mask.convert("RGBA"))
     levels = np.minimum(rgba[..., :3].max(axis=2), rgba[..., 3])
     if mask.mode == "P" and _palette_shows_classes(mask, rgba, levels):
-        return np.where(np.asarray(mask) == IGNORE, 0, mask).astype(np.uint8)
+        return np.where(np.asarray(mask) == IGNORE, 0, np.asarray(mask)).astype(np.uint8)
     return levels
 
 
