@@ -10,7 +10,7 @@ import click
 from scripts.benchmarks.harness import Row, Timing
 
 MODULES = ["import_roads", "choose_tiles", "decode_tiles", "intersect", "select_photos", "download", "commands"]
-MODULES += ["labels", "pages", "country"]
+MODULES += ["video", "labels", "pages", "country"]
 HEADER = ["Work", "Size", "Python call", "Whole command", "Peers, and our ratio", "Target"]
 
 

@@ -1,0 +1,116 @@
+"""Frames from generated video, beside `mapillary_tools sample_video`, both every 10 m; and a folder that grows by one.
+
+The peer pins its own libraries: install it in an environment of its own, and put it and ffmpeg on the PATH.
+It writes frames at full size. We are timed at the default 1,024 pixels, and the note gives full size too.
+"""
+
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import av
+import numpy as np
+from PIL import Image
+
+from scripts.benchmarks.harness import SURFACEVIS, Row, stopwatch, timed, timed_command
+from surfacevis.imagery.photos import PhotoStore
+from surfacevis.imagery.sources import open_source
+from tests.imagery import recordings
+from tests.imagery.world import make_workspace, read_images, save_photo
+
+FPS = 30
+# Name, size, codec, Mbit/s, seconds at the small size, metres a second. There is a key frame each second.
+CASES = [
+    ("1080p H.264, key frames 10 m apart", (1920, 1080), "libx264", 30, 30, 10),
+    ("4K HEVC, key frames 10 m apart", (3840, 2160), "libx265", 60, 10, 10),
+    ("1080p H.264, key frames 25 m apart", (1920, 1080), "libx264", 30, 12, 25),
+    ("4K HEVC, key frames 25 m apart", (3840, 2160), "libx265", 60, 5, 25),
+]
+FOLDER = {"source": "folder", "path": "own"}
+
+
+def _pictures(size: tuple[int, int]) -> Iterator[av.VideoFrame]:
+    """A second of coarse and fine texture that moves by, with a sensor's noise."""
+    random = np.random.default_rng(0)
+    layers = (random.integers(0, 80, (size[1] // grain, size[0] // grain, 3), np.uint8) for grain in (120, 24, 4))
+    scene = sum(np.array(Image.fromarray(layer).resize(size)) for layer in layers)
+    noise = random.integers(0, 8, scene.shape, np.uint8)
+    for number in range(FPS):
+        yield av.VideoFrame.from_ndarray(np.roll(scene, 7 * number, 0) + np.roll(noise, 131 * number, 1), "rgb24")
+
+
+def _drive(second: Path, root: Path, seconds: int, speed: float) -> Path:
+    (root / "own").mkdir(parents=True)
+    points = recordings.route([speed / 10] * seconds * 10)
+    points[:, 0] = recordings.START + np.arange(len(points)) / 10
+    packets = [recordings.gps5_packet(points[start : start + 10]) for start in range(0, seconds * 10, 10)]
+    return recordings.loop_video(second, root / "own/drive.mp4", seconds, packets)
+
+
+def ours(root: Path, size: str) -> int:
+    shutil.rmtree(root / "data", ignore_errors=True)
+    workspace = make_workspace(root, FOLDER)
+    open_source(workspace)  # for its imports
+    with stopwatch():
+        downloads = PhotoStore(workspace).download(read_images(workspace)["image_id"], size)
+    assert downloads["reason"].isna().all()
+    return len(downloads)
+
+
+def _beside_the_peer(folder: Path, scale: int) -> Iterator[Row]:
+    peer = shutil.which("mapillary_tools") or sys.exit("This benchmark needs mapillary_tools and ffmpeg on the PATH.")
+    for number, (name, size, codec, megabits, seconds, speed) in enumerate(CASES):
+        second, root = folder / f"{codec}.mp4", folder / str(number)
+        if not second.exists():
+            options = {"b": f"{megabits}M", "preset": "superfast"}
+            recordings.save_video(second, _pictures(size), fps=FPS, key_every=FPS, codec=codec, options=options)
+        video = _drive(second, root, seconds * scale, speed)
+        timing, full_size = timed(ours, root, "1024"), timed(ours, root, "original")
+        theirs = timed_command(peer, "sample_video", video, root / "peer", "--video_sample_distance", 10)
+        their_count = len(list((root / "peer").rglob("*.jpg")))
+        assert 0.9 <= timing.result / their_count < 1.35, (timing.result, their_count)
+        note = (
+            f"{timing.result} frames, the peer {their_count}; at full size {theirs.seconds / full_size.seconds:.1f}× "
+            f"(by CPU time {theirs.cpu_seconds / full_size.cpu_seconds:.1f}×)"
+        )
+        length = f"{seconds * scale} s, {video.stat().st_size * 8e-6 / seconds / scale:.0f} Mbit/s"
+        yield Row(name, length, timing, None, {"mapillary_tools": theirs}, "5×" if speed == 10 else "1×", note)
+
+
+def _long_video(folder: Path, scale: int) -> Row:
+    second = recordings.save_video(
+        folder / "small.mp4", recordings.numbered_pictures(FPS), fps=FPS, key_every=FPS, options={"bf": "0"}
+    )
+    _drive(second, folder / "long", 360 * scale, 10)
+    timing = timed(ours, folder / "long", "1024")
+    return Row(
+        "A long, small video", f"{6 * scale} min", timing, target="flat memory", note=f"{timing.result:,} frames"
+    )
+
+
+def _one_more_photo(folder: Path, scale: int) -> Row:
+    count, root = 2000 * scale, folder / "growing"
+    make_workspace(root, FOLDER)
+    (root / "configs").mkdir()
+    (root / "configs/all.yaml").write_text("extends: city\nmatching: null\ntiles: {hold_out: 0}\n")
+
+    def add(number: int) -> None:
+        lon, lat = 8 + number // 200 * 5e-4, 50 + number % 200 * 1e-4
+        save_photo(root / f"own/{number // 1000}/{number}.jpg", lon, lat, seed=number)
+
+    for number in range(count):
+        add(number)
+    run = [*SURFACEVIS, "-C", root, "run", "--version", "all", "--until", 2]
+    timed_command(*run)
+    add(count)
+    timing = timed_command(*run)
+    assert f"{count + 1:,}" in timing.result, timing.result
+    note = f"{timing.cpu_seconds:.2f} s of CPU time"
+    return Row("One photo added, to step 2", f"{count:,} photos", command=timing, target="2 s", note=note)
+
+
+def rows(folder: Path, scale: int) -> Iterator[Row]:
+    yield from _beside_the_peer(folder, scale)
+    yield _long_video(folder, scale)
+    yield _one_more_photo(folder, scale)
