@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from surfacevis.errors import UserError
 from surfacevis.files import atomic, write_json
+from surfacevis.imagery.photo_ledger import withdrawn_ids
 from surfacevis.runner.workspace import FORMAT, Workspace, check_format
 
 if TYPE_CHECKING:
@@ -86,8 +87,10 @@ class Entry:
             raise _damaged(self.rows_path) from None
 
     def rows(self, columns: list[str] | None = None, photos: list[str] | None = None) -> "pd.DataFrame":
-        """The rows, with pre-labels under the names that their classes have now."""
+        """The rows, without withdrawn photos, and with pre-labels under the names that their classes have now."""
         rows = self.stored_rows(columns, photos).to_pandas()
+        if "image_id" in rows and (taken_out := withdrawn_ids(self.workspace)):
+            rows = rows[~rows["image_id"].astype(object).isin(taken_out)].reset_index(drop=True)
         if renamed := self.workspace.settings.classes.renamed:
             for name in {"surface", "smoothness"} & set(rows.columns):
                 rows[name] = rows[name].astype("str").replace(renamed)

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from surfacevis.datasets.job import Job, TileSnapshot
 from surfacevis.files import write_json
+from surfacevis.imagery.photo_ledger import withdrawal_stamp
 from surfacevis.imagery.tiles import StoredTile, TileStore
 from surfacevis.progress import track
 
@@ -23,6 +24,8 @@ class Snapshots:
         saved = json.loads(self._path.read_bytes()) if self._path.exists() else {}
         tiles = (StoredTile(**tile) for tile in saved["tiles"]) if saved.get("source") == self._source else ()
         self._known = {tile.tile: tile for tile in tiles if self._still_holds(tile)}
+        if withdrawal_stamp(job.workspace):
+            self._known = {name: self.store.recount(tile) for name, tile in self._known.items()}
 
     def _still_holds(self, tile: StoredTile) -> bool:
         after = self._job.imagery_after

@@ -3,12 +3,13 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
+from surfacevis.files import write_bytes
 from surfacevis.imagery.source import short_hash
-from surfacevis.runner.workspace import FORMAT, check_format
+from surfacevis.runner.workspace import FORMAT, Workspace, check_format
 
 Record = dict[str, Any]
 SET_ASIDE = "missing"  # the subfolder for our copies of photos that have left the folder of photos
@@ -45,6 +46,15 @@ class PhotoIndex:
         with self._path.open("ab") as file:
             file.write(line.encode())
 
+    def erase(self, ids: Collection[str]) -> None:
+        """Blank these photos' lines. The file keeps its length, so that other readers keep their place."""
+        self.catch_up()
+        if not any(image_id in ids for image_id in self._records):
+            return
+        lines = self._path.read_bytes().split(b"\n")
+        write_bytes(self._path, b"\n".join(b"\n" * len(line) if _id_in(line) in ids else line for line in lines))
+        self._records = {image_id: record for image_id, record in self._records.items() if image_id not in ids}
+
     def get(self, image_id: str) -> Record:
         return self._records.get(image_id, {})
 
@@ -58,6 +68,21 @@ class PhotoIndex:
             return expected is not None and os.stat(f"{self.folder}/{file_name(image_id)}").st_size == expected  # noqa: PTH116
         except FileNotFoundError:
             return False
+
+
+def _id_in(line: bytes) -> str | None:
+    try:
+        return json.loads(line)["id"]
+    except ValueError:
+        return None
+
+
+def all_indexes(workspace: Workspace, source_key: str = "*") -> list[PhotoIndex]:
+    """One for each size of each source's store, read to its end."""
+    indexes = [PhotoIndex(folder) for folder in sorted(workspace.data.glob(f"photos/{source_key}/*/"))]
+    for index in indexes:
+        index.catch_up()
+    return indexes
 
 
 def stored_copies(store: Path, image_id: str) -> Iterator[Path]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from surfacevis.errors import TryLaterError
 from surfacevis.files import PARTIAL_PREFIX, write_bytes
-from surfacevis.imagery.photo_index import SET_ASIDE, PhotoIndex, file_name
+from surfacevis.imagery.photo_index import SET_ASIDE, PhotoIndex, Record, all_indexes, file_name
 from surfacevis.imagery.photo_ledger import WITHDRAWN, PhotoLedger, note_changed_copies, withdrawn
 from surfacevis.imagery.source import FaultError, GoneError, Link
 from surfacevis.imagery.sources import open_source, outage
@@ -71,14 +71,31 @@ class PhotoStore:
 
     def credits(self, ids: Iterable[str]) -> pd.DataFrame:
         """`image_id`, `creator`, `licence` and `page_url` for each id, from the store or the ledger. No request."""
-        recorded = {record["id"]: record for record in PhotoLedger(self._workspace).photos("credits")}
-        indexes, stated = list(self._all_indexes().values()), self._source.stated_credit()
-        rows = []
-        for image_id in ids:
-            stored = (record for index in indexes if "licence" in (record := index.get(image_id)))
-            credit = (next(stored, None) or recorded.get(image_id, {})) | stated
-            rows.append((image_id, *map(credit.get, CREDIT)))
+        ids, stated = list(ids), self._source.stated_credit()
+        known = self._recorded_credits() | self._stored_credits(ids)
+        rows = [(image_id, *map((known.get(image_id, {}) | stated).get, CREDIT)) for image_id in ids]
         return pd.DataFrame(rows, columns=["image_id", *CREDIT], dtype="str")
+
+    def record_credits(self, ids: Iterable[str]) -> None:
+        """Copy these photos' credits from the store into the ledger, where they outlast `data/` and the source."""
+        recorded, stored = self._recorded_credits(), self._stored_credits(sorted(ids))
+        if news := [
+            {"id": image_id} | credit for image_id, credit in stored.items() if recorded.get(image_id) != credit
+        ]:
+            PhotoLedger(self._workspace).add("credits", photos=news)
+
+    def _recorded_credits(self) -> dict[str, Record]:
+        return {record.pop("id"): record for record in PhotoLedger(self._workspace).photos("credits")}
+
+    def _stored_credits(self, ids: list[str]) -> dict[str, Record]:
+        """From the store of any source, since the source may have changed after a photo was labelled."""
+        credits: dict[str, Record] = {}
+        own = self._source.photos_key
+        for index in sorted(all_indexes(self._workspace), key=lambda index: index.folder.parent.name == own):
+            for record in map(index.get, ids):
+                if credit := {name: record[name] for name in CREDIT if record.get(name)}:
+                    credits[record["id"]] = credits.get(record["id"], {}) | credit
+        return credits
 
     def recheck(self, ids: Iterable[str]) -> dict[str, str]:
         """Ask the source which of these photos it no longer has. Returns id → reason, withdrawn photos included.
@@ -104,8 +121,8 @@ class PhotoStore:
             return
         self._source.listing()  # a missing folder raises here, before anything is touched
         with self._lock():
-            for size, index in self._all_indexes().items():
-                known = index.ids()
+            for index in all_indexes(self._workspace, self._source.photos_key):
+                size, known = index.folder.name, index.ids()
                 links = self._source.locate(known, size)
                 left = [image_id for image_id in known if image_id not in links and index.has_file(image_id)]
                 self._fetch_all([*left, *self._lacking(list(links), size)], size)
@@ -127,10 +144,6 @@ class PhotoStore:
     def _lock(self) -> AbstractContextManager[None]:
         """One download at a time keeps two runs within the connections, and from fetching the same photo."""
         return self._workspace.lock(f"photos-{self._source.photos_key}", wait=True)
-
-    def _all_indexes(self) -> dict[str, PhotoIndex]:
-        folders = sorted((self._workspace.data / "photos" / self._source.photos_key).glob("*/"))
-        return {folder.name: self._index(folder.name) for folder in folders}
 
     def _index(self, size: str) -> PhotoIndex:
         folder = self._workspace.data / "photos" / self._source.photos_key / str(size)
@@ -220,7 +233,8 @@ class PhotoStore:
             (index.folder / SET_ASIDE).mkdir(exist_ok=True)
             path.replace(index.folder / SET_ASIDE / path.name)
         if index.get(image_id).get("reason") != reason:
-            index.add(image_id, reason=reason)
+            credit = {name: value for name, value in index.get(image_id).items() if name in CREDIT}
+            index.add(image_id, reason=reason, **credit)
 
     def _write_off(self, index: PhotoIndex, failed: list[_Attempt], *, others_came: bool) -> None:
         """A photo that only faults gets several runs. An outage must not lose it, nor it hold up every run."""

@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,8 +18,10 @@ import pyarrow.parquet as pq
 from surfacevis import geo
 from surfacevis.errors import UserError
 from surfacevis.files import PARTIAL_PREFIX, atomic
+from surfacevis.imagery.photo_ledger import WITHDRAWN, Withdrawn, withdrawn
 from surfacevis.imagery.source import FaultError, TileContent, short_hash
 from surfacevis.imagery.sources import open_source, outage
+from surfacevis.progress import track
 from surfacevis.runner.executor import in_threads
 from surfacevis.runner.workspace import FORMAT, Workspace, check_format
 
@@ -63,7 +65,7 @@ class TileStore:
         folder = self._tile_folder(tile)
         try:
             name = max(name for name in os.listdir(folder) if SNAPSHOT.fullmatch(name))  # noqa: PTH208 - faster
-            facts = json.loads(pq.read_metadata(folder / name).metadata[b"surfacevis"])
+            facts = _facts_of(folder / name)
         except (FileNotFoundError, ValueError):  # no snapshot, or a damaged one
             return None
         check_format(facts, folder)
@@ -71,6 +73,11 @@ class TileStore:
             return None
         stored = self._stored(tile, name, facts)
         return None if newer_than and _moment(stored.fetched_at) <= _moment(newer_than) else stored
+
+    def recount(self, stored: StoredTile) -> StoredTile:
+        """The same snapshot, with the counts that it has after a withdrawal."""
+        path = self._workspace.path(stored.path)
+        return self._stored(stored.tile, path.name, _facts_of(path))
 
     def get(self, tiles: Iterable[str], *, newer_than: datetime | str | None = None) -> Iterator[StoredTile]:
         """Each tile once: first those in the store, then the others as they arrive."""
@@ -130,11 +137,10 @@ class TileStore:
             "not_found": content.not_found,
             "stamp": self._source.tile_stamp(tile),
         }
+        photos = _without_withdrawn(self._workspace, photos, facts)
         # The date is in the name alone, so that equal photos give equal bytes.
         name = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}.parquet"
-        photos = photos.append_column("tile", pa.DictionaryArray.from_arrays(np.zeros(len(photos), np.int32), [tile]))
-        with atomic(folder / name) as partial:
-            _write_parquet(photos, facts, partial)
+        _write_snapshot(photos, facts, folder / name)
         return self._stored(tile, name, facts)
 
     def _stored(self, tile: str, name: str, facts: dict) -> StoredTile:
@@ -164,14 +170,49 @@ def _usable(photos: pa.Table) -> tuple[pa.Table, dict[str, int]]:
     return photos, dropped
 
 
-def _write_parquet(photos: pa.Table, facts: dict, path: Path) -> None:
+def is_withdrawn(photos: pa.Table, taken_out: Withdrawn) -> np.ndarray:
+    """For each row, by its `image_id` and, if the table has one, its `creator_id`."""
+    found = np.zeros(len(photos), bool)
+    for name, values in (("image_id", taken_out.ids), ("creator_id", taken_out.creator_ids)):
+        if values and name in photos.column_names:
+            found |= pc.is_in(photos[name].cast(pa.string()), pa.array(sorted(values))).to_numpy()
+    return found
+
+
+def remove_withdrawn(workspace: Workspace) -> None:
+    """Rewrite the snapshots of every source that list withdrawn photos: the only change that a snapshot undergoes."""
+    for path in track(sorted(workspace.data.glob("tiles/*/*/[!.]*.parquet")), "Checking tiles"):
+        with suppress(ValueError):  # a damaged snapshot is never used
+            facts, photos = _facts_of(path), pq.ParquetFile(path).read().drop_columns("tile")
+            if len(kept := _without_withdrawn(workspace, photos, facts)) < len(photos):
+                _write_snapshot(kept, facts, path)
+
+
+def _without_withdrawn(workspace: Workspace, photos: pa.Table, facts: dict) -> pa.Table:
+    """Also corrects the counts in `facts`."""
+    leaving = is_withdrawn(photos, withdrawn(workspace))
+    if not leaving.any():
+        return photos
+    facts["images"] -= int(leaving.sum())
+    facts["dropped"][WITHDRAWN] = facts["dropped"].get(WITHDRAWN, 0) + int(leaving.sum())
+    # Built anew, so that no dictionary keeps a withdrawn name, and the bytes equal those of a rebuild.
+    return pa.Table.from_pydict(photos.filter(~leaving).to_pydict(), photos.schema.remove_metadata())
+
+
+def _facts_of(snapshot: Path) -> dict:
+    return json.loads(pq.read_metadata(snapshot).metadata[b"surfacevis"])
+
+
+def _write_snapshot(photos: pa.Table, facts: dict, path: Path) -> None:
+    tile = pa.DictionaryArray.from_arrays(np.zeros(len(photos), np.int32), [path.parent.name])
+    photos = photos.append_column("tile", tile)
     options = {
         "compression": {"image_id": "zstd"} | dict.fromkeys(photos.column_names[1:], "snappy"),
         "use_dictionary": ["sequence_id", "creator_id", "tile", "lon", "lat"],  # positions lie on a grid of 4,096
         "column_encoding": {"captured_at": "DELTA_BINARY_PACKED"},
         "write_statistics": False,
     }
-    with pq.ParquetWriter(path, photos.schema, **options) as writer:
+    with atomic(path) as partial, pq.ParquetWriter(partial, photos.schema, **options) as writer:
         writer.write_table(photos)
         writer.add_key_value_metadata({"surfacevis": json.dumps(facts)})
 

@@ -8,6 +8,7 @@ from surfacevis.annotation.class_changes import check_classes
 from surfacevis.annotation.ledger import Ledger
 from surfacevis.config.version import TEST_SET, Version
 from surfacevis.datasets.job import Job, RunContext
+from surfacevis.datasets.upkeep import catch_up
 from surfacevis.errors import UserError
 from surfacevis.pipeline.plan import Plan
 from surfacevis.progress import log
@@ -167,7 +168,9 @@ def running(job: Job, schedule: Schedule, report: Report) -> Iterator[tuple[Runn
 
     with workspace.lock(job.version.name), journal(workspace, job.version.name, result):
         check_classes(workspace)
+        catch_up(workspace)
         yield Runner(workspace, schedule, finished), result
+        catch_up(workspace)
         workspace.digests.save()
 
 

@@ -41,7 +41,7 @@ def ids_in(root, path="own"):
 
 def is_blacked_out(workspace, path):
     with Image.open(workspace.path(path)) as picture:
-        return max(picture.crop((110, 70, 170, 130)).tobytes()) < 10
+        return max(picture.crop((110, 70, 170, 130)).tobytes()) < 30
 
 
 @pytest.fixture

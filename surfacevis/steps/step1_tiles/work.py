@@ -8,6 +8,7 @@ from surfacevis.datasets import leaks, places, tables
 from surfacevis.datasets.job import Job
 from surfacevis.datasets.snapshots import Snapshots, dropped_from
 from surfacevis.errors import UserError
+from surfacevis.imagery.photos import PhotoStore
 from surfacevis.imagery.tiles import StoredTile
 from surfacevis.roads.table import tag_counts
 from surfacevis.runner.stage import Outcome
@@ -16,6 +17,7 @@ from surfacevis.steps.step1_tiles import TileFacts, extra_rounds
 
 
 def run(job: Job) -> Outcome:
+    PhotoStore(job.workspace).follow_source()  # this step runs whenever the folder of photos changes
     snapshots = Snapshots(job)
     rankings, dropped = rank_tiles(job, job.roads, snapshots.store.listing())
     seen: dict[str, StoredTile] = {}

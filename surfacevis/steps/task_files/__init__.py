@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from surfacevis.imagery.photo_ledger import copies_stamp
 from surfacevis.steps.declaration import Step
 from surfacevis.steps.step6_batches import HAND_OUT_SETTINGS
 
@@ -14,4 +15,5 @@ class TaskFiles(Step):
     passive_settings = HAND_OUT_SETTINGS
 
     def inputs(self) -> dict[str, Any]:
-        return {"batches": self.job.ledger.stamp("handout", chunk=self.chunk)}
+        batches = self.job.ledger.stamp("handout", chunk=self.chunk)
+        return {"batches": batches, "own_photos": copies_stamp(self.job.workspace)}

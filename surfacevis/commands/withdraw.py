@@ -1,0 +1,140 @@
+"""`withdraw`: taking photos out of the whole workspace, for good."""
+
+import json
+from collections.abc import Collection, Iterable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from urllib.parse import unquote
+
+import pandas as pd
+
+from surfacevis.annotation.sync import remove_withdrawn_tasks
+from surfacevis.datasets import withdrawals
+from surfacevis.datasets.upkeep import catch_up
+from surfacevis.errors import SurfacevisError, UserError, explain, nearest
+from surfacevis.imagery.photo_ledger import PhotoLedger, names_in, withdrawn
+from surfacevis.publish.earlier_releases import releases_holding
+from surfacevis.runner.workspace import Where, Workspace, opened
+
+_MAX_MODEL_HEADER_BYTES = 100_000_000  # the safetensors format's own limit
+
+
+@dataclass(frozen=True)
+class Withdrawal:
+    """What was withdrawn, and what still holds it. Releases, models and maps are the user's to replace."""
+
+    ids: list[str]
+    already: list[str]
+    """Those of the `ids` that had been withdrawn before."""
+    releases: dict[Path, list[str]]
+    models: dict[Path, list[str]]
+    """The model files that learnt from any of the photos."""
+    maps: list[Path]
+    server_tasks: int
+    """How many tasks were deleted from the Label Studio server."""
+    server_problem: str | None
+    """Why the server's tasks could not be deleted. The next `run` or `labelstudio push` tries again."""
+
+
+def withdraw(workspace: Where, ids: Iterable[str] = (), *, creator: str | None = None) -> Withdrawal:
+    """Withdraw photos by id or file name, and all of a creator's, later ones too. An unknown name changes nothing."""
+    workspace = opened(workspace)
+    typed = [ids] if isinstance(ids, str) else [str(image_id) for image_id in ids]
+    if not (typed or creator):
+        raise UserError("Name the photos to withdraw, or their creator: surfacevis withdraw ID... or --creator NAME")
+    with ExitStack() as locks:
+        for folder in sorted(workspace.data.glob("versions/*/")):
+            locks.enter_context(workspace.lock(folder.name))
+        before, photos = withdrawn(workspace), withdrawals.photos_in_use(workspace)
+        found = _resolve_ids(workspace, typed, photos)
+        names, creator_ids = _resolve_creator(workspace, creator.strip(), photos) if creator else (set(), set())
+        in_tiles = withdrawals.photos_in_tiles(workspace, "creator_id", creator_ids)
+        in_use = pd.concat([photos, in_tiles[in_tiles["image_id"].isin(photos["image_id"])]])
+        found |= withdrawals.photos_of(in_use, names, creator_ids)
+        news = {
+            "ids": sorted(found - before.ids),
+            "creators": sorted(names - before.creators),
+            "creator_ids": sorted(creator_ids - before.creator_ids),
+        }
+        if any(news.values()):
+            PhotoLedger(workspace).add("withdrawal", **news)
+        catch_up(workspace)
+    try:
+        server_tasks, server_problem = remove_withdrawn_tasks(workspace), None
+    except SurfacevisError as error:
+        server_tasks, server_problem = 0, explain(error)
+    return Withdrawal(
+        ids=sorted(found),
+        already=sorted(found & before.ids),
+        releases=releases_holding(workspace, found),
+        models=_models_that_learnt_from(workspace, found),
+        maps=sorted(workspace.data.glob("versions/*/road-map")),
+        server_tasks=server_tasks,
+        server_problem=server_problem,
+    )
+
+
+def _resolve_ids(workspace: Workspace, typed: list[str], photos: pd.DataFrame) -> set[str]:
+    """Besides an id, a file in `annotated/` or a release will do, and so will a file of the folder of photos."""
+    spellings = {name: [name.strip(), unquote(PurePath(name.strip()).name.removesuffix(".jpg"))] for name in typed}
+    known = set(photos["image_id"]) | withdrawn(workspace).ids
+    unused = {spelling for both in spellings.values() if known.isdisjoint(both) for spelling in both}
+    known |= set(withdrawals.photos_in_tiles(workspace, "image_id", unused)["image_id"])
+    files = {record["id"]: f"/{record['file']}" for record in PhotoLedger(workspace).photos("ids")}
+    found = set()
+    for name, both in spellings.items():
+        path = "/" + name.strip().replace("\\", "/").removeprefix("./")
+        matches = [spelling for spelling in both if spelling in known][:1]
+        matches = matches or [
+            image_id for image_id, file in files.items() if file.endswith(path) or path.endswith(file)
+        ]
+        if len(matches) > 1:
+            raise UserError(f"{name!r} could be {matches[0]} or {matches[1]}. Give the id. Nothing was withdrawn.")
+        if not matches:
+            raise UserError(
+                f"This workspace has no photo {name!r}, so nothing was withdrawn. The column `image_id` of "
+                "`surfacevis export labels` or `export images` has the ids."
+            )
+        found.add(matches[0])
+    return found
+
+
+def _resolve_creator(workspace: Workspace, typed: str, photos: pd.DataFrame) -> tuple[set[str], set[str]]:
+    """The creator's name as credits give it, and their ids as tiles give them. Either may have been typed."""
+    name, before = typed.casefold(), withdrawn(workspace)
+    credited = photos.dropna(subset="creator")
+    # Where a credit lists several people, the account is the first one's.
+    is_uploader = [name in (credit.casefold(), credit.casefold().split(", ")[0]) for credit in credited["creator"]]
+    uploads = set(credited.loc[is_uploader, "image_id"])
+    rows = pd.concat(
+        [
+            photos[photos["image_id"].isin(uploads) | (photos["creator_id"].str.casefold() == name)],
+            withdrawals.photos_in_tiles(workspace, "image_id", uploads),
+            withdrawals.photos_in_tiles(workspace, "creator_id", [typed]),
+        ]
+    )
+    creator_ids = set(rows["creator_id"].dropna()) | ({typed} & before.creator_ids)
+    credits = credited["creator"].unique().tolist()
+    if not (creator_ids or name in before.creators or any(name in names_in(credit) for credit in credits)):
+        raise UserError(
+            f"No photo of this workspace is by {typed!r}, so nothing was withdrawn. {nearest(typed, credits)} "
+            "Give a `creator` of the downloads table, or a `creator_id` of the images table."
+        )
+    return {name}, creator_ids
+
+
+def _models_that_learnt_from(workspace: Workspace, ids: Collection[str]) -> dict[Path, list[str]]:
+    """Those in the versions' folders, in the workspace's folder, and one level below it."""
+    patterns = ("*.safetensors", "[!.]*/*.safetensors", "data/versions/*/*.safetensors")
+    paths = sorted(path for pattern in patterns for path in workspace.root.glob(pattern))
+    learnt = {path: sorted(set(_training_photos(path)).intersection(ids)) for path in paths}
+    return {path: photos for path, photos in learnt.items() if photos}
+
+
+def _training_photos(model: Path) -> list[str]:
+    """From the file's JSON header, which needs no `vision` extra to read."""
+    with suppress(OSError, ValueError, KeyError, TypeError), model.open("rb") as file:
+        length = min(int.from_bytes(file.read(8), "little"), _MAX_MODEL_HEADER_BYTES)
+        return json.loads(json.loads(file.read(length))["__metadata__"]["surfacevis"])["settings"]["photos"]
+    return []

@@ -1,0 +1,136 @@
+"""Finding the photos that a withdrawal covers, and removing them from `data/`. The ledgers keep what they have."""
+
+import os
+import re
+import sqlite3
+from collections.abc import Collection, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from surfacevis.annotation.batches import task_folder, write_task_files
+from surfacevis.annotation.folders import photo_name
+from surfacevis.annotation.ledger import all_ledgers
+from surfacevis.annotation.server import served_folder
+from surfacevis.datasets import sharing
+from surfacevis.files import atomic
+from surfacevis.imagery import tiles
+from surfacevis.imagery.photo_index import PhotoIndex, all_indexes, file_name
+from surfacevis.imagery.photo_ledger import WITHDRAWN, PhotoLedger, Withdrawn, names_in, withdrawn
+from surfacevis.outputs import remove_output, sha256
+from surfacevis.progress import track
+from surfacevis.runner.workspace import Workspace
+
+_COLUMNS = ["image_id", "creator_id", "creator"]
+_PAGES = ("*/report.html", "*/road-map/*.html")  # in data/versions/; they may hold pictures
+
+
+def photos_in_use(workspace: Workspace) -> pd.DataFrame:
+    """`image_id`, `creator_id` and `creator` of the photos that were selected, imported, stored or seen in the folder.
+
+    Withdrawn ones are among them, as far as the ledgers know them. A photo may have several rows.
+    """
+    paths = [
+        *workspace.annotations.glob("*/ledger/[!.]*.parquet"),
+        *workspace.data.glob("versions/*/selection.parquet"),
+    ]
+    ledger = PhotoLedger(workspace)
+    records = [*ledger.photos("ids"), *ledger.photos("credits")]
+    records += [index.get(image_id) for index in all_indexes(workspace) for image_id in index.ids()]
+    recorded = pd.DataFrame(records, columns=["id", "creator"]).rename(columns={"id": "image_id"})
+    parts = [recorded, *(table.to_pandas() for table in _identities(paths))]
+    return pd.concat(part.reindex(columns=_COLUMNS).astype("str") for part in parts).drop_duplicates()
+
+
+def photos_in_tiles(workspace: Workspace, column: str, values: Collection[str]) -> pd.DataFrame:
+    """The same columns for the rows of stored tiles that have one of these values."""
+    wanted = pa.array(sorted(values), pa.string())
+    tables = _identities(list(workspace.data.glob("tiles/*/*/[!.]*.parquet")) if values else [])
+    parts = [table.filter(pc.is_in(table[column], wanted)).to_pandas() for table in tables]
+    return pd.concat(part.reindex(columns=_COLUMNS).astype("str") for part in [pd.DataFrame(), *parts])
+
+
+def _identities(paths: list[Path]) -> Iterator[pa.Table]:
+    for path in track(paths, "Looking for the photos"):
+        with suppress(pa.ArrowInvalid), pq.ParquetFile(path) as file:  # whoever needs a damaged file reports it
+            if "image_id" in (names := [name for name in _COLUMNS if name in file.schema_arrow.names]):
+                yield file.read(names).cast(pa.schema(dict.fromkeys(names, pa.string())))
+
+
+def photos_of(photos: pd.DataFrame, names: Collection[str], creator_ids: Collection[str]) -> set[str]:
+    """The ids of those photos that are by these people. `names` are in `str.casefold`'s spelling."""
+    credits = [credit for credit in photos["creator"].dropna().unique() if names_in(credit) & set(names)]
+    return set(photos["image_id"][photos["creator"].isin(credits) | photos["creator_id"].isin(creator_ids)])
+
+
+def follow_creators(workspace: Workspace) -> None:
+    """Withdraw the photos of withdrawn creators that have come in since, as by an import."""
+    taken_out = withdrawn(workspace)
+    if not (taken_out.creators or taken_out.creator_ids):
+        return
+    ids = photos_of(photos_in_use(workspace), taken_out.creators, taken_out.creator_ids)
+    for index in all_indexes(workspace):
+        ids |= {image_id for image_id in index.ids() if index.get(image_id).get("reason") == WITHDRAWN}
+    if ids - taken_out.ids:
+        PhotoLedger(workspace).add("withdrawal", ids=sorted(ids - taken_out.ids), creators=[], creator_ids=[])
+
+
+def remove_everywhere(workspace: Workspace) -> None:
+    """Remove every withdrawn photo from the stores, caches, tables, task files and pages. It is safe to repeat."""
+    taken_out = withdrawn(workspace)
+    pictures = _pictures(workspace, taken_out.ids)
+    _forget_embeddings(workspace, {sha256(path) for path in pictures})  # first: only the picture tells its embedding
+    for path in pictures:
+        path.unlink()
+    for index in all_indexes(workspace):
+        _forget_credits(workspace, index, taken_out.ids)
+    sharing.forget(workspace, taken_out.ids)
+    tiles.remove_withdrawn(workspace)
+    for folder in ("versions", "predictions"):
+        for path in (workspace.data / folder).rglob("[!.]*.parquet"):
+            _drop_rows(path, taken_out)
+    for pattern in _PAGES:
+        for page in (workspace.data / "versions").glob(pattern):
+            remove_output(page)
+    for ledger in all_ledgers(workspace):
+        for chunk in ledger.chunks("handout", "revision"):
+            if task_folder(workspace, ledger.version, chunk).exists():
+                write_task_files(workspace, workspace.versions[ledger.version], chunk)
+
+
+def _pictures(workspace: Workspace, ids: Collection[str]) -> list[Path]:
+    """The stored ones, those that tasks show, and those in `annotated/`, wherever someone has moved them there."""
+    found = []
+    folders = [served_folder(workspace), *workspace.data.glob("versions/*/annotated")]
+    for folder, naming in [(workspace.data / "photos", file_name), *((folder, photo_name) for folder in folders)]:
+        wanted = set(map(naming, ids))
+        found += [Path(parent, name) for parent, _, names in os.walk(folder) for name in wanted.intersection(names)]
+    return found
+
+
+def _forget_embeddings(workspace: Workspace, digests: set[str]) -> None:
+    for path in (workspace.data / "embeddings").glob("*.sqlite") if digests else ():
+        try:
+            with closing(sqlite3.connect(path, timeout=600)) as cache, cache:
+                cache.execute("PRAGMA secure_delete = ON")
+                keys = cache.execute("SELECT photo FROM features WHERE photo IS NOT NULL").fetchall()
+                stale = [key for key in keys if digests.intersection(re.findall("[0-9a-f]{64}", key[0]))]
+                cache.executemany("DELETE FROM features WHERE photo = ?", stale)
+        except sqlite3.DatabaseError:
+            path.unlink()  # damaged, and only a cache
+
+
+def _forget_credits(workspace: Workspace, index: PhotoIndex, ids: Collection[str]) -> None:
+    with workspace.lock(f"photos-{index.folder.parent.name}", wait=True):
+        index.erase(ids)
+
+
+def _drop_rows(path: Path, taken_out: Withdrawn) -> None:
+    for identities in _identities([path]):
+        if (is_withdrawn := tiles.is_withdrawn(identities, taken_out)).any():
+            with atomic(path) as partial:
+                pq.write_table(pq.read_table(path, partitioning=None).filter(~is_withdrawn), partial)
