@@ -1,6 +1,7 @@
 """report and map-roads."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -31,7 +32,7 @@ def report(version: str, output: Path | None) -> None:
     "-o",
     "--output",
     type=OUTPUT,
-    help="A .gpkg, .geojson, .parquet or .csv file. Default: data/versions/V/road-map/roads.gpkg.",
+    help="A .gpkg, .xlsx, .shp, .geojson, .parquet or .csv file. Default: data/versions/V/road-map/roads.gpkg.",
 )
 @click.option("--area", metavar="AREA", help="WEST,SOUTH,EAST,NORTH or a polygon file. Default: the version's area.")
 @click.option(
@@ -39,22 +40,28 @@ def report(version: str, output: Path | None) -> None:
 )
 @click.option("--potholes", type=FILE, help="A pothole model, or the table that `potholes predict` wrote.")
 @click.option("--overhead", type=FILE, help="The table that `overhead predict` wrote, for ways without photos.")
+@click.option("--segment", type=float, default=50, metavar="METRES", help="The longest segment. Default: 50.")
+@click.option(
+    "--travel",
+    type=click.Choice(["auto", "car", "bike", "foot"], case_sensitive=False),
+    help="How the photos were taken. Default: matching.travel, whose default, auto, goes by each ride's speed.",
+)
+@click.option("--compare", metavar="DATE", help="Also give each segment's state before this day, and what changed.")
+@click.option("--districts", type=FILE, help="A file of polygons, for kilometres by district.")
+@click.option("--district-name", metavar="COLUMN", help="Its column of names, if that is not plain.")
+@click.option("--streets", type=FILE, help="The town's street register, as lines. Segments get its ids and names.")
+@click.option("--street-id", metavar="COLUMN", help="Its column of ids, if that is not plain.")
+@click.option("--street-name", metavar="COLUMN", help="Its column of names, if that is not plain.")
+@click.option("--crs", metavar="CODE", help="The layers' coordinate system, such as EPSG:25832. Default: WGS 84.")
+@click.option("--share", is_flag=True, help="Also write one page to hand on, with blurred photos of the worst streets.")
 @click.option("--refresh", is_flag=True, help="Give up the map's snapshots of roads and imagery.")
 @quiet_option
-def map_roads(
-    version: str,
-    output: Path | None,
-    area: str | None,
-    model: Path | None,
-    potholes: Path | None,
-    overhead: Path | None,
-    refresh: bool,
-    quiet: bool,
-) -> None:
-    """Give each OSM way a surface type and quality.
+def map_roads(version: str | None, quiet: bool, **options: Any) -> None:
+    """Survey the surface type and quality of an area's roads.
 
-    It looks at a few photos of each. It writes the ways, those whose OSM tags need a check, a QGIS style and a map
-    page. Nothing is uploaded to OSM. It resumes, and exits as `run` does.
+    It matches each ride to its route, and gives every stretch of road an answer from its newest photos. It writes map
+    layers, the worst streets, the ways whose OSM tags need a check, and a page. Nothing is uploaded to OSM. It resumes,
+    and exits as `run` does.
 
     \b
     Example:
@@ -63,5 +70,4 @@ def map_roads(
     from surfacevis.commands import map_roads as library
 
     say = printer(quiet)
-    evidence = {"model": model, "potholes": potholes, "overhead": overhead}
-    say(library.map_roads(workspace(), version, output, area=area, refresh=refresh, report=say, **evidence))
+    say(library.map_roads(workspace(), version, report=say, **options))

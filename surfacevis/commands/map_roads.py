@@ -1,19 +1,30 @@
-"""`map-roads`: surface and quality for each OSM way of an area."""
+"""`map-roads`: a survey of the surface and quality of an area's roads."""
 
 from dataclasses import dataclass
+from datetime import date
 from importlib import import_module
 from pathlib import Path
+from typing import get_args
 
 from surfacevis.config.schema import Box
-from surfacevis.config.version import Matching, Version
+from surfacevis.config.version import Matching, Travel, Version
 from surfacevis.datasets.job import Job, RunContext
+from surfacevis.datasets.predictors import Purpose, predictor_for
+from surfacevis.errors import UserError
 from surfacevis.pipeline.plan import Plan
 from surfacevis.pipeline.running import Report, open_version, running
 from surfacevis.runner.workspace import Where
-from surfacevis.survey.request import Typed, read_request
+from surfacevis.survey.request import (
+    SEGMENT_M,
+    Request,
+    Typed,
+    existing_file,
+    output_path,
+    read_areas,
+    read_day,
+    town_file,
+)
 from surfacevis.survey.steps import Layers
-
-MATCHING = Matching(max_distance_m=10, trim=0)
 
 
 @dataclass
@@ -23,10 +34,21 @@ class RoadMap:
     answered: int
     to_check: int
     ran: list[str]
+    length_km: float
+    surveyed_km: float
+    poor_km: float
+    """In the two worst grades."""
+    shared_page: Path | None
 
     def __str__(self) -> str:
-        counts = f"{self.answered:,} ways have an answer, and {self.to_check:,} need a check in OSM"
-        return f"{counts}{'' if self.ran else ' (up to date)'}.\nLayers: {self.path}\nPage: {self.page}"
+        lines = [
+            f"{self.surveyed_km:,.1f} of {self.length_km:,.1f} km are surveyed, and {self.poor_km:,.1f} km are poor.",
+            f"{self.answered:,} ways have an answer, and {self.to_check:,} need a check in OSM"
+            f"{'' if self.ran else ' (up to date)'}.",
+            f"Layers: {self.path}",
+            f"Page: {self.page}",
+        ]
+        return "\n".join([*lines, f"Page to share: {self.shared_page}"] if self.shared_page else lines)
 
 
 def map_roads(
@@ -38,16 +60,43 @@ def map_roads(
     model: Typed = None,
     potholes: Typed = None,
     overhead: Typed = None,
+    segment: float = SEGMENT_M,
+    travel: Travel | None = None,
+    compare: str | date | None = None,
+    districts: Typed = None,
+    district_name: str | None = None,
+    streets: Typed = None,
+    street_id: str | None = None,
+    street_name: str | None = None,
+    crs: str | int | None = None,
+    share: bool = False,
     refresh: bool = False,
     report: Report = lambda line: None,
 ) -> RoadMap:
     """Do what is missing or stale. `report` gets a line as each stage ends."""
     workspace, source, _ = open_version(workspace, version)
-    request = read_request(Job(workspace, source), output, area, model, potholes, overhead)
+    travel = travel or (source.matching or Matching()).travel
+    if travel not in get_args(Travel):
+        raise UserError(f"travel is {travel!r}. Give one of: {', '.join(get_args(Travel))}.")
+    source_job = Job(workspace, source)
+    request = Request(
+        source=source_job,
+        areas=read_areas(source_job, area),
+        output=output_path(source_job, output),
+        predictor=predictor_for(source_job, Purpose.MAP, existing_file(model)),
+        potholes=existing_file(potholes),
+        overhead=existing_file(overhead),
+        segment_m=float(segment),
+        compare=read_day(compare),
+        districts=town_file("--districts", districts, district_name),
+        streets=town_file("--streets", streets, street_name, street_id),
+        crs=str(crs) if crs else None,
+        share=share,
+    )
     recipe = Version(
         name=f"{source.name}.map",
         seed=source.seed,
-        matching=MATCHING,
+        matching=Matching(rule="track", travel=travel),
         photos=source.photos.model_copy(update={"exclude_highways": []}),
         image_size=source.image_size,
     )
@@ -59,4 +108,15 @@ def map_roads(
             runner.settle([last])
     record = last.record
     assert record
-    return RoadMap(request.output, request.page, record.kept, last.facts.to_check, result.ran)
+    facts = last.facts
+    return RoadMap(
+        path=request.output,
+        page=request.page,
+        answered=record.kept,
+        to_check=facts.to_check,
+        ran=result.ran,
+        length_km=facts.length_km,
+        surveyed_km=facts.surveyed_km,
+        poor_km=facts.poor_km,
+        shared_page=request.page.with_stem(f"{request.page.stem}-share") if share else None,
+    )

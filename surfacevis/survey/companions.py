@@ -10,7 +10,8 @@ from surfacevis.cells import booleans, refuse, shares, whole_numbers
 from surfacevis.config.classes import Classes
 from surfacevis.errors import UserError
 from surfacevis.prediction.potholes import photo_ids
-from surfacevis.survey.ways import ANSWER, MIN_CONFIDENCE, PAVED, UNCLEAR, UNPAVED
+from surfacevis.survey.verdicts import MIN_CONFIDENCE, UNCLEAR
+from surfacevis.survey.ways import ANSWER, PAVED, UNPAVED
 from surfacevis.tabular import read_csv
 
 MAX_HIDDEN = 0.8
@@ -26,14 +27,14 @@ def by_photo_id(potholes: pd.Series, image_ids: pd.Series) -> pd.Series:
     return potholes.groupby(photo_ids(pd.Series(potholes.index, dtype="str"), image_ids)).any()
 
 
-def count_potholes(ways: pd.DataFrame, photos: pd.DataFrame, potholes: pd.Series) -> pd.DataFrame:
-    """Adds how many of each way's photos were checked, how many show a pothole, and which."""
-    checked = photos[["image_id", "way_id"]].join(potholes.rename("found"), on="image_id", how="inner")
+def count_potholes(table: pd.DataFrame, photos: pd.DataFrame, potholes: pd.Series, by: str) -> pd.DataFrame:
+    """Adds how many photos of each way or segment were checked, how many show a pothole, and which."""
+    checked = photos[["image_id", by]].join(potholes.rename("found"), on="image_id", how="inner")
     found = checked[checked["found"].astype(bool)].sort_values("image_id")
-    return ways.assign(
-        pothole_checked=ways["way_id"].map(checked["way_id"].value_counts()).fillna(0).astype(int),
-        pothole_photos=ways["way_id"].map(found["way_id"].value_counts()).fillna(0).astype(int),
-        pothole_ids=ways["way_id"].map(found.groupby("way_id")["image_id"].agg(" ".join).to_dict()).astype("str"),
+    return table.assign(
+        pothole_checked=table[by].map(checked[by].value_counts()).fillna(0).astype(int),
+        pothole_photos=table[by].map(found[by].value_counts()).fillna(0).astype(int),
+        pothole_ids=table[by].map(found.groupby(by)["image_id"].agg(" ".join).to_dict()).astype("str"),
     )
 
 
@@ -55,7 +56,7 @@ def read_overhead(path: Path, classes: Classes) -> pd.DataFrame:
 
 
 def fill_from_above(ways: pd.DataFrame, overhead: pd.DataFrame) -> pd.DataFrame:
-    """Answers the ways that photos do not cover. Where photos cover a way and disagree, it stays open."""
+    """Answers the ways, or segments, that photos do not cover. Where photos cover one and disagree, it stays open."""
     above = overhead.reindex(ways["way_id"]).set_axis(ways.index)
     filled = ways["why_not"].notna() & (ways["why_not"] != UNCLEAR) & above["surface_type"].notna()
     return ways.assign(

@@ -1,4 +1,4 @@
-"""Pick a few photos of each way, and find out what they show: from people's labels, or else from the model."""
+"""Pick photos of each segment, and find out what they show: from people's labels, or else from the model."""
 
 from collections import Counter
 
@@ -10,54 +10,72 @@ from surfacevis.annotation.label_table import is_in
 from surfacevis.datasets import learning, tables
 from surfacevis.datasets.job import Job
 from surfacevis.datasets.lineage import source_labels
+from surfacevis.datasets.predictors import ModelFile
+from surfacevis.imagery.photo_ledger import withdrawn_ids
+from surfacevis.imagery.sources import open_source
+from surfacevis.roads.track import tracks
 from surfacevis.runner.stage import Outcome
 from surfacevis.sampling.columns import TextSet
 from surfacevis.sampling.eligibility import Eligibility
-from surfacevis.survey import candidates
+from surfacevis.survey.looking import look
 from surfacevis.survey.photos import area_roads
 from surfacevis.survey.request import Request
-from surfacevis.survey.survey import survey
+from surfacevis.survey.segments import cut_segments
+from surfacevis.survey.visits import count_photos, place_visits
 
-_COLUMNS = ["image_id", "sequence_id", "captured_at", "lon", "lat", "way_id", "distance_m"]
+_COLUMNS = [*tracks.COLUMNS, "lon", "lat", "way_id", "way_probability"]
 _NO_PREDICTION = "with no imported prediction"
 
 
 def run(job: Job, request: Request) -> Outcome:
-    roads, labels, name = area_roads(job, request), source_labels(request.source), request.source.version.name
+    if isinstance(request.predictor, ModelFile):
+        _ = request.predictor.model  # refuses a pothole model, whose stored answers would pass for surface predictions
+    segments, labels = cut_segments(area_roads(job, request), request.segment_m), source_labels(request.source)
     rejected = labels.loc[labels["status"] == "unusable", "image_id"]
-    labels = labels[learning.is_usable(labels)]
-    photos, dropped = _eligible(job, roads["way_id"].to_numpy(), rejected)
-    is_labelled = is_in(photos["image_id"], labels["image_id"]).to_numpy()
-    counts = photos["way_id"].value_counts().sort_index().rename("photos")
-
-    predictor = request.predictor
-    predicted = predictor.known_photos()
+    labels = labels[learning.is_usable(labels) & labels["surface_type"].isin(job.settings.classes.types)]
+    photos, dropped = _eligible(job, segments.roads["way_id"].to_numpy(), rejected)
+    photos = place_visits(photos, segments)
+    counts, predicted = count_photos(photos), request.predictor.known_photos()
     if predicted is not None:
-        known = is_labelled | is_in(photos["image_id"], predicted).to_numpy()
+        known = is_in(photos["image_id"], pd.concat([labels["image_id"], predicted]))
         dropped[_NO_PREDICTION] = int((~known).sum())
-        photos, is_labelled = photos[known], is_labelled[known]
+        photos = photos if known.all() else place_visits(photos[known], segments)  # they are further apart now
 
-    def predict(ids: list[str]) -> pd.DataFrame:
-        rows = predictor.predict(pd.DataFrame({"image_id": ids}, dtype="str")).dropna(subset="surface_type")
+    def predict(wanted: pd.DataFrame) -> pd.DataFrame:
+        rows = request.predictor.predict(wanted)
         return rows[~(rows["usable_probability"] < job.settings.classifier.min_usable)]
 
-    shortlist = candidates.shortlist(candidates.place(photos, roads), job.version.seed, is_labelled)
-    seen = survey(shortlist, labels, predict, job.settings.classes)
+    is_free = predicted is not None or not open_source(job.workspace).is_remote
+    seen = look(photos, labels, predict, segments, job.settings.classes, is_free=is_free, compare=request.compare)
     usable = int(seen["surface_type"].count())
     dropped.update({"not needed": len(photos) - len(seen), "gone or unusable": len(seen) - usable})
-    notes = [f"{by_people:,} have people's labels."] if (by_people := seen["by_people"].sum()) else []
-    notes += predictor.notes
+    notes = [*_label_notes(seen, len(labels)), *request.predictor.notes]
     if predicted is not None:
+        name = request.source.version.name
         train = f" To map the other photos too: surfacevis classifier train --version {name}"
         notes.append(
             f"Used the predictions of {name}, so nothing was downloaded.{train * bool(dropped[_NO_PREDICTION])}"
         )
-    outputs = [tables.write(job, "evidence", seen), tables.write(job, "photo-counts", counts.reset_index())]
+    outputs = [tables.write(job, "evidence", seen), tables.write(job, "photo-counts", counts)]
     return Outcome(usable, "photos", dropped, notes, outputs)
 
 
+def _label_notes(seen: pd.DataFrame, labels: int) -> list[str]:
+    labelled = seen[seen["is_labelled"]]
+    counts = {
+        "have people's labels": len(labelled),
+        "of those yield to a newer survey": int(labelled["coverage"].isna().sum()),
+        "labelled photos are not used, since they are matched to no way of the area": labels - len(labelled),
+    }
+    return [f"{count:,} {what}." for what, count in counts.items() if count]
+
+
 def _eligible(job: Job, way_ids: np.ndarray, rejected: pd.Series) -> tuple[pd.DataFrame, Counter[str]]:
-    rules = Eligibility(job.version.photos, excluded={"that people found unusable": TextSet(rejected)})
+    excluded = {
+        "that people found unusable": rejected,
+        "withdrawn": pd.Series(list(withdrawn_ids(job.workspace)), dtype="str"),
+    }
+    rules = Eligibility(job.version.photos, excluded={reason: TextSet(ids) for reason, ids in excluded.items()})
     parts, dropped = [], Counter[str]()
     for path in tables.table_files(job, "matches"):
         part = tables.read_part(path, {*_COLUMNS, *rules.columns})
@@ -66,6 +84,7 @@ def _eligible(job: Job, way_ids: np.ndarray, rejected: pd.Series) -> tuple[pd.Da
         for reason, rows in rules.objections(part):
             dropped[reason] += int((rows & keep).sum())
             keep &= ~rows
-        parts.append(tables.plain(part.select(_COLUMNS).filter(keep)))
+        parts.append(tables.plain(tables.only(part, set(_COLUMNS)).filter(keep)))
     photos = tables.to_pandas(pa.concat_tables(parts, promote_options="permissive"))
-    return photos.astype({"way_id": "int64", "captured_at": "float64"}), dropped
+    types = {"way_id": "int64", "captured_at": "float64", "source_file": "str", "source_seconds": "float64"}
+    return photos.reindex(columns=_COLUMNS).astype(types), dropped

@@ -1,16 +1,25 @@
-"""Give each way its answer, add what the other two models saw, and write the layers and the page."""
+"""From the evidence to the survey's tables, with what the other two models saw; then the files and the page."""
 
 import pandas as pd
+from geopandas import GeoDataFrame
 
+from surfacevis.config.classes import Classes
 from surfacevis.datasets import tables
 from surfacevis.datasets.job import Job
+from surfacevis.datasets.sharing import SharedPictures
+from surfacevis.errors import UserError
+from surfacevis.imagery.photos import PhotoStore
 from surfacevis.imagery.sources import open_source
 from surfacevis.runner.stage import Outcome
-from surfacevis.survey import companions, files, models, page
+from surfacevis.survey import companions, files, models, page, totals, town_files
+from surfacevis.survey.answers import answer_segments, photo_points
 from surfacevis.survey.photos import area_roads
 from surfacevis.survey.request import Request
+from surfacevis.survey.result import CHANGES, Survey
+from surfacevis.survey.segments import Segments, cut_segments
 from surfacevis.survey.steps import MapFacts
-from surfacevis.survey.ways import answer, to_check
+from surfacevis.survey.visits import SURVEY_DAYS, days_of
+from surfacevis.survey.ways import sum_up, to_check
 
 
 def check_inputs(request: Request) -> None:
@@ -22,47 +31,140 @@ def check_inputs(request: Request) -> None:
         companions.read_potholes(request.potholes)
     if request.overhead:
         companions.read_overhead(request.overhead, job.settings.classes)
+    if request.districts:
+        town_files.read_districts(request.districts)
+    if request.streets:
+        town_files.read_register(request.streets)
+    if request.crs:
+        files.read_crs(request.crs)
+    if request.share and (obstacle := SharedPictures(job.workspace).obstacle):
+        raise UserError(obstacle)
 
 
 def run(job: Job, request: Request) -> Outcome:
-    assert job.roads
-    classes, page_url = job.settings.classes, open_source(job.workspace).page_url
+    survey, notes = _survey(job, request)
+    outputs = files.write_layers(request, survey, job.settings.classes)
+    names = {"version": request.source.version.name, "layers_file": request.output.name}
+    outputs += page.write_survey(job, survey, request.page, share=request.share, **names)
+    dropped = {f"with {reason}": count for reason, count in survey.ways["why_not"].value_counts().items()}
+    facts = MapFacts(to_check=len(survey.to_check), **survey.total[["length_km", "surveyed_km", "poor_km"]])
+    return Outcome(survey.ways["surface_type"].count(), "ways", dropped, notes, outputs, facts=facts)
+
+
+def _survey(job: Job, request: Request) -> tuple[Survey, list[str]]:
+    classes, notes = job.settings.classes, list[str]()
+    cut = cut_segments(area_roads(job, request), request.segment_m)
+    if request.crs:
+        files.check_crs_fits(request.crs, *cut.roads.bounds[["minx", "miny"]].median())
     seen, counts = (pd.read_parquet(tables.table_path(job, name)) for name in ("evidence", "photo-counts"))
-    ways, notes = answer(area_roads(job, request), seen, counts.set_index("way_id")["photos"], classes), []
+    evidence = seen.dropna(subset="surface_type")
+    segments = answer_segments(cut, evidence, counts, classes, request.compare)
+    ways = sum_up(cut.roads, segments, evidence, classes)
+    if request.compare:
+        notes.append(_comparison_note(segments, request))
     if request.potholes:
-        ways, note = _with_potholes(job, request, ways, seen)
-        notes.append(note)
+        ways, segments = _with_potholes(job, request, ways, segments, cut, evidence, notes)
     if request.overhead:
-        overhead = companions.read_overhead(request.overhead, classes)
-        ways = companions.fill_from_above(ways, overhead)
-        notes.append(
-            f"Overhead imagery answers {(ways['source'] == 'overhead').sum():,} ways. Of the {len(overhead):,} in its "
-            f"table, {overhead['surface_type'].isna().sum():,} are hidden or unsure, and "
-            f"{(~overhead.index.isin(ways['way_id'])).sum():,} are not in the area."
-        )
-    doubtful = to_check(ways, classes, page_url)
-    outputs = files.write_layers(request.output, ways, doubtful, classes)
-    names = {"version": request.source.version.name, "file": request.output.name}
-    page.write(request.page, ways, doubtful, job.roads, classes, page_url, **names)
-    dropped = {f"with {reason}": count for reason, count in ways["why_not"].value_counts().items()}
-    facts = MapFacts(to_check=len(doubtful))
-    return Outcome(ways["surface_type"].count(), "ways", dropped, notes, [*outputs, request.page], facts=facts)
+        ways, segments = _with_overhead(request, ways, segments, classes, notes)
+    segments, districts = _with_town_files(request, segments, classes, notes)
+    photos = photo_points(cut, evidence, _stored(job, evidence["image_id"]))
+    survey = Survey(
+        segments=segments,
+        photos=photos,
+        ways=ways,
+        to_check=to_check(ways, classes, open_source(job.workspace).page_url),
+        streets=totals.streets(segments, photos, classes),
+        districts=districts,
+        road_kinds=totals.road_kinds(segments, classes),
+        total=totals.whole_area(segments, classes),
+        compared_at=request.compare,
+    )
+    return survey, notes
 
 
-def _with_potholes(job: Job, request: Request, ways: pd.DataFrame, seen: pd.DataFrame) -> tuple[pd.DataFrame, str]:
-    """A model sees the photos that are evidence. A table counts for every photo of a way that it names."""
+def _stored(job: Job, ids: pd.Series) -> pd.DataFrame:
+    paths = PhotoStore(job.workspace).lookup(ids, job.version.image_size).set_index("image_id")["path"]
+    page_urls = pd.Series(list(map(open_source(job.workspace).page_url, ids)), ids.to_numpy(), dtype="str")
+    return pd.DataFrame({"file": paths.mask(paths == "").reindex(page_urls.index), "page_url": page_urls})
+
+
+def _km(segments: pd.DataFrame) -> str:
+    return f"{segments.loc[segments['in_totals'], 'length_m'].sum() / 1000:,.1f} km"
+
+
+def _comparison_note(segments: pd.DataFrame, request: Request) -> str:
+    if (segments["change"] == "unknown").all():
+        dates = segments["last_date"].dropna()
+        newest = f" The newest surveys are from {dates.min()} to {dates.max()}." if len(dates) else ""
+        return f"Nothing can be compared: no road has an answer both before {request.compare} and since.{newest}"
+    lengths = (f"{_km(segments[segments['change'] == change])} {change}" for change in CHANGES if change != "unknown")
+    return f"Since {request.compare}: {', '.join(lengths)}."
+
+
+def _with_potholes(
+    job: Job,
+    request: Request,
+    ways: pd.DataFrame,
+    segments: pd.DataFrame,
+    cut: Segments,
+    evidence: pd.DataFrame,
+    notes: list[str],
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A model sees the photos that are evidence. A table counts for all photos that it names but outdated ones."""
     assert request.potholes
     if request.pothole_model:
-        photos = seen[seen["surface_type"].notna()]
+        photos = evidence.dropna(subset="coverage")
         potholes = models.potholes(job, request.pothole_model, list(photos["image_id"]))
     else:
-        parts = (tables.read_part(path, ["image_id", "way_id"]) for path in tables.table_files(job, "matches"))
-        photos = pd.concat(map(tables.to_pandas, parts))
+        columns = ["image_id", "way_id", "lon", "lat", "captured_at"]
+        photos = pd.concat(
+            tables.to_pandas(tables.read_part(path, columns)) for path in tables.table_files(job, "matches")
+        )
         potholes = companions.by_photo_id(companions.read_potholes(request.potholes), photos["image_id"])
-    ways = companions.count_potholes(ways, photos, potholes)
-    checked = ways["pothole_checked"].sum()
-    note = (
-        f"Potholes in {ways['pothole_photos'].sum():,} of {checked:,} photos, on {ways['pothole_ids'].count():,} ways."
+        photos = cut.place(photos[photos["way_id"].isin(ways["way_id"])])
+        surveyed = evidence.dropna(subset="coverage").groupby("segment")["day"].min()
+        photos = photos[~(days_of(photos) < photos["segment"].map(surveyed) - SURVEY_DAYS)]
+    photos = photos.assign(segment_id=segments["segment_id"].array[photos["segment"].to_numpy()])
+    ways = companions.count_potholes(ways, photos, potholes, "way_id")
+    checked, found, on_ways = ways["pothole_checked"].sum(), ways["pothole_photos"].sum(), ways["pothole_ids"].count()
+    notes.append(f"Potholes in {found:,} of {checked:,} photos, on {on_ways:,} ways.")
+    if strays := len(potholes) - checked:
+        notes.append(f"{strays:,} rows of the table name no photo on a way of the area, or one from an earlier survey.")
+    return ways, companions.count_potholes(segments, photos, potholes, "segment_id")
+
+
+def _with_overhead(
+    request: Request, ways: pd.DataFrame, segments: pd.DataFrame, classes: Classes, notes: list[str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    assert request.overhead
+    overhead = companions.read_overhead(request.overhead, classes)
+    ways = companions.fill_from_above(ways, overhead)
+    filled = ways.loc[ways["source"] == "overhead", "way_id"]
+    notes.append(
+        f"Overhead imagery answers {len(filled):,} ways. Of the {len(overhead):,} in its "
+        f"table, {overhead['surface_type'].isna().sum():,} are hidden or unsure, and "
+        f"{(~overhead.index.isin(ways['way_id'])).sum():,} are not in the area."
     )
-    strays = len(potholes) - checked
-    return ways, note + (f" {strays:,} rows of the table name no photo on a way of the area." if strays else "")
+    return ways, companions.fill_from_above(segments, overhead.loc[filled])
+
+
+def _with_town_files(
+    request: Request, segments: GeoDataFrame, classes: Classes, notes: list[str]
+) -> tuple[GeoDataFrame, GeoDataFrame | None]:
+    """The segments with their street and district, and the districts' totals."""
+    if request.streets:
+        register = town_files.read_register(request.streets)
+        segments = segments.join(town_files.register_entries(segments, register))
+        entered = segments.dropna(subset=["register_id", "register_name"], how="all")
+        missing = len(set(register["register_id"].dropna()) - set(entered["register_id"]))
+        notes.append(
+            f"{_km(entered)} of road are in the street register. {missing:,} of its ids lie along no road here."
+        )
+    segments = segments.assign(street_id=totals.street_ids(segments), district=pd.Series(dtype="str"))
+    if not request.districts:
+        return segments, None
+    shapes = town_files.read_districts(request.districts)
+    segments["district"] = town_files.district_of(segments, shapes)
+    if segments["district"].isna().any():
+        notes.append(f"{_km(segments[segments['district'].isna()])} of road lie outside all districts.")
+    return segments, totals.districts(segments, shapes, classes)

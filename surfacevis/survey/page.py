@@ -1,11 +1,9 @@
 """The road survey as a page for its workspace, and as one file to hand on."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import shapely
 
 from surfacevis.config.classes import Classes
 from surfacevis.datasets.job import Job
@@ -13,10 +11,9 @@ from surfacevis.errors import UserError
 from surfacevis.files import MEGABYTE
 from surfacevis.outputs import write_output
 from surfacevis.publish.web import colours
-from surfacevis.publish.web.drawing import Drawing, Layer
-from surfacevis.publish.web.page import build_page, web_link, words
+from surfacevis.publish.web.page import build_page, words
 from surfacevis.survey import page_map, page_photos
-from surfacevis.survey.page_map import CHANGE_COLOURS, PROBLEM_COLOURS, SOURCES, grades, type_colours
+from surfacevis.survey.page_map import CHANGE_COLOURS, SOURCES, grades, type_colours
 from surfacevis.survey.result import PROBLEMS, WAY_URL, Survey, km_column, problem_column
 
 MAX_SEGMENTS = 200_000
@@ -202,37 +199,3 @@ def _columns(table: pd.DataFrame) -> dict[str, list[Any]]:
 def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
     columns = _columns(table)
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-
-
-def write(
-    path: Path,
-    ways: pd.DataFrame,
-    to_check: pd.DataFrame,
-    roads: Path,
-    classes: Classes,
-    page_url: Callable[[str], str | None],
-    **text: Any,
-) -> None:
-    """The page for a map that has ways but no segments."""
-    drawing = Drawing(shapely.total_bounds(ways["geometry"].to_numpy()), 2**18)
-    drawing.add_roads(roads)
-    lines = drawing.add_lines(ways["geometry"].to_numpy())
-    for name, colour in type_colours(ways, classes).items():
-        drawing.layers.append(Layer("lines", colour, lines[ways["surface_type"] == name].tolist(), name, width=2))
-    rows = _records(ways.merge(to_check[["way_id", "problem"]])[:TO_CHECK_ROWS])
-    reasons = ways.groupby("why_not")["length_m"].sum() / 1000
-    page = build_page(
-        "road_map.html",
-        ["report.js"],
-        drawing=drawing,
-        figures={"ways answered": ways["surface_type"].count(), "ways to check": len(to_check)},
-        lengths={"No answer": [(name, km, colours.NO_ANSWER) for name, km in reasons.items()]},
-        rows=[(row, [(id_, web_link(page_url(id_))) for id_ in (row["photo_ids"] or "").split()]) for row in rows],
-        way_url=WAY_URL,
-        left_out=0,
-        **text,
-    )
-    write_output(path, page)
-
-
-__all__ = ["CHANGE_COLOURS", "PROBLEM_COLOURS", "grades", "type_colours", "write", "write_survey"]

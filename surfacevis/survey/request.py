@@ -1,19 +1,35 @@
 """What `map-roads` was asked for. Light, like the plan: a run with nothing to do imports no table library."""
 
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
 from surfacevis.config.schema import Area, Box
+from surfacevis.config.version import Day
 from surfacevis.datasets.job import Job
-from surfacevis.datasets.predictors import Predictor, Purpose, predictor_for
+from surfacevis.datasets.predictors import Predictor
 from surfacevis.errors import UserError
 from surfacevis.extras import require_extra
 
 _TABLES = (".csv", ".tsv", ".txt", ".parquet", ".gpkg", ".geojson")
-_OUTPUTS = (".gpkg", ".geojson", ".parquet", ".csv")
+_OUTPUTS = (".gpkg", ".xlsx", ".shp", ".geojson", ".parquet", ".csv")
+LAYERS = ["ways", "to_check", "segments", "photos", "streets", "districts"]
+SEGMENT_M, SEGMENT_RANGE_M = 50, (10, 5000)
 Typed = str | Path | None
+
+
+@dataclass(frozen=True, eq=False)
+class TownFile:
+    """The town's districts or its street register. A column that is not given is told by its name.
+
+    No two are equal, so what was read for one request is never taken for the next.
+    """
+
+    path: Path
+    name_column: str | None = None
+    id_column: str | None = None
 
 
 @dataclass(frozen=True)
@@ -26,6 +42,32 @@ class Request:
     predictor: Predictor
     potholes: Path | None
     overhead: Path | None
+    segment_m: float
+    compare: date | None
+    districts: TownFile | None
+    streets: TownFile | None
+    crs: str | None
+    share: bool
+
+    def __post_init__(self) -> None:
+        """Refuses what cannot work, before anything is fetched."""
+        least, most = SEGMENT_RANGE_M
+        if not least <= self.segment_m <= most:
+            raise UserError(f"--segment is {self.segment_m:g}. Give a length in metres, from {least} to {most:,}.")
+        area_files = [self.source.workspace.path(each).resolve() for each in self.areas if isinstance(each, str)]
+        town_files = [file.path for file in (self.districts, self.streets) if file]
+        if clash := {self.potholes, self.overhead, *area_files, *town_files} & set(self.layer_files.values()):
+            raise UserError(f"The map would replace its own input {clash.pop()}. Give -o another name.")
+        if self.pothole_model:
+            require_extra("vision", "A pothole model")
+
+    @property
+    def layer_files(self) -> dict[str, Path]:
+        """A GeoPackage or a workbook holds every layer. Other formats have a file for each."""
+        path, names = self.output, [name for name in LAYERS if name != "districts" or self.districts]
+        if path.suffix.lower() in (".gpkg", ".xlsx"):
+            return dict.fromkeys(names, path)
+        return {name: path.with_stem(f"{path.stem}-{name.replace('_', '-')}") for name in names} | {"ways": path}
 
     @property
     def page(self) -> Path:
@@ -36,19 +78,22 @@ class Request:
         return self.potholes if self.potholes and self.potholes.suffix.lower() not in _TABLES else None
 
 
-def read_request(
-    source: Job, output: Typed, area: Box | Typed, model: Typed, potholes: Typed, overhead: Typed
-) -> Request:
-    """Refuses what cannot work, before anything is fetched."""
-    areas = [_area(area)] if area else [each for each in (source.settings.area, source.version.tiles.area) if each]
-    target, predictor = _output(source, output), predictor_for(source, Purpose.MAP, _file(model))
-    request = Request(source, areas, target, predictor, _file(potholes), _file(overhead))
-    area_files = [source.workspace.path(each).resolve() for each in areas if isinstance(each, str)]
-    if request.output in (request.potholes, request.overhead, *area_files):
-        raise UserError(f"The map would replace its own input {request.output}. Give -o another name.")
-    if request.pothole_model:
-        require_extra("vision", "A pothole model")
-    return request
+def read_areas(source: Job, typed: Box | Typed) -> list[Box | str]:
+    return [_area(typed)] if typed else [each for each in (source.settings.area, source.version.tiles.area) if each]
+
+
+def read_day(typed: str | date | None) -> date | None:
+    try:
+        return TypeAdapter(Day).validate_python(typed.strip() if isinstance(typed, str) else typed) if typed else None
+    except ValidationError:
+        raise UserError(f"--compare is '{typed}'. Give a date as year-month-day, such as 2025-06-01.") from None
+
+
+def town_file(option: str, typed: Typed, name_column: str | None, id_column: str | None = None) -> TownFile | None:
+    path = existing_file(typed)
+    if not path and (name_column or id_column):
+        raise UserError(f"A column is named, but no file. Add {option} FILE.")
+    return TownFile(path, name_column, id_column) if path else None
 
 
 def _area(typed: Box | str | Path) -> Box | str:
@@ -56,16 +101,16 @@ def _area(typed: Box | str | Path) -> Box | str:
         area = TypeAdapter(Area).validate_python(str(typed) if isinstance(typed, Path) else typed)
     except ValidationError as error:
         raise UserError(f"--area is {typed!r}: {error.errors()[0]['msg'].removeprefix('Value error, ')}.") from None
-    return str(_file(area)) if isinstance(area, str) else area
+    return str(existing_file(area)) if isinstance(area, str) else area
 
 
-def _file(typed: Typed) -> Path | None:
+def existing_file(typed: Typed) -> Path | None:
     if typed and not Path(typed).is_file():
         raise UserError(f"There is no file {typed}.")
     return Path(typed).resolve() if typed else None
 
 
-def _output(source: Job, typed: Typed) -> Path:
+def output_path(source: Job, typed: Typed) -> Path:
     path = Path(typed or source.folder / "road-map").resolve()
     if path.is_dir() or not path.suffix:
         return path / "roads.gpkg"

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from surfacevis.datasets.job import Job, TileSnapshot
+from surfacevis.imagery.photo_ledger import withdrawal_stamp
 from surfacevis.runner.stage import Facts, Outcome
 from surfacevis.steps.declaration import Step, TileStep
 from surfacevis.steps.roads import roads_of
 from surfacevis.steps.step3_intersect import Intersect
-from surfacevis.survey.request import Request
+from surfacevis.survey.request import Request, TownFile
 
 F = TypeVar("F", bound=Facts)
 
@@ -72,16 +73,25 @@ class Evidence(MapStep[Facts]):
         return [*roads_of(self.job), MapMatches(self.job, self.request)]
 
     def settings(self) -> Sequence[str]:
-        recipe = ["version.seed", "version.photos", "version.image_size"]
+        recipe = ["version.photos", "version.image_size"]
         return [*recipe, "classes", "classifier.min_usable", "imagery.identity"]
 
     def inputs(self) -> dict[str, Any]:
         labels = self.content(self.request.source.folder / "labels.parquet")
-        return super().inputs() | {"predictor": self.request.predictor.fingerprint(), "labels": labels}
+        return super().inputs() | {
+            "predictor": self.request.predictor.fingerprint(),
+            "labels": labels,
+            "withdrawals": withdrawal_stamp(self.job.workspace),
+            "segment_length": self.request.segment_m,
+            "comparison": str(self.request.compare or ""),
+        }
 
 
 class MapFacts(Facts):
     to_check: int = 0
+    length_km: float = 0
+    surveyed_km: float = 0
+    poor_km: float = 0
 
 
 class Layers(MapStep[MapFacts]):
@@ -100,4 +110,17 @@ class Layers(MapStep[MapFacts]):
             "output": self.job.workspace.relative(self.request.output),
             "potholes": self.content(self.request.potholes),
             "overhead": self.content(self.request.overhead),
+            "districts": self._town_file(self.request.districts),
+            "streets": self._town_file(self.request.streets),
+            "segment_length": self.request.segment_m,
+            "comparison": str(self.request.compare or ""),
+            "coordinate_system": self.request.crs,
+            "sharing": self.request.share and ["shared", self.job.settings.imagery.anonymised],
         }
+
+    def _town_file(self, file: TownFile | None) -> list[Any] | None:
+        """A Shapefile keeps its names and its coordinate system in files of their own."""
+        if not file:
+            return None
+        parts = [file.path, *(file.path.with_suffix(suffix) for suffix in (".dbf", ".prj", ".cpg"))]
+        return [file.name_column, file.id_column, *(self.content(part) for part in parts if part.exists())]

@@ -7,58 +7,81 @@ import pandas as pd
 
 from surfacevis.config.classes import Classes
 from surfacevis.prediction.table import ranks
-from surfacevis.publish.report.spread import capture_times
-from surfacevis.survey.candidates import in_plane
-from surfacevis.survey.survey import MIN_PHOTOS
-from surfacevis.survey.votes import tally
+from surfacevis.survey.answers import listed
+from surfacevis.survey.result import PROBLEMS, WAY_URL, problem_column
+from surfacevis.survey.totals import longest
+from surfacevis.survey.verdicts import NO_PHOTOS, TOO_FEW, TOO_SHORT, UNCLEAR
+from surfacevis.survey.visits import UNDATED, day_text
 
-MIN_CONFIDENCE = 0.7
-MIN_COVERAGE = 0.25
+MIN_ANSWERED = 0.25  # of a way's length
 GRADES_APART = 2  # people themselves often differ by one
 PAVED, UNPAVED = "paved", "unpaved"
-NO_PHOTOS, TOO_FEW, TOO_SHORT, UNCLEAR = "no photos", "too few usable photos", "too little covered", "unclear photos"
 ANSWER = ["surface_type", "surface_quality", "confidence", "source"]
-WAY_URL = "https://www.openstreetmap.org/way/"
 
 
-def answer(roads: pd.DataFrame, seen: pd.DataFrame, photo_counts: pd.Series, classes: Classes) -> pd.DataFrame:
-    """The roads with the `ANSWER` columns or with `why_not`, and the evidence of the photos that were `seen`."""
+def sum_up(roads: pd.DataFrame, segments: pd.DataFrame, evidence: pd.DataFrame, classes: Classes) -> pd.DataFrame:
+    """The roads with the `ANSWER` columns or with `why_not`, and their evidence. A way is the sum of its segments."""
     ways = roads.rename(columns={"surface": "osm_surface", "smoothness": "osm_smoothness"})
-    ways["length_m"] = in_plane(ways["geometry"].to_numpy())[1].round(1)
-    usable = seen[seen["surface_type"].isin(classes.types)]
-    ways = ways.join(tally(usable, classes)[ANSWER], on="way_id").join(_evidence(usable), on="way_id")
-    ways["photos_available"] = ways["way_id"].map(photo_counts)
-    counts = ["photos", "sequences", "photos_available"]
-    ways[counts] = ways[counts].fillna(0).astype(int)
-    ways["coverage"] = ways["coverage"].fillna(0).clip(upper=1).round(2)
+    ways = ways.join(_answers(segments, classes), on="way_id").join(_evidence(evidence), on="way_id")
 
-    objections = {
+    def total(values: pd.Series) -> pd.Series:
+        return ways["way_id"].map(values.groupby(segments["way_id"]).sum())
+
+    def share(of_each_segment: pd.Series) -> pd.Series:
+        return (total(segments["length_m"] * of_each_segment) / ways["length_m"]).fillna(0)
+
+    ways[["photos", "sequences"]] = ways[["photos", "sequences"]].fillna(0).astype(int)
+    ways.insert(ways.columns.get_loc("photos"), "coverage", share(segments["coverage"]).clip(upper=1).round(2))
+    ways["photos_available"] = total(segments["photos_available"])
+    answered, unclear, unusable = (
+        share(rows)
+        for rows in (segments["why_not"].isna(), segments["why_not"] == UNCLEAR, segments["why_not"] == TOO_FEW)
+    )
+    reasons = {
+        "": answered >= MIN_ANSWERED - 0.001,
         NO_PHOTOS: ways["photos_available"] == 0,
-        TOO_FEW: ways["photos"] < MIN_PHOTOS,
-        TOO_SHORT: ways["coverage"] < MIN_COVERAGE,
-        UNCLEAR: ways["confidence"] < MIN_CONFIDENCE,
+        UNCLEAR: answered + unclear >= MIN_ANSWERED,
+        TOO_FEW: answered + unclear + unusable >= MIN_ANSWERED,
     }
-    why_not = pd.Series(np.select(list(objections.values()), list(objections), ""), ways.index, dtype="str")
-    ways["why_not"] = why_not.mask((why_not == "") | (ways["source"] == "people"))
+    why_not = pd.Series(np.select(list(reasons.values()), list(reasons), TOO_SHORT), ways.index, dtype="str")
+    ways["why_not"] = why_not.mask(why_not == "")
     ways[ANSWER] = ways[ANSWER].where(ways["why_not"].isna())
-    return ways.assign(confidence=ways["confidence"].round(3))
+    return ways
 
 
-def _evidence(usable: pd.DataFrame) -> pd.DataFrame:
-    days = capture_times(usable["captured_at"]).to_numpy().astype("datetime64[D]")
-    photos = usable.assign(day=days, id=usable["image_id"] + " ").sort_values(["by_people", "day"], ascending=False)
-    photos["date"] = photos["day"].dt.strftime("%Y-%m-%d").astype("str").fillna("unknown") + " "
-    photos["covered"] = (photos["covered_m"] / photos["length_m"]).mask(photos.duplicated(["way_id", "stretch"]))
-    by_way = photos.groupby("way_id")
+def _answers(segments: pd.DataFrame, classes: Classes) -> pd.DataFrame:
+    """The type with the most metres, and the median grade of those metres. Between two grades, the worse."""
+    kind = longest(segments, "way_id", "surface_type")
+    agreeing = segments[segments["surface_type"] == segments["way_id"].map(kind).astype("str")]
+    graded = agreeing.assign(rank=ranks(agreeing["surface_quality"], classes)).dropna(subset="rank").sort_values("rank")
+    metres = graded.groupby("way_id")["length_m"]
+    past_half = graded[metres.cumsum() > metres.transform("sum") / 2 + 0.001]
+    sums = (
+        agreeing.assign(sure=agreeing["confidence"] * agreeing["length_m"])
+        .groupby("way_id")[["sure", "length_m"]]
+        .sum()
+    )
     return pd.DataFrame(
         {
-            "coverage": by_way["covered"].sum(),
-            "photos": by_way.size(),
-            "sequences": by_way["sequence"].nunique(),
-            "first_date": by_way["day"].min().dt.strftime("%Y-%m-%d").astype("str"),
-            "last_date": by_way["day"].max().dt.strftime("%Y-%m-%d").astype("str"),
-            "photo_ids": by_way["id"].sum().astype("str").str.strip(),
-            "photo_dates": by_way["date"].sum().astype("str").str.strip(),
+            "surface_type": kind,
+            "surface_quality": past_half.groupby("way_id")["surface_quality"].first(),
+            "confidence": (sums["sure"] / sums["length_m"]).round(3),
+            "source": longest(agreeing, "way_id", "source"),
+        }
+    )
+
+
+def _evidence(evidence: pd.DataFrame) -> pd.DataFrame:
+    photos = evidence.assign(date=day_text(evidence["day"]).fillna("unknown")).dropna(subset="coverage")
+    days = photos["day"].where(photos["day"] > UNDATED).groupby(photos["way_id"])
+    return pd.DataFrame(
+        {
+            "photos": days.size(),
+            "sequences": photos.groupby("way_id")["track"].nunique(),
+            "first_date": day_text(days.min()),
+            "last_date": day_text(days.max()),
+            "photo_ids": listed(photos, "way_id"),
+            "photo_dates": listed(photos, "way_id", "date"),
         }
     )
 
@@ -75,23 +98,27 @@ def to_check(ways: pd.DataFrame, classes: Classes, page_url: Callable[[str], str
     roughly = (tagged == PAVED) | (said == PAVED)
     differs = ((tagged == UNPAVED) != (said == UNPAVED)) | (~roughly & (tagged != said))
     grade = ranks(_cleaned(ways["osm_smoothness"], classes.clean_smoothness), classes)
-    findings = {
-        "surface contradicted": known & differs,
-        "smoothness contradicted": (grade - ranks(ways["surface_quality"], classes)).abs() >= GRADES_APART,
-        "surface missing": ways["osm_surface"].isna(),
-        "smoothness missing": ways["osm_smoothness"].isna() & ways["surface_quality"].notna(),
-    }
-    found = pd.DataFrame(findings)
-    listed = ways.assign(order=found.to_numpy().argmax(axis=1))[found.any(axis=1)]
-    listed = listed.sort_values(["order", "confidence", "way_id"], ascending=[True, False, True])
-    names = np.array(list(findings))
-    problems = ["; ".join(names[row]) for row in found.loc[listed.index].to_numpy()]
-    urls = [" ".join(filter(None, map(page_url, ids.split()))) for ids in listed["photo_ids"].fillna("")]
+    findings = [
+        known & differs,
+        (grade - ranks(ways["surface_quality"], classes)).abs() >= GRADES_APART,
+        ways["osm_surface"].isna(),
+        ways["osm_smoothness"].isna() & ways["surface_quality"].notna(),
+    ]
+    found = pd.DataFrame(dict(zip(map(problem_column, PROBLEMS), findings, strict=True)))
+    doubtful = ways.assign(order=found.to_numpy().argmax(axis=1))[found.any(axis=1)]
+    doubtful = doubtful.sort_values(["order", "confidence", "way_id"], ascending=[True, False, True])
+    names = np.array(PROBLEMS)
+    problems = ["; ".join(names[row]) for row in found.loc[doubtful.index].to_numpy()]
+    urls = [" ".join(filter(None, map(page_url, ids.split()))) for ids in doubtful["photo_ids"].fillna("")]
     columns = ["way_id", "name", "highway", "osm_surface", "osm_smoothness", *ANSWER, "last_date", "photo_ids"]
-    return listed[[*columns, "geometry"]].assign(
-        problem=pd.array(problems, "str"),
-        way_url=WAY_URL + listed["way_id"].astype("str"),
-        photo_urls=pd.array(urls, "str"),
+    return (
+        doubtful[[*columns, "geometry"]]
+        .assign(
+            problem=pd.array(problems, "str"),
+            way_url=WAY_URL + doubtful["way_id"].astype("str"),
+            photo_urls=pd.array(urls, "str"),
+        )
+        .join(found)
     )
 
 

@@ -25,6 +25,7 @@ def true_types(roads, rng):
 def drive(roads, rng, passes, spacing_m):
     """Random walks of up to a kilometre, until the roads have been passed so often on average.
 
+    All are within twelve days, and so one survey.
     Positions are off by 1.5 m for a whole sequence and by another 0.7 m for each photo, so some match the wrong way.
     `driven` is the way that a photo shows.
     """
@@ -42,7 +43,7 @@ def drive(roads, rng, passes, spacing_m):
         stops = np.arange(rng.uniform(0, spacing_m), metres[-1], spacing_m)
         error = rng.normal(0, 1.5, 2) + rng.normal(0, 0.7, (len(stops), 2))
         places = np.column_stack([np.interp(stops, metres, axis) for axis in np.transpose(nodes)]) + error / scale
-        taken = rng.integers(1_500_000_000_000, 1_700_000_000_000) + 1000 * np.arange(len(stops))
+        taken = rng.integers(1_700_000_000_000, 1_701_000_000_000) + 1000 * np.arange(len(stops))
         shown = np.array(ways)[np.searchsorted(metres, stops) - 1]
         drives.append(np.column_stack([places, taken, shown, np.full(len(stops), len(drives))]))
         driven += metres[-1]

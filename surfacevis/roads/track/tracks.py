@@ -17,6 +17,7 @@ _FIX_SPACING_AT_A_STOP_M = 25  # a position drifts this far while the camera sta
 _SPEED_OVER = 3  # photos on each side
 _STOP_SHARE = 0.35  # of the cruising speed
 _RIVAL_CAMERAS = 8
+_TOP_SPEED = 40  # m/s
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ def _joined(runs: Tracks, creator: np.ndarray, is_alone: np.ndarray) -> np.ndarr
     earlier = by_end[(latest[:, None] - np.arange(_RIVAL_CAMERAS)).clip(0)].ravel()
     later = np.repeat(timed, _RIVAL_CAMERAS)
     pause, metres = moment[first[later]] - moment[last[earlier]], runs.metres(last[earlier], first[later])
-    fits = (pause >= 0) & (pause <= MAX_GAP_S) & (metres <= MAX_GAP_M)
+    fits = (pause >= 0) & (pause <= MAX_GAP_S) & (metres <= np.minimum(MAX_GAP_M, _TOP_SPEED * (pause + 1)))
     fits &= runs.seconds[first[earlier]] < runs.seconds[first[later]]
     links = pd.DataFrame({"earlier": earlier, "later": later, "gap": metres + pause})[fits]
     links = links.sort_values("gap", kind="stable").drop_duplicates("later").drop_duplicates("earlier")

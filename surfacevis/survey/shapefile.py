@@ -1,0 +1,76 @@
+"""A layer within a Shapefile's limits: ten bytes for a column's name, and 254 for a text."""
+
+from itertools import chain, count
+from pathlib import Path
+
+import pyogrio
+from geopandas import GeoDataFrame
+
+from surfacevis import outputs
+from surfacevis.progress import log
+
+_NAME_BYTES, _TEXT_BYTES = 10, 254
+_SHORT_NAMES = {
+    "surface_type": "type",
+    "surface_quality": "quality",
+    "quality_value": "qual_value",
+    "osm_surface": "osm_surf",
+    "osm_smoothness": "osm_smooth",
+    "photos_available": "photos_all",
+    "register_id": "reg_id",
+    "register_name": "reg_name",
+    "before_type": "was_type",
+    "before_quality": "was_qual",
+    "before_date": "was_date",
+    "before_photo_ids": "was_photos",
+    "surface_contradicted": "surf_wrong",
+    "smoothness_contradicted": "smoo_wrong",
+    "surface_missing": "surf_none",
+    "smoothness_missing": "smoo_none",
+    "type_probability": "type_prob",
+    "way_probability": "way_prob",
+    "source_file": "src_file",
+    "source_seconds": "src_secs",
+    "worst_quality": "worst_qual",
+    "worst_segment_id": "worst_seg",
+    "worst_photo_id": "worst_pic",
+    "surveyed_km": "surv_km",
+    "unsurveyed_km": "unsurv_km",
+    "pothole_checked": "ph_checked",
+    "pothole_photos": "ph_photos",
+    "pothole_ids": "ph_ids",
+}
+
+
+def write_shapefile(layer: GeoDataFrame, path: Path, geometry_type: str) -> list[Path]:
+    """Returns its files."""
+    layer = layer.copy()
+    for name in layer.select_dtypes("str"):
+        too_long = layer[name].fillna("").map(lambda text: len(text.encode())) > _TEXT_BYTES
+        if too_long.any():
+            layer.loc[too_long, name] = layer.loc[too_long, name].map(_shortened)
+            log.warning(
+                "%s: %d values of %s are cut short. A GeoPackage holds them whole.", path.name, too_long.sum(), name
+            )
+    with outputs.replacing(path) as partial:
+        options = {"driver": "ESRI Shapefile", "geometry_type": geometry_type, "encoding": "UTF-8"}
+        pyogrio.write_dataframe(layer.set_axis(_short_names(layer.columns), axis="columns"), partial, **options)
+        return [path.with_name(file.name) for file in partial.parent.iterdir()]
+
+
+def _cut(text: str, size: int) -> str:
+    return text.encode()[:size].decode(errors="ignore")
+
+
+def _shortened(text: str) -> str:
+    """At a space, so that a list keeps only whole ids."""
+    return _cut(_cut(text, _TEXT_BYTES + 1).rsplit(" ", 1)[0], _TEXT_BYTES)
+
+
+def _short_names(names: list[str]) -> list[str]:
+    taken: list[str] = []
+    for name in names:
+        name = _SHORT_NAMES.get(name, name)
+        numbered = (f"{_cut(name, _NAME_BYTES - len(str(number)))}{number}" for number in count(2))
+        taken.append(next(short for short in chain([_cut(name, _NAME_BYTES)], numbered) if short not in taken))
+    return taken

@@ -1,0 +1,202 @@
+"""Each segment's type and quality, from the labels and predictions of one survey; and what changed between two."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from surfacevis.config.classes import Classes
+from surfacevis.prediction.table import ranks
+from surfacevis.survey.segments import Segments
+from surfacevis.survey.smoothing import Sightings, smooth, sum_by
+from surfacevis.survey.visits import MIN_COVERAGE, SURVEY_DAYS
+
+NO_PHOTOS, TOO_FEW, TOO_SHORT, UNCLEAR = "no photos", "too few usable photos", "too little covered", "unclear photos"
+MIN_CONFIDENCE = 0.7
+PEOPLE_CONFIDENCE = 0.99
+
+# The chance that the surface starts afresh between two segments. Tuned on generated rides in Aachen.
+_CHANGE_IN_A_WAY, _CHANGE_BETWEEN_WAYS, _CHANGE_BETWEEN_SURVEYS = 0.1, 0.4, 0.5
+_JUNCTION_BLUR_M = 4  # a photo this near the end of its way may well show the next one
+
+# A model that misreads one photo of a track tends to misread the next: they share the camera, light and weather.
+_PHOTOS_A_VISIT, _METRES_A_PHOTO = 5, 10  # so a visit counts for five photos at most, or more on a long segment
+_DISSENT_PHOTOS, _DISSENT_SHARE = 3, 0.75  # a visit disagrees as a whole if so many of its photos name one other type
+_ASSUMED_MISREADING, _ASSUMED_VISITS, _ASSUMED_VISITS_OF_A_TRACK = 0.02, 50, 3
+_TRUST_ROUNDS = 3
+
+_SURELY_CHANGED, _PROBABLY_SAME = 0.8, 0.5
+_LEAST_CHANGE = 0.6  # in grades: a road on the line between two grades falls to either side from ride to ride
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    table: pd.DataFrame
+    """A row for each segment: `surface_type`, `surface_quality`, `quality_value`, `confidence`, `source`, `why_not`,
+    `coverage` and `day`. A segment with a `why_not` has no type."""
+    type_chances: np.ndarray
+    grade_chances: np.ndarray
+
+
+def judge(photos: pd.DataFrame, segments: Segments, classes: Classes) -> Verdicts:
+    """`photos` are the usable ones that were looked at, of one survey for each segment."""
+    table = pd.DataFrame(index=segments.table.index)
+    table[["coverage", "day", "way_probability"]] = photos.groupby("segment")[
+        ["coverage", "day", "way_probability"]
+    ].max()
+    photos = photos.assign(
+        type=pd.Index(classes.types).get_indexer(photos["surface_type"]),
+        grade=ranks(photos["surface_quality"], classes).fillna(photos["quality_value"].round()) - 1,
+        visit=pd.factorize(photos["visit"])[0],
+    )
+    labels, predictions = photos[photos["is_labelled"]], photos[~photos["is_labelled"]]
+    change = _change_chances(segments, table["day"].to_numpy(float))
+
+    predictions, type_chances, reliability = _types(predictions, segments, change, len(classes.types))
+    type_chances, has_label = _overruled(type_chances, labels["segment"], labels["type"])
+    kind = type_chances.argmax(axis=1)
+    confidence = type_chances.max(axis=1) * np.where(has_label, PEOPLE_CONFIDENCE, reliability)
+    table["surface_type"] = pd.array(np.array(list(classes.types))[kind], "str")
+    table["confidence"] = (confidence * table.pop("way_probability")).round(3)
+    table["source"] = pd.array(np.where(has_label, "people", "model"), "str")
+
+    change = np.where(np.repeat(kind, 2) == kind[segments.partner >> 1], change, 1)
+    grade_chances, grade, value = _grades(predictions, labels, kind, segments.partner, change, classes)
+    table["surface_quality"] = pd.Series(np.array(classes.qualities)[grade], dtype="str").where(value.notna())
+    table["quality_value"] = value.round(2)
+
+    objections = {
+        NO_PHOTOS: table["coverage"].isna(),
+        TOO_SHORT: table["coverage"] <= MIN_COVERAGE,
+        UNCLEAR: table["confidence"] < MIN_CONFIDENCE,
+    }
+    why_not = pd.Series(np.select(list(objections.values()), list(objections), ""), dtype="str")
+    table["why_not"] = why_not.mask((why_not == "") | has_label)
+    answer = ["surface_type", "surface_quality", "quality_value", "confidence", "source"]
+    table[answer] = table[answer].where(table["why_not"].isna())
+    return Verdicts(table, type_chances, grade_chances)
+
+
+def _change_chances(segments: Segments, day: np.ndarray) -> np.ndarray:
+    way, other = segments.table["way_id"].to_numpy(), segments.partner >> 1
+    change = np.where(np.repeat(way, 2) == way[other], _CHANGE_IN_A_WAY, _CHANGE_BETWEEN_WAYS)
+    return np.where(np.abs(np.repeat(day, 2) - day[other]) > SURVEY_DAYS, _CHANGE_BETWEEN_SURVEYS, change)
+
+
+def _types(
+    predictions: pd.DataFrame, segments: Segments, change: np.ndarray, types: int
+) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """The predictions with `weight` and `doubt`, each segment's chances, and how reliable its tracks are."""
+    most = np.maximum(_PHOTOS_A_VISIT, segments.table["length_m"].to_numpy()[predictions["segment"]] / _METRES_A_PHOTO)
+    weight = (most / predictions.groupby("visit")["visit"].transform("size")).clip(upper=1)
+    unsure = 1 - predictions["type_probability"].fillna(1)
+    elsewhere = np.exp(-predictions["to_way_end_m"] / _JUNCTION_BLUR_M) / 2
+    predictions = predictions.assign(weight=weight, doubt=1 - (1 - elsewhere) * (1 - unsure**2), unsure=unsure)
+    allowed = np.ones((len(segments.table), types))
+    for _ in range(_TRUST_ROUNDS):
+        chances = smooth(_sightings(predictions, "type"), allowed, segments.partner, change)
+        predictions["weight"] = weight * _trust(predictions, chances)
+    return predictions, chances, _reliability(predictions, chances.argmax(axis=1), types)
+
+
+def _trust(predictions: pd.DataFrame, chances: np.ndarray) -> np.ndarray:
+    """For each photo a factor on its weight: a track that other tracks contradict elsewhere counts for less."""
+    segment, track = predictions["segment"].to_numpy(int), pd.factorize(predictions["track"])[0]
+    is_checked = predictions.groupby("segment")["visit"].transform("nunique") > 1
+    checks = (is_checked / predictions.groupby("visit")["visit"].transform("size")).to_numpy(float)
+    errors = checks * (1 - chances[segment, predictions["type"]])
+    usual = (errors.sum() + 0.1) / (checks.sum() + 1)
+    assumed = _ASSUMED_VISITS_OF_A_TRACK
+    own = (np.bincount(track, errors) + assumed * usual) / (np.bincount(track, checks) + assumed)
+    return (_log_odds(own) / _log_odds(np.array(usual))).clip(max=1)[track]
+
+
+def _sightings(predictions: pd.DataFrame, column: str) -> Sightings:
+    said = predictions[column].to_numpy(int)
+    return Sightings(predictions["segment"].to_numpy(), said, *predictions[["weight", "doubt"]].to_numpy(float).T)
+
+
+def _reliability(predictions: pd.DataFrame, kind: np.ndarray, types: int) -> np.ndarray:
+    """The chance that each segment's `kind` is no misreading by whole tracks."""
+    visit = pd.factorize(predictions["visit"])[0]
+    visits = predictions.groupby(visit).agg(segment=("segment", "first"), track=("track", "first"))
+    segment, track = visits["segment"].to_numpy(int), pd.factorize(visits["track"])[0]
+    counts = sum_by(visit, np.eye(types)[predictions["type"]], len(visits))
+    dissents = (counts.argmax(axis=1) != kind[segment]) & (counts.max(axis=1) >= _DISSENT_PHOTOS)
+    dissents &= counts.max(axis=1) >= _DISSENT_SHARE * counts.sum(axis=1)
+    is_checked = np.bincount(segment)[segment] > 1
+    at_least = predictions["unsure"].groupby(visit).mean().to_numpy() ** 2
+
+    misreading = np.full(len(visits), _ASSUMED_MISREADING)
+    for _ in range(3):
+        odds = _log_odds(np.maximum(misreading, at_least))
+        reliability = 1 / (1 + np.exp(-np.bincount(segment, np.where(dissents, -odds, odds), len(kind)).clip(-30, 30)))
+        wrong = is_checked * np.where(dissents, reliability[segment], 1 - reliability[segment])
+        usual = (wrong.sum() + _ASSUMED_VISITS * _ASSUMED_MISREADING) / (is_checked.sum() + _ASSUMED_VISITS)
+        record, checks = np.bincount(track, wrong), np.bincount(track, is_checked)
+        misreading = ((record + _ASSUMED_VISITS_OF_A_TRACK * usual) / (checks + _ASSUMED_VISITS_OF_A_TRACK))[track]
+    return reliability
+
+
+def _log_odds(of_error: np.ndarray) -> np.ndarray:
+    of_error = of_error.clip(0.005, 0.45)
+    return np.log((1 - of_error) / of_error)
+
+
+def _overruled(chances: np.ndarray, segment: pd.Series, labelled_as: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """A label decides its own segment and no other. Between labels that disagree, the predictions decide."""
+    votes = sum_by(segment.to_numpy(int), np.eye(chances.shape[1])[labelled_as.to_numpy(int)], len(chances))
+    has_label = votes.sum(axis=1) > 0
+    votes += chances / 1000
+    return np.where(has_label[:, None], votes / votes.sum(axis=1, keepdims=True), chances), has_label
+
+
+def _grades(
+    predictions: pd.DataFrame,
+    labels: pd.DataFrame,
+    kind: np.ndarray,
+    partner: np.ndarray,
+    change: np.ndarray,
+    classes: Classes,
+) -> tuple[np.ndarray, np.ndarray, pd.Series]:
+    """Each segment's chances, likeliest grade and value, from photos of its type. No photo with a grade, no value."""
+    graded = pd.concat([predictions, labels]).dropna(subset="grade")
+    has_grade = np.bincount(graded["segment"], minlength=len(kind)) > 0
+    graded = graded[graded["type"] == kind[graded["segment"]]]
+    graded["grade"] = graded["grade"].clip(0, len(classes.qualities) - 1)
+    labels, predictions = graded[graded["is_labelled"]], graded[~graded["is_labelled"]]
+    allowed = np.array([[grade in valid for grade in classes.qualities] for valid in classes.types.values()])[kind]
+    chances = smooth(_sightings(predictions, "grade"), allowed, partner, change)
+    chances, has_label = _overruled(chances, labels["segment"], labels["grade"])
+    grade = chances.shape[1] - 1 - chances[:, ::-1].argmax(axis=1)  # between two, the worse
+    agreeing = predictions[(predictions["grade"] == grade[predictions["segment"]]) & ~has_label[predictions["segment"]]]
+    rank = pd.Series(grade + 1.0)
+    value = agreeing.groupby("segment")["quality_value"].mean().reindex(rank.index).fillna(rank)
+    return chances, grade, value.clip(rank - 0.5, rank + 0.5).where(has_grade)
+
+
+def changes(before: Verdicts, after: Verdicts, was_surveyed_since: pd.Series, partner: np.ndarray) -> pd.Series:
+    """One of `CHANGES` for each segment. A difference that noise could explain is `unknown` or `same`."""
+    old, new = before.table, after.table
+    other_type = 1 - (before.type_chances * after.type_chances).sum(axis=1)
+    other_grade = 1 - (before.grade_chances * after.grade_chances).sum(axis=1)
+    same_type = old["surface_type"] == new["surface_type"]
+    worse_by = (new["quality_value"] - old["quality_value"]).fillna(0)
+    findings = [
+        (old["surface_type"].isna() | new["surface_type"].isna() | ~was_surveyed_since, "unknown"),
+        (_is_on_a_border(old, new, partner), "unknown"),
+        (~same_type & (other_type >= _SURELY_CHANGED), "resurfaced"),
+        (~same_type, "unknown"),
+        ((worse_by.abs() < _LEAST_CHANGE) | (other_grade < _PROBABLY_SAME), "same"),
+        (other_grade < _SURELY_CHANGED, "unknown"),
+        (worse_by > 0, "worse"),
+    ]
+    return pd.Series("better", new.index, dtype="str").case_when(findings)
+
+
+def _is_on_a_border(old: pd.DataFrame, new: pd.DataFrame, partner: np.ndarray) -> np.ndarray:
+    """Between an unchanged neighbour of its old type and one of its new. Half of each, it may have gone either way."""
+    was, now = np.split(pd.factorize(pd.concat([old["surface_type"], new["surface_type"]]))[0], 2)
+    unchanged = (was == now) & (new["day"] > old["day"]).to_numpy()
+    left, right = np.append(np.where(unchanged, now, -1), -1)[partner >> 1].reshape(-1, 2).T
+    return (was != now) & (((left == was) & (right == now)) | ((left == now) & (right == was)))

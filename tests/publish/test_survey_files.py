@@ -1,0 +1,200 @@
+"""What a town gets from `map-roads`: its totals, its own districts and register, and each format."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import geopandas
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+import shapely
+
+from surfacevis.commands.map_roads import map_roads
+from surfacevis.publish.web.colours import NO_ANSWER
+from surfacevis.survey.page_map import CHANGE_COLOURS, PROBLEM_COLOURS, grades, type_colours
+from tests.publish import surveys
+from tests.roads import rides
+from tests.roads.world import at, write_osm
+
+FORMULA = '=HYPERLINK("x") Straße'
+SYSTEM_PYTHON = "/usr/bin/python3"
+# Way: metres east and north of its ends, its kind, its name, and what this year's ride saw in each 100 m.
+WAYS = {
+    1: ((0, 0), (400, 0), "residential", "High Street", ["asphalt/excellent"] * 3 + ["asphalt/bad"]),
+    2: ((0, 8), (400, 8), "footway", None, []),
+    3: ((0, 200), (200, 200), "tertiary", FORMULA, ["sett/bad"] * 2),
+    4: ((0, 400), (100, 400), "steps", "Long Steps", ["sett/bad"]),
+    5: ((0, 900), (100, 900), "residential", "High Street", []),
+    6: ((0, 600), (100, 600), "residential", "Mill Lane", ["unpaved/intermediate"]),
+}
+
+
+def shapes(path, rows, crs=25832):
+    """Each row has its columns and, under `at`, a shape in metres east and north."""
+    table = pd.DataFrame(rows)
+    placed = shapely.transform(table.pop("at").to_numpy(), lambda points: np.array([at(*point) for point in points]))
+    geopandas.GeoDataFrame(table, geometry=placed, crs=4326).to_crs(crs).to_file(path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def town(tmp_path_factory):
+    root = tmp_path_factory.mktemp("town")
+    tagged = {
+        way: ([at(*start), at(*end)], {"highway": kind} | ({"name": name} if name else {}))
+        for way, (start, end, kind, name, _) in WAYS.items()
+    }
+    rows = [
+        (f"{way}-{year}", *at(east, north - 1), rides.JUNE_2024 + year * 32 * 10**9 + way * 10**6 + 100 * east, *seen)
+        for way, ((_, north), *_, stretches) in WAYS.items()
+        for year in (-1, 0)
+        for east in range(5, 100 * len(stretches), 10)
+        for seen in [("asphalt/good" if year and way == 3 else stretches[east // 100]).split("/")]
+    ]
+    photos = pd.DataFrame(rows, columns=["sequence_id", "lon", "lat", "captured_at", "surface_type", "surface_quality"])
+    photos["image_id"] = (photos.index + 1000).astype(str)
+    surveys.workspace(root, write_osm(root / "town.osm", tagged), photos, photos.filter(regex="image|surface"))
+    west, east, empty = shapely.box(-50, -50, 300, 700), shapely.box(300, -50, 500, 700), shapely.box(600, 0, 700, 50)
+    districts = {"West": west, "Süd-Ost": east, "Meadow": empty}
+    shapes(root / "districts.shp", [{"NR": 1, "STADTTEIL": name, "at": box} for name, box in districts.items()])
+    register = [
+        {"STR_SCHL": "00170", "STR_NAME": "Hauptstraße", "at": shapely.LineString([(0, 5), (200, 5)])},
+        {"STR_SCHL": "00171", "STR_NAME": "Hauptstraße", "at": shapely.LineString([(400, 5), (200, 5)])},
+        {"STR_SCHL": "00900", "STR_NAME": "Crossing", "at": shapely.LineString([(25, 550), (25, 650)])},
+    ]
+    shapes(root / "register.gpkg", register)
+    return root
+
+
+def read(path, layer):
+    return geopandas.read_file(path, layer=layer)
+
+
+def test_streets_come_worst_first_and_totals_leave_out_steps(town):
+    result = map_roads(town, "city")
+    streets = read(result.path, "streets")
+    assert streets[["name", "length_km", "poor_km", "unsurveyed_km"]].to_numpy().tolist() == [
+        [FORMULA, 0.2, 0.2, 0],
+        ["High Street", 0.4, 0.1, 0],
+        ["Mill Lane", 0.1, 0, 0],
+        ["High Street", 0.1, 0, 0.1],  # another village's
+    ]
+    high = streets.iloc[1]
+    assert high[["km_excellent", "km_bad", "km_asphalt", "quality_value"]].tolist() == [0.3, 0.1, 0.4, 1.75]
+    photo = read(result.path, "photos").set_index("image_id").loc[high["worst_photo_id"]]
+    assert (photo["segment_id"], photo["surface_quality"]) == (high["worst_segment_id"], "bad")
+    assert (result.length_km, result.surveyed_km, result.poor_km) == (1.2, 0.7, 0.3)
+
+
+def test_districts_add_up_and_the_register_names_streets_but_not_their_pavements(town, tmp_path):
+    lines, files = [], {"districts": town / "districts.shp", "streets": town / "register.gpkg"}
+    result = map_roads(town, "city", tmp_path, report=lines.append, **files)
+    districts = read(result.path, "districts").set_index("district")
+    assert districts["length_km"].to_dict() == {
+        "West": 0.9,
+        "Süd-Ost": 0.2,
+        "(outside the districts)": 0.1,
+        "Meadow": 0,
+    }
+    assert districts["poor_km"].tolist() == [0.2, 0.1, 0, 0]
+    entered = read(result.path, "segments").dropna(subset="register_id")
+    assert entered["register_id"].tolist() == ["00170"] * 4 + ["00171"] * 4 and set(entered["way_id"]) == {1}
+    assert read(result.path, "streets").loc[1, ["name", "register_id"]].tolist() == ["Hauptstraße", "00170 00171"]
+    assert any("1 of its ids lie along no road" in line for line in lines)
+    assert "districts" not in geopandas.list_layers(map_roads(town, "city", tmp_path).path)["name"].tolist()
+
+
+def test_workbook_has_numbers_as_numbers_and_text_as_text(town, tmp_path):
+    book = openpyxl.load_workbook(map_roads(town, "city", tmp_path / "a.xlsx", districts=town / "districts.shp").path)
+    assert book.sheetnames == ["streets", "districts", "road_kinds", "ways", "to_check", "segments", "photos"]
+    header, first = ([*row] for row in book["streets"].iter_rows(max_row=2))
+    cells = {title.value: (cell.value, cell.data_type) for title, cell in zip(header, first, strict=True)}
+    assert cells["name"] == (FORMULA, "s") and cells["poor_km"] == (0.2, "n") and cells["worst_photo_id"][1] == "s"
+    kinds = {row[0]: row[1] for row in book["road_kinds"].iter_rows(min_row=2, values_only=True)}
+    assert kinds == {"residential": 0.6, "footway": 0.4, "tertiary": 0.2, "(all roads)": 1.2}
+
+
+def test_shapefiles_are_in_the_towns_coordinates_with_short_names(town, tmp_path, cli):
+    options = ["--crs", "25832", "--compare", "1.1.2024", "--segment", "100", "--travel", "car"]
+    assert (
+        "0.2 km resurfaced"
+        in cli("-C", town, "map-roads", "--version", "city", "-o", tmp_path / "a.shp", *options).output
+    )
+    segments = geopandas.read_file(tmp_path / "a-segments.shp")
+    assert segments.crs.to_epsg() == 25832 and segments.length.tolist() == pytest.approx([100] * 13, abs=0.1)
+    changed = segments[segments["change"] == "resurfaced"]
+    assert changed[["name", "was_type", "type"]].to_numpy().tolist() == [[FORMULA, "asphalt", "sett"]] * 2
+    assert geopandas.read_file(tmp_path / "a-photos.shp").groupby("outdated").size().tolist() == [80, 80]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--segment", "0"], "from 10 to 5,000"),
+        (["--segment", "nan"], "from 10 to 5,000"),
+        (["--compare", "01/02/2024"], "year-month-day"),
+        (["--compare", "2024-02-30"], "year-month-day"),
+        (["--crs", "utm"], "no known coordinate system"),
+        (["--crs", "5703"], "not one for maps"),
+        (["--crs", "EPSG:2263"], "not meant for the roads"),
+        (["--districts", "register.gpkg"], "needs a file of polygons"),
+        (["--streets", "districts.shp"], "needs a file of lines"),
+        (["--streets", "register.gpkg", "--street-name", "STRNAME"], "STR_NAME"),
+        (["--street-id", "id"], "Add --streets FILE"),
+        (["--streets", "register.gpkg", "-o", "register.gpkg"], "its own input"),
+    ],
+)
+def test_bad_options_get_a_message(town, cli, monkeypatch, options, message):
+    monkeypatch.chdir(town)
+    assert message in cli("map-roads", "--version", "city", *options, exit_code=2).stderr
+
+
+def test_columns_that_cannot_be_told_apart_are_asked_for(town, tmp_path, cli):
+    path = shapes(tmp_path / "a.geojson", [{"a": 7.0, "b": "North", "at": shapely.box(-9, -9, 999, 999)}], 4326)
+    command = ["-C", town, "map-roads", "--version", "city", "-o", tmp_path, "--districts", path]
+    assert "--district-name with one of: a, b" in cli(*command, exit_code=2).stderr
+    cli(*command, "--district-name", "A")
+    assert read(tmp_path / "roads.gpkg", "districts")["district"].tolist() == ["7"]
+
+
+def test_real_qgis_draws_every_style_in_the_pages_colours(town, tmp_path):
+    if not Path("/usr/lib/python3/dist-packages/qgis").is_dir():
+        pytest.skip("needs QGIS: apt-get install python3-qgis qgis-providers")
+    package = map_roads(town, "city", tmp_path / "a.gpkg", compare="2024-01-01", crs="EPSG:25832").path
+    map_roads(town, "city", tmp_path / "b.shp")
+    names = ["segments", "ways", "streets", "to_check"]
+    sources = [*(f"{package}|layername={name}" for name in names), tmp_path / "b-segments.shp"]
+    environment = {"QT_QPA_PLATFORM": "offscreen", "HOME": str(tmp_path), "PATH": os.defpath}
+    command = [SYSTEM_PYTHON, "-I", Path(__file__).with_name("qgis_check.py"), *sources]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+    *layers, shapefile = json.loads(done.stdout)
+
+    by_type = "surface_type", type_colours(read(package, "segments"), surveys.CLASSES)
+    styles = {"Type": by_type, "Quality": ("surface_quality", grades(surveys.CLASSES))}
+    styles |= {"Change": ("change", CHANGE_COLOURS), "Problem": ("problem", PROBLEM_COLOURS)}
+    for name, layer, count in zip(names, layers, [3, 2, 2, 1], strict=True):
+        assert (layer["crs"], layer["renderer"], len(layer["styles"])) == ("EPSG:25832", "categorizedSymbol", count + 1)
+        for style in layer["styles"].keys() - {"default"}:
+            column, palette = styles[style]
+            values = read(package, name)[column].str.replace(";.*", "", regex=True)
+            assert layer["styles"][style] == values.map(palette).fillna(NO_ANSWER).tolist()
+    assert layers[0]["styles"]["default"] == layers[0]["styles"]["Quality"] == shapefile["styles"]["default"]
+    assert grades(surveys.CLASSES)["bad"] in layers[0]["drawn"]
+
+
+def test_generated_rides_on_real_roads_map_what_was_ridden(tmp_path, real_data):
+    extract, rng = real_data / "street/osm/berlin-miraustr.osm.pbf", np.random.default_rng(1)
+    network = rides.Town.read(extract, "car")
+    routes = network.routes(12, rng, 1000, 2500)
+    photos = network.photos(routes, 3, rng)
+    wrong = rng.random(len(photos)) < 0.2
+    surveys.workspace(
+        tmp_path, extract, photos, photos[["image_id"]].assign(surface_type=np.where(wrong, "sett", "asphalt"))
+    )
+    segments = read(map_roads(tmp_path, "city").path, "segments")
+    figures = surveys.score_lengths(segments, routes)
+    assert figures["mapped, never ridden"] < 0.01 and figures["ridden, answered"] > 0.9
+    assert (segments["surface_type"].dropna() == "asphalt").mean() > 0.97
