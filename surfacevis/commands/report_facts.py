@@ -15,6 +15,7 @@ from surfacevis.datasets import picks, places, tables
 from surfacevis.datasets.job import Job
 from surfacevis.datasets.lineage import source_labels, versions_of
 from surfacevis.datasets.predictions import read_predictions
+from surfacevis.imagery.photo_ledger import withdrawn_ids
 from surfacevis.prediction.table import latest
 from surfacevis.publish.report import funnel
 from surfacevis.roads.table import tag_counts
@@ -53,6 +54,8 @@ def photos(jobs: list[Job]) -> pd.DataFrame:
     if jobs[-1].version.types:
         members = [own]  # the pools' other photos were left out, not lost
     stacked = pd.concat([part.reindex(columns=["image_id", *_KNOWN]).astype(own[_KNOWN].dtypes) for part in members])
+    # The tables still hold a withdrawn photo until their steps have run again.
+    stacked = stacked[~stacked["image_id"].isin(list(withdrawn_ids(jobs[-1].workspace)))]
     table = stacked.groupby("image_id", as_index=False).first()
     fetched = downloads.drop_duplicates("image_id").set_index("image_id").reindex(table["image_id"])
     fetched = fetched.astype("str").set_axis(table.index)

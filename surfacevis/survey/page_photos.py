@@ -41,9 +41,11 @@ def linked(job: Job, photos: pd.DataFrame, favourites: pd.Series, page: Path) ->
 def shared(job: Job, photos: pd.DataFrame, favourites: pd.Series) -> pd.DataFrame:
     """The `favourites` embedded, and for other segments a link to one public photo. No path or file name is given."""
     photos = _choose(photos[photos["page_url"].notna() | photos["image_id"].isin(favourites)], favourites, 1)
-    downloads = PhotoStore(job.workspace).download(favourites, job.version.image_size)
-    if gone := int((downloads["path"] == "").sum()):
-        log.warning("%d of the worst streets' photos are gone from their source, and not in the shared page.", gone)
+    store = PhotoStore(job.workspace)
+    gone = store.recheck(favourites)  # our copy of a photo that its owner has deleted or retouched must not leave
+    downloads = store.download([photo for photo in favourites if photo not in gone], job.version.image_size)
+    if lacking := len(favourites) - int((downloads["path"] != "").sum()):
+        log.warning("%d of the worst streets' photos are gone from their source, and not in the shared page.", lacking)
     pictures, credits = embed_pictures(job.workspace, downloads, SHARED_SIZE), _credits(downloads)
     ids = photos["image_id"]
     listed = photos[["image_id", *_SAID]].join(_service_pages(job, photos))
