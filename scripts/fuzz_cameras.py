@@ -15,11 +15,16 @@ import click
 import numpy as np
 
 with atheris.instrument_imports(include=["surfacevis.imagery.cameras", "gpxpy", "pynmea2"]):
-    from surfacevis.imagery.cameras import telemetry, track, track_files, xmp
+    from surfacevis.imagery.cameras import telemetry, track, track_files, video, xmp
+    from surfacevis.imagery.cameras.cache import Cache
+    from surfacevis.imagery.cameras.decoding import FrameAddress, FrameCutter
+    from surfacevis.imagery.cameras.placing import Placing
 
+from surfacevis.config.imagery import Imagery
 from tests.imagery import recordings
 
 ROUTE = recordings.route([10] * 8)
+VIDEO = Path(tempfile.mkdtemp(prefix="surfacevis-fuzz-")) / "video.mp4"
 
 
 def _check(points: list) -> None:
@@ -52,7 +57,30 @@ def xmp_packet(data: bytes) -> None:
     json.dumps(xmp.xmp_facts(data), allow_nan=False)
 
 
+def mp4(data: bytes) -> None:
+    """FFmpeg does the parsing. This tries what we make of its results."""
+    VIDEO.write_bytes(data)
+    with suppress(video.UnreadableVideoError):
+        placing = Placing(VIDEO.parent, [], Imagery(), Cache(VIDEO.parent / "cache"), {})
+        placing.cache.remove_unused()
+        for clip in placing.clips([(VIDEO.name, 0, 0)]):
+            for frame in (clip.frames or [])[:2]:
+                FrameCutter().jpeg(FrameAddress(VIDEO, frame.key_pts, frame.pts), 256)
+
+
+def _small_video(packets: list[bytes], **options: str) -> bytes:
+    pictures = recordings.numbered_pictures(6, (32, 16))
+    return recordings.save_video(VIDEO, pictures, packets=packets, fps=2, key_every=3, options=options).read_bytes()
+
+
 TARGETS = {
+    "mp4": (
+        mp4,
+        [
+            _small_video([recordings.camm_packet(point) for point in ROUTE]),
+            _small_video([recordings.gps5_packet([point]) for point in ROUTE], bf="0"),
+        ],
+    ),
     "xmp": (xmp_packet, [recordings.xmp("50,0.6N", "8,0,39.6W"), recordings.xmp("+50.01", "-8.011")]),
     "gpmf": (gpmf, [recordings.gps5_packet(ROUTE), recordings.gps9_packet(ROUTE)]),
     "camm": (camm, [b"".join(map(recordings.camm_packet, ROUTE)), recordings.camm_position_packet(ROUTE[0])]),

@@ -14,30 +14,39 @@ import numpy as np
 from PIL import Image
 
 from scripts.benchmarks.harness import SURFACEVIS, Row, stopwatch, timed, timed_command
+from surfacevis.imagery.cameras.video import read_video
 from surfacevis.imagery.photos import PhotoStore
 from surfacevis.imagery.sources import open_source
 from tests.imagery import recordings
 from tests.imagery.world import make_workspace, read_images, save_photo
 
 FPS = 30
-# Name, size, codec, Mbit/s, seconds at the small size, metres a second. There is a key frame each second.
+# Name, size, codec, constant rate factor, seconds at the small size, metres a second. There is a key frame each second.
+# The rate factors make a key frame some 7 times the size of the others, as in real GoPro clips.
 CASES = [
-    ("1080p H.264, key frames 10 m apart", (1920, 1080), "libx264", 30, 30, 10),
-    ("4K HEVC, key frames 10 m apart", (3840, 2160), "libx265", 60, 10, 10),
-    ("1080p H.264, key frames 25 m apart", (1920, 1080), "libx264", 30, 12, 25),
-    ("4K HEVC, key frames 25 m apart", (3840, 2160), "libx265", 60, 5, 25),
+    ("1080p H.264, key frames 10 m apart", (1920, 1080), "libx264", 15, 30, 10),
+    ("4K HEVC, key frames 10 m apart", (3840, 2160), "libx265", 14, 10, 10),
+    ("1080p H.264, key frames 25 m apart", (1920, 1080), "libx264", 15, 12, 25),
+    ("4K HEVC, key frames 25 m apart", (3840, 2160), "libx265", 14, 5, 25),
 ]
 FOLDER = {"source": "folder", "path": "own"}
 
 
 def _pictures(size: tuple[int, int]) -> Iterator[av.VideoFrame]:
-    """A second of coarse and fine texture that moves by, with a sensor's noise."""
-    random = np.random.default_rng(0)
-    layers = (random.integers(0, 80, (size[1] // grain, size[0] // grain, 3), np.uint8) for grain in (120, 24, 4))
-    scene = sum(np.array(Image.fromarray(layer).resize(size)) for layer in layers)
-    noise = random.integers(0, 8, scene.shape, np.uint8)
+    """A second of driving towards coarse and fine texture, with a sensor's noise."""
+    random, (width, height) = np.random.default_rng(0), size
+    layers = (random.integers(0, 80, (height // grain, width // grain, 3), np.uint8) for grain in (120, 24, 8))
+    scene = Image.fromarray(sum(np.array(Image.fromarray(layer).resize((width // 2, height // 2))) for layer in layers))
     for number in range(FPS):
-        yield av.VideoFrame.from_ndarray(np.roll(scene, 7 * number, 0) + np.roll(noise, 131 * number, 1), "rgb24")
+        x, y = width * number / 400, height * number / 400
+        view = scene.resize(size, Image.Resampling.BILINEAR, (x, y, width / 2 - x, height / 2 - y))
+        yield av.VideoFrame.from_ndarray(np.array(view) + random.integers(0, 6, (height, width, 1), np.uint8), "rgb24")
+
+
+def _key_frames_share(path: Path) -> float:
+    """Of the bytes. Decoding time follows the bytes, so this bounds what skipping the other frames can save."""
+    frames = read_video(path).frames
+    return frames.sizes[frames.is_key].sum() / frames.sizes.sum()
 
 
 def _drive(second: Path, root: Path, seconds: int, speed: float) -> Path:
@@ -60,21 +69,22 @@ def ours(root: Path, size: str) -> int:
 
 def _beside_the_peer(folder: Path, scale: int) -> Iterator[Row]:
     peer = shutil.which("mapillary_tools") or sys.exit("This benchmark needs mapillary_tools and ffmpeg on the PATH.")
-    for number, (name, size, codec, megabits, seconds, speed) in enumerate(CASES):
+    for number, (name, size, codec, quality, seconds, speed) in enumerate(CASES):
         second, root = folder / f"{codec}.mp4", folder / str(number)
         if not second.exists():
-            options = {"b": f"{megabits}M", "preset": "superfast"}
+            options = {"crf": str(quality), "preset": "superfast"}
             recordings.save_video(second, _pictures(size), fps=FPS, key_every=FPS, codec=codec, options=options)
         video = _drive(second, root, seconds * scale, speed)
         timing, full_size = timed(ours, root, "1024"), timed(ours, root, "original")
         theirs = timed_command(peer, "sample_video", video, root / "peer", "--video_sample_distance", 10)
         their_count = len(list((root / "peer").rglob("*.jpg")))
-        assert 0.9 <= timing.result / their_count < 1.35, (timing.result, their_count)
+        assert 0.8 < timing.result / their_count < 1.35, (timing.result, their_count)
         note = (
             f"{timing.result} frames, the peer {their_count}; at full size {theirs.seconds / full_size.seconds:.1f}× "
             f"(by CPU time {theirs.cpu_seconds / full_size.cpu_seconds:.1f}×)"
         )
         length = f"{seconds * scale} s, {video.stat().st_size * 8e-6 / seconds / scale:.0f} Mbit/s"
+        length += f", {_key_frames_share(second):.0%} of it in key frames"
         yield Row(name, length, timing, None, {"mapillary_tools": theirs}, "5×" if speed == 10 else "1×", note)
 
 

@@ -12,14 +12,13 @@ from surfacevis.imagery.cameras.decoding import FrameAddress, FrameCutter
 from surfacevis.imagery.cameras.video import UnreadableVideoError
 from surfacevis.imagery.folder_frames import frame_address
 from surfacevis.imagery.folder_ids import store_key
-from surfacevis.imagery.folder_scan import Scan, scan_folder, some_of
+from surfacevis.imagery.folder_scan import Scan, scan_folder
 from surfacevis.imagery.pictures import DamagedError, verified_jpeg, width_of
 from surfacevis.imagery.source import PHOTO_COLUMNS, GoneError, ImageSource, Link, TileContent, short_hash
 from surfacevis.imagery.stamp import photo_folder
 from surfacevis.progress import log
 from surfacevis.runner.workspace import Workspace
 
-NOTES_SHOWN = 20
 COLUMNS = pa.schema([*PHOTO_COLUMNS, ("source_file", pa.string()), ("source_seconds", pa.float64())])
 
 
@@ -42,7 +41,7 @@ class Source(ImageSource):
         return set(self._rows_by_tile)
 
     def dropped(self) -> dict[str, int]:
-        for line in self._remarks():
+        for line in self._scan.remarks:
             log.warning(line)
         return {reason: len(names) for reason, names in self._scan.left_out.items()}
 
@@ -94,18 +93,11 @@ class Source(ImageSource):
         frames = photos.loc[photos["source_seconds"].notna(), "source_file"]
         found = f"{len(photos):,} photos with a position in {self._folder}"
         found += f", of which {len(frames):,} are frames of {frames.nunique():,} videos." if len(frames) else "."
-        return " ".join([found, *self._remarks()])
+        return " ".join([found, *self._scan.remarks])
 
     def _frame_address(self, image_id: str) -> FrameAddress | None:
         photo = self._scan.by_id.get(image_id, {})
         return frame_address(self._folder, photo) if "video" in photo else None
-
-    def _remarks(self) -> list[str]:
-        remarks = self._scan.notes[:NOTES_SHOWN]
-        if len(self._scan.notes) > NOTES_SHOWN:
-            remarks.append(f"{len(self._scan.notes) - NOTES_SHOWN:,} more notes are not shown.")
-        remarks += [f"Left out ({reason}): {some_of(names)}." for reason, names in self._scan.left_out.items()]
-        return [remark.encode(errors="replace").decode() for remark in remarks]
 
     @property
     def _scan(self) -> Scan:

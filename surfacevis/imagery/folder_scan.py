@@ -18,13 +18,14 @@ from surfacevis import geo
 from surfacevis.errors import UserError
 from surfacevis.files import PARTIAL_PREFIX, write_bytes
 from surfacevis.imagery.cameras.cache import Cache
-from surfacevis.imagery.cameras.placing import NO_POSITION, FileState, Placing
+from surfacevis.imagery.cameras.placing import FileState, Placing
 from surfacevis.imagery.cameras.xmp import MAX_XMP_BYTES, xmp_facts
 from surfacevis.imagery.exif import is_position, read_photo
 from surfacevis.imagery.folder_frames import frame_facts
 from surfacevis.imagery.folder_ids import identify
+from surfacevis.imagery.folder_remarks import remarks, some_of
 from surfacevis.imagery.photo_ledger import PhotoLedger
-from surfacevis.imagery.positions import EXPECTED, NotPositionsError, read_positions
+from surfacevis.imagery.positions import NotPositionsError, read_positions
 from surfacevis.imagery.sequences import infer_sequences
 from surfacevis.imagery.source import PHOTO_COLUMNS
 from surfacevis.imagery.stamp import (
@@ -42,7 +43,6 @@ from surfacevis.runner.workspace import FORMAT, Workspace
 
 SAVE_EVERY_S = 30
 READER = 2  # raise it when `read_photo` would say something else about the same file
-NAMES_SHOWN = 5
 _IF_MISSING = "Connect its drive, or mend imagery.path in the settings. Nothing was removed."
 Facts = dict[str, Any]
 
@@ -55,8 +55,8 @@ class Scan:
     """What each photo's file says, with its `file` and `state`. Known photos that lost their position are here too."""
     left_out: dict[str, list[str]]
     """Names by reason."""
-    notes: list[str]
-    """What else the user should know: tables and tracks that were of no use, and how clocks were set."""
+    remarks: list[str]
+    """For the user: what was left out, tables and tracks that were of no use, and how clocks were set."""
 
 
 # Every step asks for the scan, so a workspace keeps its last one, with what that was made from.
@@ -88,9 +88,9 @@ def _scan(workspace: Workspace, key: str, files: list[FileState]) -> Scan:
         return sorted(file for suffix in suffixes for file in by_suffix[suffix])
 
     left_out: dict[str, list[str]] = defaultdict(list)
-    for cure, suffixes in UNREAD_SUFFIXES.items():
+    for reason, suffixes in UNREAD_SUFFIXES.items():
         if unread := having(suffixes):
-            left_out[f"format not read; {cure}"] = [name for name, *_ in unread]
+            left_out[reason] = [name for name, *_ in unread]
     facts = _read_pictures(folder, having(PICTURE_SUFFIXES), having(SIDE_FILE_SUFFIXES), kept / "scan.json")
     notes = [f"Not used: {why}" for why in _apply_tables(folder, having(TABLE_SUFFIXES), facts, left_out)]
     if doubtful := [name for name, photo in facts.items() if "times_differ" in photo]:
@@ -106,15 +106,8 @@ def _scan(workspace: Workspace, key: str, files: list[FileState]) -> Scan:
     rows = [photo for photo in by_id.values() if "lon" in photo]
     if not rows:
         counts = "; ".join(f"{reason}: {len(names)}" for reason, names in left_out.items()) or "it holds no photo"
-        advice = f"Where a camera has no GPS, add its GPX or NMEA track, or a CSV with the columns {EXPECTED}."
-        advice = advice if not left_out or left_out.keys() & {"no position", NO_POSITION} else ""
-        raise UserError(" ".join(filter(None, [f"No photo in {folder} has a position ({counts}).", advice, *notes])))
-    return Scan(_as_table(rows, settings.creator), by_id, dict(left_out), notes)
-
-
-def some_of(names: list[str]) -> str:
-    more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
-    return ", ".join(names[:NAMES_SHOWN]) + more
+        raise UserError(" ".join([f"No photo in {folder} has a position ({counts}).", *remarks(notes, left_out)]))
+    return Scan(_as_table(rows, settings.creator), by_id, dict(left_out), remarks(notes, left_out))
 
 
 def _read_pictures(

@@ -12,16 +12,15 @@ VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v")
 TRACK_SUFFIXES = (".gpx", ".nmea", ".nma")
 TABLE_SUFFIXES = (".csv", ".tsv")
 SIDE_FILE_SUFFIXES = (".xmp",)
-# What cameras write and we cannot read, by what to do about it.
+# What cameras write and we cannot read, by the reason under which it is left out.
 UNREAD_SUFFIXES = {
-    "export as equirectangular MP4 with GoPro Player": (".360",),
-    "export as MP4 or JPEG with Insta360 Studio": (".insv", ".insp"),
-    "export as MP4 with DJI Studio": (".osv",),
-    "convert to MP4 with ffmpeg or HandBrake": (".avi", ".mkv", ".ts", ".mts", ".m2ts", ".webm", ".wmv"),
-    "export as JPEG with its metadata": (
-        *(".avif", ".jxl", ".dng", ".gpr", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"),
-    ),
-    "convert the track to GPX": (".fit", ".tcx"),
+    "GoPro .360 file": (".360",),
+    "Insta360 file": (".insv", ".insp"),
+    "DJI .osv file": (".osv",),
+    "video that is not MP4 or MOV": (".avi", ".mkv", ".ts", ".mts", ".m2ts", ".webm", ".wmv"),
+    "raw photo": (".dng", ".gpr", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"),
+    "AVIF or JPEG XL photo": (".avif", ".jxl"),
+    "track that is not GPX or NMEA": (".fit", ".tcx"),
 }
 _LISTED_SUFFIXES = sum(
     UNREAD_SUFFIXES.values(), PICTURE_SUFFIXES + VIDEO_SUFFIXES + TRACK_SUFFIXES + TABLE_SUFFIXES + SIDE_FILE_SUFFIXES

@@ -10,10 +10,13 @@ import pytest
 from PIL import Image
 from PIL.ExifTags import GPS, Base
 
+import surfacevis
 from surfacevis.errors import UserError
 from surfacevis.imagery.cameras import placing
+from surfacevis.imagery.folder_remarks import CURES
 from surfacevis.imagery.photos import PhotoStore
 from surfacevis.imagery.sources import check
+from surfacevis.imagery.stamp import UNREAD_SUFFIXES
 from surfacevis.imagery.tiles import TileStore
 from tests.imagery import recordings
 from tests.imagery.recordings import START, metres_north, number_shown, numbered_pictures, route, save_video
@@ -193,7 +196,7 @@ def test_a_video_without_a_clock_needs_a_track_of_its_own_name_and_length(own, s
     points = route([10] * 6)
     film(own / "ride.mp4", points, None)
     (own / "other.gpx").write_text(recordings.gpx(points))
-    with pytest.raises(UserError, match="no start time: put it in the name"):
+    with pytest.raises(UserError, match=r"no start time.*put the start in the name"):
         read_images(site())
     (own / "other.gpx").rename(own / "RIDE.gpx")
     assert_evenly_spaced(in_order(site()), 60)
@@ -211,7 +214,7 @@ def test_a_file_cut_off_by_a_flat_battery_costs_only_itself(own, site, faststart
     if faststart:
         assert 100 < images["north"].max() < 160 and "2.mp4 is cut off after" in check(site())
     else:
-        assert set(images["source_file"]) == {"1.mp4"} and "put back): 2.mp4, 3.mp4, 4.mp4" in check(site())
+        assert set(images["source_file"]) == {"1.mp4"} and "damaged video): 2.mp4, 3.mp4, 4.mp4" in check(site())
 
 
 def test_frames_keep_their_ids_when_the_file_moves_and_a_copy_adds_none(own, site, tmp_path):
@@ -223,6 +226,32 @@ def test_frames_keep_their_ids_when_the_file_moves_and_a_copy_adds_none(own, sit
     images = in_order(site())
     assert images["image_id"].tolist() == ids and set(images["source_file"]) == {"2024/a.mp4"}
     assert list(TileStore(site()).dropped.values()) == [1]
+
+
+def test_another_spacing_keeps_the_pictures_of_earlier_frames(own, site):
+    film(own / "a.mp4", route([10] * 6), key_every=250)
+    earlier = in_order(site())
+    assert set(earlier["image_id"]) - set(in_order(site(every_m=27))["image_id"])
+    workspace = site(every_m=27)
+    assert PhotoStore(workspace).recheck(earlier["image_id"]) == {}
+    shown = list(map(number_shown, pictures_of(workspace, earlier)))
+    assert shown == (earlier["source_seconds"] * FPS).round().tolist()
+    assert in_order(site())["image_id"].tolist() == earlier["image_id"].tolist()
+
+
+def test_a_run_takes_video_and_an_idle_one_opens_none(own, site, tmp_path, monkeypatch):
+    film(own / "a.mp4", route([10] * 6))
+    site()
+    (tmp_path / "configs").mkdir()
+    (tmp_path / "configs/all.yaml").write_text("extends: city\nmatching: null\nselection: {per_class: null, total: 3}")
+    surfacevis.run(tmp_path, version="all")
+    assert len(surfacevis.read_table(tmp_path, "downloads", "all")) == 3
+    assert surfacevis.read_table(tmp_path, "images", "all")["source_seconds"].between(0, 6).all()
+    monkeypatch.setattr(av, "open", lambda *_, **__: pytest.fail("a video was opened"))
+    surfacevis.run(tmp_path, version="all")
+    save_photo(own / "new.jpg", 8.01, 50.01)
+    surfacevis.run(tmp_path, version="all")
+    assert "new.jpg" in surfacevis.read_table(tmp_path, "images", "all")["source_file"].tolist()
 
 
 def test_a_killed_scan_resumes_and_only_wanted_frames_are_stored(own, site, tmp_path, monkeypatch):
@@ -260,7 +289,7 @@ def test_the_overlap_settles_the_time_zone_and_no_photo_is_placed_in_a_gap(own, 
     images = in_order(site())
     assert images["second"].tolist() == [10, 100, 400, 590] and set(images["compass_angle"]) == {0}
     assert_on_route(images, points)
-    assert f"the clock is {said}" in check(site()) and "in a gap of it): DCIM/250.jpg" in check(site())
+    assert f"the clock is {said}" in check(site()) and "in a gap): DCIM/250.jpg" in check(site())
 
 
 @pytest.mark.parametrize(
@@ -350,6 +379,7 @@ def test_formats_that_cannot_be_read_are_named_with_their_cure(own, site):
     for name in ("GS010001.360", "IMG_0001.insp", "ride.fit", "dash.AVI", "GL010001.LRV"):
         (own / name).write_text("x")
     said = check(site())
-    for words in ("GoPro Player): GS010001.360", "Insta360 Studio): IMG_0001.insp", "GPX): ride.fit", "dash.AVI"):
+    for words in ("GS010001.360. Export", "IMG_0001.insp. Export", "ride.fit. Export", "dash.AVI. Convert"):
         assert words in said
+    assert set(UNREAD_SUFFIXES) <= set(CURES)
     assert "LRV" not in said  # the camera's small copy of a video

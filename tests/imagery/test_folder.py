@@ -86,7 +86,7 @@ def test_photos_that_cannot_be_used_are_counted_and_named(own, site, caplog):
     assert TileStore(site()).dropped == {
         "no position": 2,
         "not a readable picture": 1,
-        "format not read; export as JPEG with its metadata": 1,
+        "raw photo": 1,
         "a copy of another photo": 1,
     }
     assert "(no position): indoors.jpg, no-fix.jpg" in caplog.text

@@ -27,10 +27,11 @@ NEW_OUTING_AFTER_S = 6 * HOUR
 SAME_LENGTH_S = 3
 CONTEXT_S = 30  # of track on either side of a video, for the heading and speed at its ends
 
-NO_POSITION = "video with no GPS fix of its own, and no GPX or NMEA track"
-NO_CLOCK = "video with no start time: put it in the name, as in 20240531_143000.mp4"
+NO_POSITION = "video with no GPS fix"
+NO_CLOCK = "video with no GPS fix and no start time"
+NO_TIME = "no position and no time"
 UNSETTLED = "camera's clock not matched to a track"
-OFF_TRACK = "taken outside the track's time, or in a gap of it"
+OFF_TRACK = "taken outside the track's time or in a gap"
 STANDING = "video in which the camera does not move"
 
 _GOPRO_CHAPTER = re.compile(r"(?:GOPR|G[PHXS](\d\d))(\d{4})", re.IGNORECASE)
@@ -77,12 +78,13 @@ class Placing:
         return clips
 
     def photos(self, photos: dict[str, Facts]) -> dict[str, Facts]:
-        """For each photo with a time and no position, what to add to its facts: those, or why it is `unplaced`."""
-        timed = {name: photo for name, photo in photos.items() if "time" in photo and "lon" not in photo}
-        if not timed or not self._logs:
+        """For each photo without a position: its position, time and heading, or why it is `unplaced`."""
+        lacking = {name: photo for name, photo in photos.items() if "lon" not in photo and "problem" not in photo}
+        if not lacking or not self._logs:
             return {}
+        timed = {name: photo for name, photo in lacking.items() if "time" in photo}
         times = {name: datetime.fromisoformat(photo["time"]) for name, photo in timed.items()}
-        placed: dict[str, Facts] = {}
+        placed: dict[str, Facts] = {name: {"unplaced": NO_TIME} for name in lacking}
         for names in _outings(times, {name: photo["camera"] for name, photo in timed.items()}):
             readings = np.array([clock_seconds(times[name]) for name in names])
             offset_s, tracks = self._settle(names, readings, times[names[0]])

@@ -22,7 +22,7 @@ MAX_FRAMES = 5_000_000
 MAX_FRAME_MEGAPIXELS = 70  # 11K 360° video has 61
 TIME_LAPSE_FROM = 1.5  # real seconds in a second of video
 EQUIRECTANGULAR = bytes(4)  # the start of FFmpeg's spherical mapping
-CUT_OFF = "not a readable video: cut off or damaged; the camera may repair it if the card is put back"
+CUT_OFF = "cut-off or damaged video"
 TOO_LARGE = f"over the limit of {MAX_HOURS} hours, {MAX_FRAMES:,} frames or {MAX_FRAME_MEGAPIXELS} megapixels"
 
 _TIME_IN_NAME = re.compile(r"(?<!\d)(20\d\d)[-_]?(\d\d)[-_]?(\d\d)[-_ T]?(\d\d)[-_.]?(\d\d)[-_.]?(\d\d)")
