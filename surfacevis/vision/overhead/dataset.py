@@ -46,6 +46,8 @@ def cut_chips(
             write_chip(output, name, cut.pixels, cut.mask)
             way = ways.iloc[cut.row][["label", "surface", "way_id"]]
             rows.append({"id": name, **way, "lon": cut.lon, "lat": cut.lat})
+    if len(ways) and not rows:
+        raise UserError(f"{source} has no data under any tagged way of {roads}: it is blank there.")
     if not rows:
         raise UserError(f"No way of {roads} on {source} has a surface tag that says paved or unpaved.")
     table = pd.DataFrame(rows).round(7)

@@ -166,3 +166,9 @@ def test_place_may_stand_in_side_files(cli, tmp_path, name, content):
     roads = write_roads(tmp_path / "roads.gpkg")
     cli("overhead", "chips", tmp_path / "sheet.tif", "--roads", roads, "-o", tmp_path / "chips")
     assert len(read_chips(tmp_path / "chips")) == 1
+
+
+def test_blank_imagery_is_named_as_the_cause(cli, tmp_path):
+    raster = write_raster(tmp_path / "sheet.tif", np.zeros((200, 200, 3), np.uint8), corner=(399_900, 5_800_100))
+    roads = write_roads(tmp_path / "roads.gpkg")
+    assert "blank there" in cli("overhead", "chips", raster, "--roads", roads, "-o", tmp_path / "o", exit_code=2).stderr
