@@ -72,7 +72,7 @@ def _drawable(job: Job, city: TestCity, tiles: list[StoredTile], dropped: Counte
             photos = photos.filter(~outside(shape, photos["lon"].to_numpy(), photos["lat"].to_numpy()))
         dropped["outside the part of a city that is drawn from"] += tile.images - len(photos)
         inside.append(photos)
-    photos = pa.concat_tables(inside)
+    photos = pa.concat_tables(inside, promote_options="permissive")  # tiles of different dates differ in columns
     if job.roads and len(photos) and (motorways := job.version.photos.exclude_highways):
         near = near_roads(job.roads, photos["lon"].to_numpy(), photos["lat"].to_numpy(), motorways, MOTORWAY_DISTANCE_M)
         dropped[f"within {MOTORWAY_DISTANCE_M} m of a motorway"] += int(near.sum())
