@@ -4,6 +4,7 @@ Such a step would stay "done" when that setting changes.
 """
 
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 
@@ -52,18 +53,22 @@ def undeclared(step, read):
     return sorted(name for name in read if not any(f"{name}.".startswith(f"{known}.") for known in allowed))
 
 
+def run_watched(step):
+    with settings_read_by(step.job) as read:
+        outcome = type(step).run(step)
+    if names := undeclared(step, read):
+        pytest.fail(f"{type(step).__name__} reads {', '.join(names)}. Add them to its settings().")
+    return outcome
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _steps_read_only_what_they_declare():
     work = Runner._work
 
     def watched(runner, stage):
-        if not isinstance(stage, Step):
-            work(runner, stage)
-            return
-        with settings_read_by(stage.job) as read:
-            work(runner, stage)
-        if names := undeclared(stage, read):
-            pytest.fail(f"{type(stage).__name__} reads {', '.join(names)}. Add them to its settings().")
+        if isinstance(stage, Step):
+            stage.run = partial(run_watched, stage)
+        work(runner, stage)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Runner, "_work", watched)

@@ -34,6 +34,20 @@ def grid_town(columns, rows, per_road=4, corner=CORNER):
     return ways, numbered(pd.DataFrame(photos, columns=["sequence_id", "lon", "lat"]))
 
 
+def mixed_town(columns, rows, corner, seed, first_id=1, streets_per_tile=80):
+    """Short streets at random angles. As in a real town, some kinds are common, and some are barely tagged."""
+    rng, ways = np.random.default_rng(seed), {}
+    tagged = [*CLASSES.pairs, ("wood", "good"), ("asphalt", "horrible")]
+    shares = np.array([{"asphalt": 5, "sett": 0.4}.get(surface, 2) for surface, _ in tagged])
+    for way_id in range(first_id, first_id + columns * rows * streets_per_tile):
+        start = geo.lon_lat(corner[0] + columns * rng.uniform(0.02, 0.98), corner[1] + rows * rng.uniform(0.02, 0.98))
+        tags = {"highway": rng.choice(["residential", "footway", "cycleway", "primary"], p=[0.6, 0.2, 0.1, 0.1])}
+        if rng.random() < 0.85:
+            tags["surface"], tags["smoothness"] = tagged[rng.choice(len(tagged), p=shares / shares.sum())]
+        ways[way_id] = ([start, GEOD.fwd(*start, rng.uniform(0, 360), rng.uniform(60, 200))[:2]], tags)
+    return ways
+
+
 def numbered(photos, first=10**15):
     ids = (first + np.arange(len(photos))).astype(str)
     defaults = {"captured_at": JUNE_2023, "is_pano": False, "creator_id": "7", "compass_angle": 90.0}
@@ -41,7 +55,7 @@ def numbered(photos, first=10**15):
 
 
 def photos_on(ways, count, seed=0):
-    """Generated positions along real ways, mostly tagged ones, with all times of day and some panoramas."""
+    """Generated positions along ways, mostly tagged ones, with all times of day and some panoramas."""
     rng = np.random.default_rng(seed)
     pieces = [(way_id, *a, *b) for way_id, (line, _) in ways.items() for a, b in pairwise(line)]
     pieces = np.array(pieces)

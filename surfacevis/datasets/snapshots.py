@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime
 
@@ -21,7 +22,9 @@ class Snapshots:
         self._path = job.folder / "snapshots.json"
         self.store = TileStore(job.workspace)
         self._source = json.dumps([job.settings.imagery.identity, job.source_stamp], default=str)
-        saved = json.loads(self._path.read_bytes()) if self._path.exists() else {}
+        saved = {}
+        with suppress(FileNotFoundError, ValueError):  # then the store's newest tiles are taken
+            saved = dict(json.loads(self._path.read_bytes()))
         tiles = (StoredTile(**tile) for tile in saved["tiles"]) if saved.get("source") == self._source else ()
         self._known = {tile.tile: tile for tile in tiles if self._still_holds(tile)}
         if withdrawal_stamp(job.workspace):

@@ -58,6 +58,8 @@ def _upgraded_inputs(step: Step, record: Record) -> dict[str, str]:
     _move_to_ledger(step)
     now = step.fingerprint()
     adopted = [*step.settings_fingerprint(), *(way.kind for way in step.feedback())]
+    if step.job.settings.classes.renamed:  # which format 1 could not have had
+        adopted = [name for name in adopted if not name.startswith("classes")]
     if step.key == "roads":
         adopted.append("database")
     if step.key == "step7_labels" and not any("not on disk" in note for note in record.notes):

@@ -34,8 +34,8 @@ class FileDigests:
         self._cache = cache
         self._known: dict[str, list[Any]] = {}
         self._changed = False
-        with suppress(OSError, ValueError):
-            self._known = json.loads(cache.read_bytes())
+        with suppress(OSError, ValueError, TypeError):
+            self._known = dict(json.loads(cache.read_bytes()))
 
     def of(self, path: Path) -> str | None:
         """The digest of a file, or of all the files in a folder. None if there is no such thing."""

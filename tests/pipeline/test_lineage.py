@@ -1,6 +1,6 @@
-"""Every packaged version, from V0.0 to a V1.0 release, on the real roads of Heidelberg and a part of Berlin.
+"""Every packaged version, from V0.0 to a V1.0 release, on two generated towns, one of which lies in Berlin.
 
-Photo positions are generated, annotators are scripted, predictions are made up, and only the sizes are scaled down.
+Annotators are scripted, predictions are made up, and only the sizes are scaled down.
 """
 
 import json
@@ -14,12 +14,13 @@ import surfacevis
 from surfacevis import extras, geo
 from surfacevis.commands import find
 from surfacevis.config.version import TEST_SET
-from tests.roads.world import read_osm, write_osm
+from tests.roads.world import write_osm
 from tests.stand_ins.mapillary import Mapillary
 from tests.stand_ins.vlm import VlmServer, completion
-from tests.towns import CLASSES, Site, photos_on
+from tests.towns import CLASSES, CORNER, Site, mixed_town, photos_on, tile_box
 
-TEST_CITY = [8.70, 49.405, 8.72, 49.415]
+TEST_CITY = tile_box(*CORNER)
+BERLIN = (8798, 5368)
 POOL_CHUNKS = [f"c{number}" for number in range(8)]
 SEARCHED = ["V0.101", "V0.102", "V0.103", "V0.200"]
 PAIR = ["surface", "smoothness"]
@@ -36,7 +37,7 @@ def scale_down(site):
     shrunk("V0.0", selection={"per_class": 4})
     shrunk("V0.1", tiles={"count": 5}, selection={"per_class": 12})
     shrunk("V0.5", tiles={"count": 1}, selection={"per_class": 8, "max_per_tile": 20}, chunks=chunks)
-    shrunk("V0.100", selection={"per_class": 6})
+    shrunk("V0.100", selection={"per_class": 6, "max_per_sequence": 2, "max_per_tile": 2})
     shrunk("V0.200", tiles={"count": 6}, selection={"total": 25})
     shrunk(TEST_SET, selection={"per_class": 20})
 
@@ -112,9 +113,9 @@ def rate_as_the_worst_grade(body):
 
 
 @pytest.fixture(scope="module")
-def walk(real_data, tmp_path_factory):
-    root, extracts = tmp_path_factory.mktemp("lineage"), real_data / "street" / "osm"
-    ways = read_osm(extracts / "heidelberg.osm.pbf") | read_osm(extracts / "berlin-miraustr.osm.pbf")
+def walk(tmp_path_factory):
+    root = tmp_path_factory.mktemp("lineage")
+    ways = mixed_town(6, 5, CORNER, seed=1) | mixed_town(2, 1, BERLIN, seed=2, first_id=10_000)
     with pytest.MonkeyPatch.context() as patch, Mapillary(photos_on(ways, 30_000)) as server, VlmServer() as rater:
         patch.setitem(extras._MODULES, "vision", ("not_installed",))
         site = Site(root, server, write_osm(root / "towns.osm", ways))
@@ -167,7 +168,7 @@ def test_v0_5_hands_out_its_chunks_in_order_and_filters_all_but_c0_and_c6(walk):
     assert (most(pool, "sequence_id") <= 10, most(pool, "tile") <= 20, most(pool, *PAIR)) == (True, True, 8)
     assert not ids(pool) & ids(walk.site.table("selection", "V0.4"))
     chunks = dict(list(pool.groupby("chunk")))
-    assert set(POOL_CHUNKS) - set(chunks) == {"c5"}  # the towns have too little sett, and an empty chunk is complete
+    assert set(chunks) == set(POOL_CHUNKS)
     assert pairs(chunks["c2"]) <= {("asphalt", "intermediate"), ("asphalt", "bad")}
     types = [set(chunks[name]["surface"]) for name in ("c3", "c4", "c6", "c7")]
     assert types == [{"paving_stones"}, {"paving_stones"}, {"concrete"}, {"unpaved"}]
@@ -203,12 +204,20 @@ def test_reviews_and_the_audit_change_just_what_they_sent(walk):
     assert changed(v11, v12) == ids(walk.site.ledger("V0.12").rows("handout")) == walk.wrong_grades
 
 
+def test_status_and_a_dry_run_cover_every_started_version(walk, cli):
+    assert "What the filter costs, from" in cli("status", "-C", walk.site.root).stdout
+    said = surfacevis.preview(walk.site.root, "V1.0", refresh=True)
+    refreshed = {step.split(" of ")[1].partition(":")[0] for step in said.would_run if step.startswith("step 1 ")}
+    assert refreshed == {"V0.4", "V0.5", "V0.100", "V0.200"}
+
+
 def test_the_pools_for_rare_classes_follow_their_rules(walk):
     table = walk.site.table
     main, new, top_up, untagged = (table("selection", name) for name in ("V0.5", "V0.100", "V0.5X", "V0.200"))
     assert not set(table("tiles", "V0.100")["tile"]) & set(table("tiles", "V0.5")["tile"])
     assert not pairs(new) & {("asphalt", "excellent"), ("asphalt", "good"), ("sett", "intermediate"), ("sett", "bad")}
-    assert max(most(new, "tile", *PAIR), most(new, "sequence_id", *PAIR)) == 5
+    assert max(most(new, "tile", *PAIR), most(new, "sequence_id", *PAIR)) == 2
+    assert most(new, "tile") > 2  # the caps count for each class
 
     assert ids(top_up) <= ids(table("matches", "V0.5")) - ids(main) - ids(walk.labels("V0.4"))
     together = pd.concat([main, top_up])

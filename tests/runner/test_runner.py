@@ -4,10 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from surfacevis.datasets.job import Job
 from surfacevis.errors import TryLaterError
 from surfacevis.runner.runner import DryRunner, Runner, Schedule
 from surfacevis.runner.stage import Outcome, Stage
 from surfacevis.runner.workspace import Workspace
+from surfacevis.steps.declaration import Step
 
 
 class Toy(Stage):
@@ -122,3 +124,17 @@ def test_any_graph_settles_to_what_a_rebuild_gives_and_a_dry_run_foresees_it(tmp
         assert [stage.output.read_text() for stage in stages] == [stage.expected() for stage in stages]
         for stage in data.draw(st.lists(st.sampled_from(stages), max_size=2)):
             stage.value = 10**turn
+
+
+def test_a_step_that_reads_an_undeclared_setting_fails_its_test(workspace):
+    class Forgetful(Step):
+        key = title = "forgetful"
+
+        def settings(self):
+            return ["version.selection"]
+
+        def run(self):
+            return Outcome(kept=self.job.version.seed + self.job.version.selection.prefer_up_to)
+
+    with pytest.raises(pytest.fail.Exception, match=r"Forgetful reads version\.seed\."):
+        settle(workspace, [Forgetful(Job(workspace, workspace.versions["city"]))])

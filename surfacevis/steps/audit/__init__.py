@@ -18,7 +18,7 @@ class Audit(Step):
         super().__init__(job.for_chunk(AUDIT))
 
     def settings(self) -> Sequence[str]:
-        return ["version.audit", "version.seed"]
+        return ["version.audit", "version.seed", "classes"]
 
     def inputs(self) -> dict[str, Any]:
         audit = self.job.version.audit

@@ -13,13 +13,13 @@ class Review(Step):
     field: str
     """`type` or `quality`."""
     table = "review"
-    passive_settings = (*HAND_OUT_SETTINGS, "test_cities")
+    passive_settings = HAND_OUT_SETTINGS
 
     def needs(self) -> Sequence[Step]:
         return Labels(self.job).needs()
 
     def settings(self) -> Sequence[str]:
-        return ["version.review_types"]
+        return ["version.review_types", "classes", "test_cities"]
 
     def inputs(self) -> dict[str, Any]:
         # The answers to reviews are left out, or every review would start another.

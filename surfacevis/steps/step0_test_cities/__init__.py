@@ -33,7 +33,7 @@ class TestCities(TileStep[TestCityFacts]):
 
     def settings(self) -> Sequence[str]:
         draw = ["version.seed", "version.photos", "version.selection", "version.tiles.area", "version.has_matching"]
-        return [*super().settings(), *draw] if self.job.settings.test_cities else ["test_cities"]
+        return [*(super().settings() if self.job.settings.test_cities else ["test_cities"]), *draw]
 
     def inputs(self) -> dict[str, Any]:
         if not self.job.settings.test_cities:

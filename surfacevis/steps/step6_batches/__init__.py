@@ -9,7 +9,7 @@ from surfacevis.steps.declaration import Step
 from surfacevis.steps.step5_download import Download
 
 # What went to people is frozen, so these apply to later batches only.
-HAND_OUT_SETTINGS = ["annotators", "batch_size", "classes", "classifier", "imagery", "version.annotators"]
+HAND_OUT_SETTINGS = ["annotators", "batch_size", "classifier", "imagery", "version.annotators"]
 HAND_OUT_SETTINGS += ["version.seed", "version.chunks", "version.image_size"]
 
 
@@ -21,12 +21,14 @@ class Batches(Step):
     def needs(self) -> Sequence[Step]:
         return [Download(self.job)]
 
+    def settings(self) -> Sequence[str]:
+        return ["classes"]  # the task files list them
+
     def inputs(self) -> dict[str, Any]:
         ledger, filter_sources = self.job.ledger, self.job.version.filter_sources(self.chunk or "")
         return {
             "filter": filter_sources,
             "predictions": filter_sources and [ledger.stamp("predictions"), has_extra("vision")],
-            "renamed_classes": self.job.settings.classes.renamed,
             "own_photos": copies_stamp(self.job.workspace),
             "restored_discards": ledger.stamp("restore", chunk=self.chunk),
         }

@@ -1,5 +1,6 @@
 """The task files of a round that the recipe does not have, such as a review that was started with `run-step`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from surfacevis.imagery.photo_ledger import copies_stamp
@@ -13,6 +14,9 @@ class TaskFiles(Step):
     key, title = "task_files", "task files"
     per_chunk = True
     passive_settings = HAND_OUT_SETTINGS
+
+    def settings(self) -> Sequence[str]:
+        return ["classes"]
 
     def inputs(self) -> dict[str, Any]:
         batches = self.job.ledger.stamp("handout", chunk=self.chunk)
