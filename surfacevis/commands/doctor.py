@@ -32,6 +32,7 @@ def doctor(workspace: Where = ".") -> list[Check]:
         "extract": _extract,
         "database": _database,
         "imagery": _imagery,
+        "focus area": _focus_area,
         "disk": _disk,
         "Label Studio": _label_studio,
         "device": _device,
@@ -88,6 +89,22 @@ def _imagery(workspace: Workspace) -> str:
     from surfacevis.imagery import sources
 
     return sources.check(workspace)
+
+
+def _focus_area(workspace: Workspace) -> str:
+    from surfacevis.commands.crop_sheet import MAX_ROWS, write_sheet
+
+    try:
+        sheet = write_sheet(workspace)
+    except UserError:
+        sheet = None  # the check of the imagery says why
+    if sheet is None:
+        return "There is no photo to show yet."
+    finding = f"See {workspace.relative(sheet.path)}: the crops should show the road alone."
+    if sheet.rides:
+        shown = f"{min(sheet.rides, MAX_ROWS):,} of {sheet.rides:,} rides"
+        finding += f" It has {shown}; {sheet.raised:,} end above a bonnet or handlebar. imagery.focus_bottom sets that."
+    return finding
 
 
 def _disk(workspace: Workspace) -> str:

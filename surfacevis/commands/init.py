@@ -4,12 +4,15 @@ import json
 import os
 from pathlib import Path
 
+from surfacevis.config import yaml_file
+from surfacevis.config.catalog import PACKAGED
 from surfacevis.config.imagery import SOURCES
 from surfacevis.config.settings import SETTINGS_FILE
 from surfacevis.errors import UserError
 from surfacevis.files import write_bytes
 from surfacevis.imagery import mapillary_token
 from surfacevis.roads.credential import CREDENTIAL_FILE
+from surfacevis.runner.workspace import Workspace
 
 IGNORED = [mapillary_token.FILE, CREDENTIAL_FILE, "label_studio_token.txt", "label-studio/", "data/", "*.osm.pbf"]
 
@@ -60,11 +63,20 @@ _SERVICE = """\
   tiles_per_minute: 40
   tiles_per_day: 4000"""
 
+# The packaged `city` stays as it was first released, so that a workspace that has run it keeps its recipe.
+_CITY = """\
+# This workspace's version `city`: the packaged one, with these changes.
+extends: city
+description: {description}
+matching: {{rule: track}}   # a sequence is matched as a route through the streets
+photos: {{panoramas: true}} # a panorama is used as a view along the direction of travel
+"""
+
 
 def init(
     folder: str | Path = ".", roads: str | None = None, *, photos: str | Path | None = None, source: str = "mapillary"
 ) -> str:
-    """Write `surfacevis.yaml` and `.gitignore`, and say what comes next.
+    """Write `surfacevis.yaml`, `configs/city.yaml` and `.gitignore`, and say what comes next.
 
     `roads` is an extract on disk, or a Geofabrik region or URL to download. `photos` is a folder of one's own.
     """
@@ -88,6 +100,8 @@ def init(
         ).encode(),
     )
 
+    _write_city(Workspace(root))
+
     steps = []
     if not (extract or (root / CREDENTIAL_FILE).exists()):
         steps.append(f"Set `osm` in {SETTINGS_FILE} to an extract, or name an osmosis database in {CREDENTIAL_FILE}.")
@@ -96,6 +110,15 @@ def init(
         steps.append(f"Put a Mapillary client token in {token_file}")
     steps.append(f"surfacevis {'' if root == Path() else f'-C {root} '}run --version city")
     return "\n".join([f"Wrote {root / SETTINGS_FILE}. Next:", *(f"  {step}" for step in steps)])
+
+
+def _write_city(workspace: Workspace) -> None:
+    """Unless `city` has run here before, or the user has their own."""
+    configs = workspace.root / "configs"
+    has_run = (workspace.annotations / "city").exists() or workspace.version_dir("city").exists()
+    if not (has_run or any(configs.glob("city.y*ml"))):
+        description = yaml_file.read(PACKAGED / "city.yaml")["description"]
+        write_bytes(configs / "city.yaml", _CITY.format(description=json.dumps(description)).encode())
 
 
 def _extract(root: Path, roads: str | None) -> Path | None:

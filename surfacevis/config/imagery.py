@@ -1,12 +1,14 @@
 """Where photos come from, and how politely."""
 
-from typing import TYPE_CHECKING, Literal, Self
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
 from surfacevis.config.schema import Number, Schema, Url
 
 Size = Literal["256", "1024", "2048", "original"]
+Share = Annotated[Number, Field(ge=0.3, le=1)]
 
 # Each source is the module `imagery/NAME.py`. The settings beside its name decide which photos it has.
 SOURCES = {
@@ -35,6 +37,9 @@ class Imagery(Schema):
     """Metres between the frames that are taken from a folder's videos."""
     clock_offset_s: Number | None = Field(None, ge=-2e9, le=2e9)
     """The camera's clock minus the GPS track's, which is UTC: 7230 for a camera on UTC+2 that is 30 s fast."""
+    focus_bottom: Share | dict[str, Share] | None = None
+    """Where the focus area of a folder's photos ends, as a share of their height: 0.8 keeps it above a bonnet that
+    fills the lowest fifth. By subfolder or file: `{car: 0.8, bike: 1}`. Default: found for each ride."""
     tile_set: Literal["mly1_public", "mly1_computed_public"] = "mly1_public"
     """Mapillary's positions: as uploaded, or as corrected by 3D reconstruction, which can be further off."""
     tiles_url: Url = "https://tiles.mapillary.com"
@@ -64,9 +69,19 @@ class Imagery(Schema):
             raise ValueError("`source: folder` needs `path:`, the folder of photos")
         return self
 
+    def focus_bottom_for(self, file: str) -> float | None:
+        """For a path in the folder of photos. The longest name that fits counts."""
+        if not isinstance(self.focus_bottom, dict):
+            return self.focus_bottom
+        stated = {PurePosixPath(name.replace("\\", "/")): bottom for name, bottom in self.focus_bottom.items()}
+        path = PurePosixPath(file)
+        return next((stated[name] for name in (path, *path.parents) if name in stated), None)
+
     @property
     def identity(self) -> dict[str, object]:
         """The settings that decide which photos there are. Pace, budget and proxies make no step stale."""
         identity = {name: getattr(self, name) for name in ["source", *SOURCES[self.source]]}
-        placing = self.model_dump(include={"every_m", "clock_offset_s"}, exclude_defaults=True)
-        return identity | placing if self.source == "folder" else identity
+        for name in ("every_m", "clock_offset_s", "focus_bottom") if self.source == "folder" else ():
+            if getattr(self, name) != Imagery.model_fields[name].default:
+                identity[name] = getattr(self, name)
+        return identity

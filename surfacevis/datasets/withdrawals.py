@@ -21,6 +21,7 @@ from surfacevis.files import atomic
 from surfacevis.imagery import tiles
 from surfacevis.imagery.photo_index import PhotoIndex, all_indexes, file_name
 from surfacevis.imagery.photo_ledger import WITHDRAWN, PhotoLedger, Withdrawn, names_in, withdrawn
+from surfacevis.imagery.views import CROP_SHEET
 from surfacevis.outputs import remove_output, sha256
 from surfacevis.progress import track
 from surfacevis.runner.workspace import Workspace
@@ -93,6 +94,7 @@ def remove_everywhere(workspace: Workspace) -> None:
     for folder in ("versions", "predictions"):
         for path in (workspace.data / folder).rglob("[!.]*.parquet"):
             _drop_rows(path, taken_out)
+    (workspace.data / CROP_SHEET).unlink(missing_ok=True)
     for pattern in _PAGES:
         for page in (workspace.data / "versions").glob(pattern):
             remove_output(page)

@@ -13,6 +13,7 @@ from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 
 from surfacevis.imagery.cameras.xmp import xmp_facts
+from surfacevis.imagery.panoramas import is_panorama
 from surfacevis.imagery.pictures import DAMAGE, FORMATS, MAX_MEGAPIXELS, MAX_PICTURE_MB, TOO_LARGE
 from surfacevis.imagery.service import entry, text_entry
 from surfacevis.imagery.source import short_hash
@@ -31,9 +32,7 @@ def read_photo(path: Path) -> dict[str, Any]:
             if picture.width * picture.height > MAX_MEGAPIXELS * 1e6 or length > MAX_PICTURE_MB * 1e6:
                 return {"problem": TOO_LARGE}
             facts = _facts(picture.getexif(), xmp_facts(picture.info.get("xmp") or b""))
-            facts["is_pano"] = picture.width == 2 * picture.height or b"equirectangular" in (
-                picture.info.get("xmp") or b""
-            )
+            facts["is_pano"] = is_panorama(picture)
             # The end of a file is pixels, which stay the same when it is moved or its EXIF is corrected.
             file.seek(max(0, length - TAIL_BYTES))
             pixels = _heif_pixels(path) if picture.format == "HEIF" else file.read().rpartition(b"\xff\xda")[2]

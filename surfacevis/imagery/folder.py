@@ -1,6 +1,8 @@
 """The user's own photos and videos. They are only ever read."""
 
+import math
 import threading
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
@@ -19,6 +21,7 @@ from surfacevis.imagery.stamp import photo_folder
 from surfacevis.progress import log
 from surfacevis.runner.workspace import Workspace
 
+RIDE_GAP_S = 600  # after such a pause, the camera may have been mounted anew
 COLUMNS = pa.schema([*PHOTO_COLUMNS, ("source_file", pa.string()), ("source_seconds", pa.float64())])
 
 
@@ -39,6 +42,27 @@ class Source(ImageSource):
 
     def listing(self) -> set[str]:
         return set(self._rows_by_tile)
+
+    def all_photos(self) -> pd.DataFrame:
+        return self._scan.photos
+
+    def rides(self) -> list[list[str]]:
+        by_camera = defaultdict(list)
+        for image_id, photo in self._scan.by_id.items():
+            camera = photo["file"].rpartition("/")[0], photo.get("camera"), photo.get("is_pano")
+            by_camera[camera].append((photo.get("captured_at") or 0, image_id))
+        rides: list[list[str]] = []
+        for photos in by_camera.values():
+            before = -math.inf
+            for captured_at, image_id in sorted(photos):
+                if captured_at - before > RIDE_GAP_S * 1000:
+                    rides.append([])
+                rides[-1].append(image_id)
+                before = captured_at
+        return rides
+
+    def stated_focus_bottom(self, image_id: str) -> float | None:
+        return self._settings.focus_bottom_for(self._scan.by_id[image_id]["file"])
 
     def dropped(self) -> dict[str, int]:
         for line in self._scan.remarks:
@@ -68,7 +92,8 @@ class Source(ImageSource):
         links = {}
         for image_id in filter(self._scan.by_id.__contains__, ids):
             photo = self._scan.by_id[image_id]
-            creator, revision = photo.get("creator_id", self._settings.creator), f"{photo['pixels']} {photo['state']}"
+            creator = photo.get("creator_id", self._settings.creator)
+            revision = f"{photo['pixels']} {photo['state']} {photo.get('is_pano')} {self.stated_focus_bottom(image_id)}"
             links[image_id] = Link(photo["file"], creator, self._settings.licence, None, width_of(size), revision)
         return links
 

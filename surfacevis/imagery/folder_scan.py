@@ -42,7 +42,7 @@ from surfacevis.progress import track
 from surfacevis.runner.workspace import FORMAT, Workspace
 
 SAVE_EVERY_S = 30
-READER = 2  # raise it when `read_photo` would say something else about the same file
+READER = 3  # raise it when `read_photo` would say something else about the same file
 _IF_MISSING = "Connect its drive, or mend imagery.path in the settings. Nothing was removed."
 Facts = dict[str, Any]
 

@@ -1,7 +1,7 @@
 """Verified pictures with their credit, fetched once and shared by all versions of a workspace."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 
@@ -13,6 +13,7 @@ from surfacevis.imagery.photo_index import SET_ASIDE, PhotoIndex, Record, all_in
 from surfacevis.imagery.photo_ledger import WITHDRAWN, PhotoLedger, note_changed_copies, withdrawn
 from surfacevis.imagery.source import FaultError, GoneError, Link
 from surfacevis.imagery.sources import open_source, outage
+from surfacevis.imagery.views import Views
 from surfacevis.progress import bar, log, track
 from surfacevis.runner.executor import in_threads
 from surfacevis.runner.workspace import Workspace
@@ -106,7 +107,7 @@ class PhotoStore:
         ids = list(dict.fromkeys(ids))
         gone = dict.fromkeys(withdrawn(self._workspace).ids.intersection(ids), WITHDRAWN)
         self.follow_source()
-        asked = self._located(sorted(set(ids) - set(gone)), _ANY_SIZE)
+        asked = _located(sorted(set(ids) - set(gone)), lambda batch: self._source.locate(batch, _ANY_SIZE))
         unlisted = [image_id for image_id, link in track(asked, "Checking photos", len(ids) - len(gone)) if not link]
         workers = self._settings.connections
         reasons = dict(in_threads(self._why_gone, unlisted, workers=workers, halt=self._source.halt))
@@ -167,13 +168,17 @@ class PhotoStore:
         ]
 
     def _fetch_all(self, ids: list[str], size: str) -> None:
+        if not ids:
+            return
         index = self._index(size)
         index.folder.mkdir(parents=True, exist_ok=True)
         for partial in index.folder.glob(f"{PARTIAL_PREFIX}*"):
             partial.unlink()
+        views = Views(self._workspace, self._source, ids, size)
+        views.find_mountings()
         attempts = in_threads(
-            lambda located: self._fetch(index, size, *located),
-            self._located(self._source.fetch_order(ids), size),
+            lambda located: self._fetch(index, views, *located),
+            _located(self._source.fetch_order(ids), views.locate),
             halt=self._source.halt,
             workers=2 * self._settings.connections,  # half of them verify and write while the others wait for bytes
             queued=BATCH,
@@ -194,16 +199,10 @@ class PhotoStore:
             raise self._too_many_failures(failed[-1], in_a_row)
         self._write_off(index, failed, others_came=bool(last_success))
 
-    def _located(self, ids: list[str], size: str) -> Iterator[tuple[str, Link | None]]:
-        """Links expire, so each batch is looked up only when its turn is near."""
-        for start in range(0, len(ids), BATCH):
-            links = self._source.locate(ids[start : start + BATCH], size)
-            yield from ((image_id, links.get(image_id)) for image_id in ids[start : start + BATCH])
-
-    def _fetch(self, index: PhotoIndex, size: str, image_id: str, link: Link | None) -> _Attempt:
+    def _fetch(self, index: PhotoIndex, views: Views, image_id: str, link: Link | None) -> _Attempt:
         started = time.monotonic()
         try:
-            picture, link = self._source.fetch(image_id, size, link)
+            picture, link = views.fetch(image_id, link)
         except (GoneError, FaultError) as error:
             return _Attempt(image_id, started, type(error)(str(error)))  # a copy, whose trace holds on to no picture
         if withdrawn(self._workspace).covers(image_id, link.creator):
@@ -262,3 +261,10 @@ class PhotoStore:
             f"{self._source.title}, so none is written off: try again later. If they really are gone, raise "
             "imagery.max_gone_in_a_row."
         )
+
+
+def _located(ids: list[str], locate: Callable[[list[str]], Mapping[str, Link]]) -> Iterator[tuple[str, Link | None]]:
+    """Links expire, so each batch is looked up only when its turn is near."""
+    for start in range(0, len(ids), BATCH):
+        links = locate(ids[start : start + BATCH])
+        yield from ((image_id, links.get(image_id)) for image_id in ids[start : start + BATCH])

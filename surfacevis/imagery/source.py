@@ -4,11 +4,14 @@ import hashlib
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import pyarrow as pa
 
 from surfacevis.retry import TransientError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 REPEATED_TEXT = pa.dictionary(pa.int32(), pa.string())
 PHOTO_COLUMNS = pa.schema(
@@ -98,6 +101,18 @@ class ImageSource(Protocol):
 
     def listing(self) -> set[str] | None:
         """All tiles with photos, if that is known for free."""
+        return None
+
+    def all_photos(self) -> "pd.DataFrame | None":
+        """The `PHOTO_COLUMNS` of every photo, if they are known for free."""
+        return None
+
+    def rides(self) -> list[list[str]]:
+        """The ids of each run of photos from one camera in one mounting, if looking at them is free."""
+        return []
+
+    def stated_focus_bottom(self, image_id: str) -> float | None:
+        """Where the settings say that this photo's focus area ends."""
         return None
 
     def dropped(self) -> dict[str, int]:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -11,6 +11,7 @@ from pathlib import Path
 
 import filelock
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -19,7 +20,7 @@ from surfacevis import geo
 from surfacevis.errors import UserError
 from surfacevis.files import PARTIAL_PREFIX, atomic
 from surfacevis.imagery.photo_ledger import WITHDRAWN, Withdrawn, withdrawn
-from surfacevis.imagery.source import FaultError, TileContent, short_hash
+from surfacevis.imagery.source import PHOTO_COLUMNS, FaultError, TileContent, short_hash
 from surfacevis.imagery.sources import open_source, outage
 from surfacevis.progress import track
 from surfacevis.runner.executor import in_threads
@@ -168,6 +169,19 @@ def _usable(photos: pa.Table) -> tuple[pa.Table, dict[str, int]]:
         dropped["listed twice"] = len(photos) - len(distinct)
         photos = photos.take(pc.index_in(distinct, photos["image_id"]))
     return photos, dropped
+
+
+def stored_photos_around(workspace: Workspace, tiles_key: str, ids: Sequence[str]) -> pd.DataFrame:
+    """These photos and the others of their sequences in the same tile, from the newest snapshot that lists each."""
+    wanted, parts = pa.array(ids, pa.string()), [PHOTO_COLUMNS.empty_table()]
+    for path in sorted((workspace.data / "tiles" / tiles_key).glob("*/[!.]*.parquet")):
+        with suppress(ValueError), pq.ParquetFile(path) as file:
+            is_wanted = pc.is_in(file.read(["image_id"], use_threads=False)[0], wanted)
+            if pc.any(is_wanted).as_py():
+                photos = file.read(PHOTO_COLUMNS.names)
+                sequences = photos["sequence_id"].cast(pa.string())
+                parts.append(photos.filter(pc.is_in(sequences, sequences.filter(is_wanted).combine_chunks())))
+    return pd.concat(part.to_pandas() for part in parts).drop_duplicates("image_id", keep="last", ignore_index=True)
 
 
 def is_withdrawn(photos: pa.Table, taken_out: Withdrawn) -> np.ndarray:

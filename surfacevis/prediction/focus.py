@@ -1,9 +1,32 @@
 """The focus area: the part of a street photo that its label describes."""
 
+from pathlib import Path
+
 from PIL import Image
 
+from surfacevis.imagery.mounting import focus_bottom_of
 
-def focus_area(picture: Image.Image, size: tuple[int, int]) -> Image.Image:
-    """The middle half of the lower half, squeezed to `size`."""
-    width, height = picture.size
-    return picture.resize(size, Image.Resampling.BICUBIC, box=(width / 4, height / 2, 3 * width / 4, height))
+Box = tuple[float, float, float, float]
+"""Left, top, right and bottom, as shares of the upright picture's width and height."""
+
+_LEAST_HEIGHT = 0.3
+
+
+def box_above(bottom: float) -> Box:
+    """The middle half of the lower half, as far down as `bottom`. It reaches higher where little would be left."""
+    return 0.25, min(0.5, bottom - _LEAST_HEIGHT), 0.75, bottom
+
+
+def focus_box(path: Path) -> Box:
+    """The focus area of a stored photo or a copy of it, which keeps clear of the camera's own vehicle."""
+    return box_above(focus_bottom_of(path))
+
+
+WHOLE_ROAD = box_above(1)
+
+
+def focus_area(picture: Image.Image, size: tuple[int, int], box: Box = WHOLE_ROAD) -> Image.Image:
+    """That part of the picture, squeezed to `size`."""
+    (width, height), (left, top, right, bottom) = picture.size, box
+    pixels = (left * width, top * height, right * width, bottom * height)
+    return picture.resize(size, Image.Resampling.BICUBIC, box=pixels)

@@ -30,7 +30,8 @@ def xmp_facts(xmp: bytes) -> dict[str, Any]:
     def first(*names: str) -> str:
         return next((values[name] for name in names if values.get(name)), "")
 
-    heading = _FRACTION.fullmatch(first("gpsimgdirection", "gpstrack"))
+    pose = first("poseheadingdegrees")  # of a panorama's centre; cameras without a compass write 0
+    heading = _FRACTION.fullmatch(first("gpsimgdirection") or (pose if pose.strip("0.") else first("gpstrack")))
     facts = {
         "lon": _degrees(first("gpslongitude", "gpslongtitude"), first("gpslongituderef")),  # DJI's spelling
         "lat": _degrees(first("gpslatitude"), first("gpslatituderef")),

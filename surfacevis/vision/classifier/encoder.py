@@ -9,7 +9,7 @@ from PIL import Image
 from torch import nn
 
 from surfacevis.errors import UserError
-from surfacevis.prediction.focus import focus_area
+from surfacevis.prediction.focus import focus_area, focus_box
 from surfacevis.vision.backbones import Backbone, Normalise
 from surfacevis.vision.pictures import read_rgb
 
@@ -20,7 +20,9 @@ _DEPTHS = (-7, -5, -3, -1)  # of a transformer's blocks
 def read_crop(path: Path, size: tuple[int, int], crop: str) -> np.ndarray:
     zoom = 2 if crop == "focus" else 1
     picture = Image.fromarray(read_rgb(path, at_least=(zoom * size[0], zoom * size[1])))
-    return np.asarray(focus_area(picture, size) if crop == "focus" else picture.resize(size, Image.Resampling.BICUBIC))
+    if crop == "focus":
+        return np.asarray(focus_area(picture, size, focus_box(path)))
+    return np.asarray(picture.resize(size, Image.Resampling.BICUBIC))
 
 
 class Encoder(nn.Module):
