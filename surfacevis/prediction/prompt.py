@@ -15,7 +15,7 @@ from surfacevis.annotation import guide
 from surfacevis.config.classifier import Vlm
 from surfacevis.errors import UserError
 from surfacevis.imagery.pictures import DAMAGE
-from surfacevis.prediction.focus import focus_area
+from surfacevis.prediction.focus import focus_area, focus_box
 from surfacevis.tabular import column_name
 
 UNUSABLE = "unusable"
@@ -109,7 +109,8 @@ class Question:
         try:
             with Image.open(path) as picture:
                 picture.draft("RGB", (2 * PICTURE_SIZE[0], 2 * PICTURE_SIZE[1]))
-                focus_area(ImageOps.exif_transpose(picture).convert("RGB"), PICTURE_SIZE).save(jpeg, "JPEG", quality=88)
+                upright = ImageOps.exif_transpose(picture).convert("RGB")
+                focus_area(upright, PICTURE_SIZE, focus_box(path)).save(jpeg, "JPEG", quality=88)
         except DAMAGE:
             raise UserError(f"Cannot read the picture {path}. Delete it, and it is downloaded again.") from None
         detail = {"detail": self.settings.detail} if self.settings.detail else {}

@@ -81,7 +81,7 @@ def test_a_refresh_makes_a_new_snapshot_and_leaves_the_old_one(source):
 
 @pytest.mark.parametrize("size", ["256", "1024", "2048", "original"])
 def test_photos_come_in_order_in_the_size_asked_for_with_credit(source, size):
-    ids = [source.ids[2], source.ids[0], source.ids[2]]
+    ids = [source.ids[2], source.ids[1], source.ids[2]]
     downloads = PhotoStore(source.workspace).download(ids, size)
     assert downloads["image_id"].tolist() == ids
     assert downloads[["creator", "licence"]].notna().all(axis=None)

@@ -27,7 +27,7 @@ def test_init_writes_settings_that_load_and_ignores_the_secrets(tmp_path, cli):
 
 
 def test_doctor_passes_a_sound_workspace_without_a_tile_request(site, cli):
-    assert cli("-C", site.root, "doctor").stdout.count("ok ") == 8
+    assert cli("-C", site.root, "doctor").stdout.count("ok ") == 9
     assert site.server.asked("tile") == []
 
 
