@@ -46,6 +46,8 @@ class Classes(Schema):
         }
     )
     """The OSM `smoothness` values that count as a quality, besides its own name."""
+    descriptions: dict[str, Annotated[str, Field(max_length=2000)]] = Field({}, exclude=True)  # from steps' digests
+    """For a type or a `type/quality`: the words that the labelling guide shows and the model without labels uses."""
 
     @field_validator("renamed")
     @classmethod
@@ -77,6 +79,17 @@ class Classes(Schema):
             return {kind: _renamed_list(grades, renamed) for kind, grades in merged.items()}
         return merged
 
+    @field_validator("descriptions")
+    @classmethod
+    def _rename_described(cls, descriptions: dict[str, str], info: ValidationInfo) -> dict[str, str]:
+        """In a merge, the description under the new name wins."""
+        renamed = info.data.get("renamed", {})
+        current = {
+            key: "/".join(renamed.get(part.strip(), part.strip()) for part in key.split("/")) for key in descriptions
+        }
+        old_names_first = sorted(descriptions, key=lambda key: current[key] == key)
+        return {current[key]: text for key in old_names_first if (text := descriptions[key].strip())}
+
     @model_validator(mode="after")
     def _names_are_declared(self) -> "Classes":
         used = {"types": ([quality for grades in self.types.values() for quality in grades], self.qualities)}
@@ -84,6 +97,7 @@ class Classes(Schema):
             if key in self.model_fields_set:
                 used[key] = (list(getattr(self, key)), valid)
         used["renamed"] = (list(self.renamed.values()), [*self.types, *self.qualities])
+        used["descriptions"] = (list(self.descriptions), [*self.types, *self.names])
         for key, (names, valid) in used.items():
             for name in names:
                 if name not in valid:

@@ -22,7 +22,8 @@ def _plain(value: Any) -> Any:
     # Defaults are left out, so that a release with one more setting makes nothing stale.
     if isinstance(value, BaseModel):
         fields = type(value).model_fields
-        return {key: item for key, item in value if item != fields[key].get_default(call_default_factory=True)}
+        counted = ((key, item) for key, item in value if not fields[key].exclude)  # such a field is declared by name
+        return {key: item for key, item in counted if item != fields[key].get_default(call_default_factory=True)}
     return str(value)
 
 
