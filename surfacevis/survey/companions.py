@@ -10,11 +10,12 @@ from surfacevis.cells import booleans, refuse, shares, whole_numbers
 from surfacevis.config.classes import Classes
 from surfacevis.errors import UserError
 from surfacevis.prediction.potholes import photo_ids
-from surfacevis.survey.verdicts import MIN_CONFIDENCE, UNCLEAR
+from surfacevis.survey.verdicts import UNCLEAR
 from surfacevis.survey.ways import ANSWER, PAVED, UNPAVED
 from surfacevis.tabular import read_csv
 
 MAX_HIDDEN = 0.8
+MIN_CONFIDENCE = 0.7
 
 
 def read_potholes(path: Path) -> pd.Series:

@@ -12,11 +12,11 @@ from surfacevis.survey.smoothing import Sightings, smooth, sum_by
 from surfacevis.survey.visits import MIN_COVERAGE, SURVEY_DAYS
 
 NO_PHOTOS, TOO_FEW, TOO_SHORT, UNCLEAR = "no photos", "too few usable photos", "too little covered", "unclear photos"
-MIN_CONFIDENCE = 0.7
+MIN_CONFIDENCE = 0.6
 PEOPLE_CONFIDENCE = 0.99
 
 # The chance that the surface starts afresh between two segments. Tuned on generated rides in Aachen.
-_CHANGE_IN_A_WAY, _CHANGE_BETWEEN_WAYS, _CHANGE_BETWEEN_SURVEYS = 0.1, 0.4, 0.5
+_CHANGE_IN_A_WAY, _CHANGE_BETWEEN_WAYS, _CHANGE_BETWEEN_SURVEYS = 0.15, 0.4, 0.5
 _JUNCTION_BLUR_M = 4  # a photo this near the end of its way may well show the next one
 
 # A model that misreads one photo of a track tends to misread the next: they share the camera, light and weather.
@@ -125,12 +125,14 @@ def _reliability(predictions: pd.DataFrame, kind: np.ndarray, types: int) -> np.
     dissents = (counts.argmax(axis=1) != kind[segment]) & (counts.max(axis=1) >= _DISSENT_PHOTOS)
     dissents &= counts.max(axis=1) >= _DISSENT_SHARE * counts.sum(axis=1)
     is_checked = np.bincount(segment)[segment] > 1
+    # Beside other visits, one that disagrees with too few photos to be sure speaks neither for nor against.
+    vote = np.where(dissents, -1, ~is_checked | (counts[np.arange(len(visits)), kind[segment]] == counts.max(axis=1)))
     at_least = predictions["unsure"].groupby(visit).mean().to_numpy() ** 2
 
     misreading = np.full(len(visits), _ASSUMED_MISREADING)
     for _ in range(3):
         odds = _log_odds(np.maximum(misreading, at_least))
-        reliability = 1 / (1 + np.exp(-np.bincount(segment, np.where(dissents, -odds, odds), len(kind)).clip(-30, 30)))
+        reliability = 1 / (1 + np.exp(-np.bincount(segment, vote * odds, len(kind)).clip(-30, 30)))
         wrong = is_checked * np.where(dissents, reliability[segment], 1 - reliability[segment])
         usual = (wrong.sum() + _ASSUMED_VISITS * _ASSUMED_MISREADING) / (is_checked.sum() + _ASSUMED_VISITS)
         record, checks = np.bincount(track, wrong), np.bincount(track, is_checked)

@@ -56,16 +56,13 @@ def _answers(segments: pd.DataFrame, classes: Classes) -> pd.DataFrame:
     graded = agreeing.assign(rank=ranks(agreeing["surface_quality"], classes)).dropna(subset="rank").sort_values("rank")
     metres = graded.groupby("way_id")["length_m"]
     past_half = graded[metres.cumsum() > metres.transform("sum") / 2 + 0.001]
-    sums = (
-        agreeing.assign(sure=agreeing["confidence"] * agreeing["length_m"])
-        .groupby("way_id")[["sure", "length_m"]]
-        .sum()
-    )
+    right_m = (agreeing["confidence"] * agreeing["length_m"]).groupby(agreeing["way_id"]).sum()
+    answered_m = segments.dropna(subset="surface_type").groupby("way_id")["length_m"].sum()
     return pd.DataFrame(
         {
             "surface_type": kind,
             "surface_quality": past_half.groupby("way_id")["surface_quality"].first(),
-            "confidence": (sums["sure"] / sums["length_m"]).round(3),
+            "confidence": (right_m / answered_m).round(3),
             "source": longest(agreeing, "way_id", "source"),
         }
     )
