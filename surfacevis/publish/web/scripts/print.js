@@ -23,7 +23,10 @@ function paintSheet(map) {
   const [width, height] = SHEET_MM.map((mm) => mm * PIXELS_A_MM);
   const metresAPixel = scale / 1000 / PIXELS_A_MM;
   const sheet = find(".sheet", map.root);
-  new Painter(find("canvas", sheet), map.drawing, { box, width, height, metresAPixel, sharpness: PRINT_SHARPNESS }).paint(map.shownLayers);
+  const canvas = find("canvas", sheet);
+  // Not by width and height: Chromium prints a canvas that is sized that way up to 2% too small.
+  canvas.style.scale = 1 / PRINT_SHARPNESS;
+  new Painter(canvas, map.drawing, { box, width, height, metresAPixel, sharpness: PRINT_SHARPNESS }).paint(map.shownLayers);
 
   const roomM = (40 * scale) / 1000;
   const barM = [5, 2, 1].map((step) => step * powerOfTen(roomM)).find((round) => round <= roomM);
