@@ -4,7 +4,6 @@ SURFACEVIS_TEST_DATA=... python -m scripts.benchmarks.survey_page
 """
 
 import shutil
-import statistics
 import tempfile
 from pathlib import Path
 
@@ -26,7 +25,7 @@ RUNS = 3
 ACTIONS = {
     "change the view": "document.querySelector('[value=Type]').click()",
     "sort the streets": "document.querySelector('[data-sort=name]').click()",
-    "search": "Object.assign(document.querySelector('[name=search]'), {value: 'str'}).dispatchEvent(new Event('input'))",
+    "search": "Object.assign(document.querySelector('[name=search]'), {value: 'st'}).dispatchEvent(new Event('input'))",
     "open a street": "document.querySelector('#streets tbody button').click()",
     "zoom out to the whole town": "document.querySelector('.zoom-whole').click()",
 }
@@ -51,12 +50,22 @@ def make_page(root: Path, ride_count: int) -> Path:
     return result.page
 
 
-def milliseconds(browser: Browser, path: Path) -> dict[str, float]:
+def milliseconds(browser: Browser, path: Path) -> dict[str, tuple[float, float]]:
+    """For each action, the time until it is painted, and the CPU time of the page's main thread."""
     page = browser.new_page(viewport={"width": 1440, "height": 900})
+    tools = page.context.new_cdp_session(page)
+    tools.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+    def cpu_ms() -> float:
+        metrics = tools.send("Performance.getMetrics")["metrics"]
+        return 1000 * next(metric["value"] for metric in metrics if metric["name"] == "ThreadTime")
+
     page.goto(path.as_uri())
     page.wait_for_selector(".map[data-ready]")
-    times = {"open": page.evaluate("performance.now()")}
-    times |= {name: page.evaluate(UNTIL_PAINTED.format(script)) for name, script in ACTIONS.items()}
+    times = {"open": (page.evaluate("performance.now()"), cpu_ms())}
+    for name, script in ACTIONS.items():
+        before = cpu_ms()
+        times[name] = (page.evaluate(UNTIL_PAINTED.format(script)), cpu_ms() - before)
     page.close()
     return times
 
@@ -73,7 +82,8 @@ def main(ride_count: int, keep: Path | None) -> None:
         runs = [milliseconds(browser, path) for _ in range(RUNS)]
         click.echo(f"The page has {path.stat().st_size / 1e6:.1f} MB. Medians of {RUNS} runs:")
     for name in runs[0]:
-        click.echo(f"{name}: {statistics.median(run[name] for run in runs):,.0f} ms")
+        waited, cpu = np.median([run[name] for run in runs], axis=0)
+        click.echo(f"{name}: {waited:,.0f} ms, {cpu:,.0f} ms of CPU time")
 
 
 if __name__ == "__main__":
