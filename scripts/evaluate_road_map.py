@@ -18,9 +18,9 @@ import shapely
 import yaml
 
 from scripts.benchmarks.harness import real_data
+from surfacevis.commands.importing import import_predictions
 from surfacevis.commands.map_roads import map_roads
 from surfacevis.datasets.job import Job
-from surfacevis.datasets.predictions import import_predictions
 from surfacevis.roads.table import read_roads
 from surfacevis.runner.workspace import Workspace
 from surfacevis.steps.roads import work as road_step

@@ -1,6 +1,24 @@
-"""Plain tables for the terminal."""
+"""Text for the terminal: plain tables, and results that read as lines."""
 
-from collections.abc import Iterable
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+
+class Lines(Sequence[str]):
+    """A typed result that is also the lines that its command prints, as docs/python.md promises of some calls."""
+
+    @abstractmethod
+    def describe(self) -> Iterator[str]: ...
+
+    def __iter__(self) -> Iterator[str]:
+        return self.describe()
+
+    def __getitem__(self, index: Any) -> Any:
+        return list(self.describe())[index]
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self.describe())
 
 
 def _cell(value: object) -> str:

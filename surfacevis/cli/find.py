@@ -47,7 +47,8 @@ def similar(version: str, chunk: str | None, backbone: str | None, model: Path |
         raise click.UsageError("Give --backbone or --model, not both.")
     from surfacevis.commands import find as library
 
-    click.echo(library.similar(workspace(), version, chunk, backbone=backbone, model=model, **options))
+    finds = library.similar(workspace(), version, chunk, backbone=backbone, model=model, **options)
+    click.echo("\n".join(finds.notes))
 
 
 @find.command()
@@ -67,4 +68,4 @@ def vlm(version: str, chunk: str | None, **options: Any) -> None:
     """
     from surfacevis.commands import find as library
 
-    click.echo(library.vlm(workspace(), version, chunk, **options))
+    click.echo("\n".join(library.vlm(workspace(), version, chunk, **options).notes))

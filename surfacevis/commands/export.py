@@ -11,6 +11,7 @@ from surfacevis.config.version import TEST_SET
 from surfacevis.datasets import tables
 from surfacevis.datasets.job import Job
 from surfacevis.errors import UserError, nearest
+from surfacevis.pipeline.plan import steps_by_table
 from surfacevis.pipeline.running import open_version
 from surfacevis.runner.workspace import Where
 from surfacevis.tabular import write_parts
@@ -18,7 +19,7 @@ from surfacevis.tabular import write_parts
 _ROWS_AT_A_TIME = 500_000
 
 
-def read_table(workspace: Where, table: str, version: str, chunk: str | None = None) -> pd.DataFrame:
+def read_table(workspace: Where, table: str, version: str | None = None, chunk: str | None = None) -> pd.DataFrame:
     """One of a version's tables, whole."""
     return pd.concat(_parts(workspace, table, version, chunk), ignore_index=True)
 
@@ -29,18 +30,20 @@ def export(workspace: Where, table: str, version: str, output: str | Path, chunk
     return write_parts(map(with_exported_label, parts) if table.lower() == "labels" else parts, Path(output))
 
 
-def _parts(workspace: Where, table: str, version: str, chunk: str | None) -> Iterator[pd.DataFrame]:
+def _parts(workspace: Where, table: str, version: str | None, chunk: str | None) -> Iterator[pd.DataFrame]:
     name = table.lower().replace("_", "-")
-    if name not in tables.MADE_BY:
-        raise UserError(
-            f"There is no table '{table}'. {nearest(name, tables.MADE_BY)} Tables: {', '.join(tables.MADE_BY)}."
-        )
+    steps = steps_by_table()
+    if name not in (names := [*steps, "predictions"]):
+        raise UserError(f"There is no table '{table}'. {nearest(name, names)} Tables: {', '.join(names)}.")
     workspace, target, chunk = open_version(workspace, version, chunk)
     job = Job(workspace, workspace.versions[TEST_SET] if name == "test-images" else target)
     if name == "predictions":
         from surfacevis.datasets.predictions import read_predictions
 
         frames = iter([read_predictions(job)])
+    elif not tables.table_files(job, name):
+        command = f"surfacevis run-step {steps[name].number} --version {job.version.name}"
+        raise UserError(f"{job.version.name} has no table '{name}' yet. Run: {command}")
     else:
         frames = map(tables.to_pandas, _in_blocks(tables.parts(job, name)))
     for frame in frames:

@@ -56,7 +56,7 @@ def similar(
                 f"{counts.idxmax()}. Name labelled versions in the 'learn_from' of {job.version.name}, and run "
                 "their step 7; or use: surfacevis find vlm"
             )
-        search.lines += [
+        search.notes += [
             f"{name}: too few labelled examples to search." for name in counts.index[counts < MIN_EXAMPLES]
         ]
         found: dict[str, pd.DataFrame] = {}
@@ -78,7 +78,7 @@ def _most_similar(
         return photos.iloc[readable].reset_index(drop=True), features
 
     if pool.empty:
-        search.lines.append(f"{name}: no candidates.")
+        search.notes.append(f"{name}: no candidates.")
         return pool
     (pool, features), (known, known_features) = (
         embed(pool),
@@ -95,7 +95,7 @@ def _most_similar(
     chosen, repeats = (
         (list(order[:limit]), 0) if cosine else similarity.distinct(features, order, known_features, limit)
     )
-    search.lines.append(
+    search.notes.append(
         f"{name}: {len(chosen):,} of {len(pool):,} candidates, from {is_example.sum():,} examples and "
         f"{(~is_example).sum():,} rejected photos; {len(order):,} passed the threshold of {threshold:.2f}"
         + (f", and {repeats:,} near-duplicates were skipped." if repeats else ".")
@@ -147,7 +147,7 @@ def vlm(
         unasked = [position for position, answer in enumerate(answers) if answer is None]
         estimate = _estimate(job, len(asks), [asks[position][0] for position in unasked], budget)
         if dry_run:
-            return Finds(lines=[*search.lines, estimate])
+            return Finds(notes=[*search.notes, estimate])
         log.info(estimate)
 
         turns = takewhile(lambda _: client.stop is None, unasked)
@@ -156,17 +156,17 @@ def vlm(
             answers[position] = answer
         said = photos["surface"] + "/" + pd.Series(answers, dtype="str")
         found = {name: photos[said == name] for name in search.wanted}
-        search.lines += [f"{name}: {len(rows):,} found." for name, rows in found.items()]
-        search.lines.append(
+        search.notes += [f"{name}: {len(rows):,} found." for name, rows in found.items()]
+        search.notes.append(
             f"Sent {client.requests:,} requests, of {client.tokens:,} input tokens. Of {len(asks):,} candidates, "
             f"{answers.count(UNUSABLE):,} look unusable, and {answers.count(None):,} have no valid answer yet."
         )
         if client.stop and not said.isin(search.wanted).any():
-            raise type(client.stop)(f"{client.stop}\n{search.lines[-1]}")
+            raise type(client.stop)(f"{client.stop}\n{search.notes[-1]}")
         finds = search.record("vlm", found)
     send_to_people(job, finds)
     if client.stop:
-        raise type(client.stop)(f"{client.stop}\n{finds}")
+        raise type(client.stop)("\n".join([str(client.stop), *finds.notes]))
     return finds
 
 

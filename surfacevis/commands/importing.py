@@ -16,6 +16,7 @@ from surfacevis.annotation.exports import Export
 from surfacevis.annotation.intake import Intake
 from surfacevis.annotation.label_table import imported_rows, is_in
 from surfacevis.annotation.ledger import Kind
+from surfacevis.commands.import_result import Addition, Imported
 from surfacevis.config.version import AUDIT, REVIEWS, TEST_SET, WHOLE, Version
 from surfacevis.datasets import predictions, tables
 from surfacevis.datasets.job import Job
@@ -23,7 +24,8 @@ from surfacevis.datasets.lineage import lineage
 from surfacevis.errors import UserError
 from surfacevis.files import write_bytes
 from surfacevis.pipeline.running import refresh_labels
-from surfacevis.prediction.layouts import PREDICTION_COLUMNS, is_prediction_header
+from surfacevis.prediction.layouts import PREDICTION_COLUMNS, is_prediction_header, read_predictions_file
+from surfacevis.prediction.table import latest
 from surfacevis.runner.fingerprints import digest
 from surfacevis.runner.workspace import Where, Workspace, opened
 from surfacevis.tabular import read_csv
@@ -47,23 +49,26 @@ class _Files:
     predictions: list[Path] = field(default_factory=list)
 
 
-def import_files(workspace: Where, paths: Iterable[str | Path], version: str, chunk: str | None = None) -> list[str]:
+def import_files(
+    workspace: Where, paths: Iterable[str | Path], version: str | None = None, chunk: str | None = None
+) -> Imported:
     """Import the files, told apart by their headers, and bring the labels up to date. Returns what was done."""
     workspace = opened(workspace)
     check_classes(workspace)
-    job = _job(workspace, version, chunk)
+    job = _job(workspace, version or workspace.default_version(), chunk)
     files = _Files()
     for path in dict.fromkeys(Path(path).resolve() for path in paths):
         _read(job, path, files)
     with workspace.lock(job.version.name):
         new_chunk = _chunk_to_freeze(job, files)
-        lines = [_add_table(job, name, parts) for name, parts in files.tables.items()]
-        lines += [predictions.import_predictions(job, path) for path in files.predictions]
+        added = [_add_table(job, name, parts) for name, parts in files.tables.items()]
+        added += [import_predictions(job, path) for path in files.predictions]
         if new_chunk:
-            lines += _freeze(job, new_chunk, files)
+            added += _freeze(job, new_chunk, files)
         intake = Intake(job.ledger)
-        lines += [_add_answers(job, intake, path, export) for path, export in files.exports.items()]
-    return lines + (refresh_labels(workspace, job.version.name) if new_chunk or files.exports else [])
+        added += [_add_answers(job, intake, path, export) for path, export in files.exports.items()]
+    labels = refresh_labels(workspace, job.version.name) if new_chunk or files.exports else []
+    return Imported(job.version.name, added, labels)
 
 
 def _job(workspace: Workspace, typed: str, chunk: str | None) -> Job:
@@ -151,22 +156,31 @@ def _refuse_partial_import(job: Job, photos: set[str]) -> None:
         )
 
 
-def _add_table(job: Job, name: str, parts: dict[Path, pd.DataFrame]) -> str:
+def _add_table(job: Job, name: str, parts: dict[Path, pd.DataFrame]) -> Addition:
     sources = ", ".join(path.name for path in parts)
     fingerprint = digest([sorted(str(job.workspace.digests.of(path)) for path in parts), job.settings.classes])
     earlier = job.ledger.entries("table", chunk=name)
     if earlier and earlier[-1].details.get("digest") == fingerprint:
-        return f"{sources}: imported before"
+        return Addition(sources, "table", 0, was_imported_before=True, table=name)
     rows = pd.concat(parts.values(), ignore_index=True)
     unique = rows.drop_duplicates("tile" if name == "tiles" else "image_id")
     job.ledger.add("table", name, unique, digest=fingerprint, files=sources)
-    repeats = f"; dropped {len(rows) - len(unique):,} repeats" if len(unique) < len(rows) else ""
-    return (
-        f"{sources}: {len(unique):,} rows as the table '{name}'{', in place of the last' if earlier else ''}{repeats}"
-    )
+    repeats = len(rows) - len(unique)
+    return Addition(sources, "table", len(unique), left_out=repeats, table=name, replaces_table=bool(earlier))
 
 
-def _freeze(job: Job, chunk: str, files: _Files) -> list[str]:
+def import_predictions(job: Job, path: Path) -> Addition:
+    """Add a prediction file to the version's ledger, unless that would change nothing."""
+    rows = read_predictions_file(path, job.settings.classes)
+    empty = rows["surface_type"].isna() & rows["surface_quality"].isna()
+    rows, before = rows[~empty], predictions.imported_predictions(job)
+    known, after = (latest(parts).sort_values("image_id", ignore_index=True) for parts in ([before], [before, rows]))
+    if not known.equals(after):
+        job.ledger.add("predictions", job.chunk or WHOLE, rows, file=path.name)
+    return Addition(path.name, "predictions", len(rows), known.equals(after), left_out=int(empty.sum()))
+
+
+def _freeze(job: Job, chunk: str, files: _Files) -> list[Addition]:
     """Record the chunk's photos and its discards. An id list may hold both; a discard with an answer is a photo."""
     answers = [answer for export in files.exports.values() for answer in export.answers]
     # Corrections to a chunk that exists add no photo to it: a mistyped id must not become one.
@@ -175,15 +189,16 @@ def _freeze(job: Job, chunk: str, files: _Files) -> list[str]:
     discarded = set(files.discarded or []) - answered
     set_aside = discarded | set(job.ledger.rows("discard", chunk=chunk, columns=["image_id"])["image_id"].tolist())
     groups: dict[Kind, set[str]] = {"discard": discarded, "import": answered | (set(files.listed or []) - set_aside)}
-    lines = []
+    added = []
     for kind, ids in groups.items():
         new = ids - set(job.ledger.rows(kind, chunk=chunk, columns=["image_id"])["image_id"].tolist())
         if new or (kind == "import" and is_new):
             rows = _rows(job, sorted(new), files.published)
             job.ledger.add(kind, chunk, rows.assign(reason="imported as a discard") if kind == "discard" else rows)
-            what = "discards" if kind == "discard" else "photos, frozen and finished"
-            lines.append(f"{job.version.name}/{chunk}: {len(new):,} {what}")
-    return lines
+            added.append(
+                Addition(f"{job.version.name}/{chunk}", "discards" if kind == "discard" else "photos", len(new))
+            )
+    return added
 
 
 def _rows(job: Job, image_ids: list[str], published: list[pd.DataFrame]) -> pd.DataFrame:
@@ -207,7 +222,7 @@ def _metadata(job: Job, image_ids: list[str]) -> Iterator[pd.DataFrame]:
                     yield tables.to_pandas(found)
 
 
-def _add_answers(job: Job, intake: Intake, path: Path, export: Export) -> str:
+def _add_answers(job: Job, intake: Intake, path: Path, export: Export) -> Addition:
     """The file is kept beside the ledger, like any export that was dropped there."""
     folder = job.ledger.folder.parent
     kept, history = path, intake.history
@@ -222,6 +237,4 @@ def _add_answers(job: Job, intake: Intake, path: Path, export: Export) -> str:
     if kept.exists():
         intake.record(kept, export)
     count = len(history.records) - before
-    if count:
-        return f"{path.name}: {count:,} new answers"
-    return f"{path.name}: {'imported before' if was_read else 'no new answers'}"
+    return Addition(path.name, "answers", count, was_imported_before=was_read and not count)

@@ -17,6 +17,7 @@ from surfacevis.annotation.revisions import close_chunk
 from surfacevis.annotation.rounds import Rounds
 from surfacevis.annotation.server import read_login
 from surfacevis.annotation.sync import Exchange
+from surfacevis.commands.labelling_results import Closed, ClosedChunk, Pulled, Restored, Retracted
 from surfacevis.errors import UserError, nearest
 from surfacevis.pipeline.running import open_version, refresh_labels
 from surfacevis.runner.workspace import Where, Workspace, opened
@@ -29,31 +30,29 @@ def push(workspace: Where, version: str | None = None, chunk: str | None = None)
         return Exchange(workspace, ledger.version, chunk).push(recount=True) or ["Label Studio has every open task."]
 
 
-def pull(workspace: Where, version: str | None = None, chunk: str | None = None) -> list[str]:
+def pull(workspace: Where, version: str | None = None, chunk: str | None = None) -> Pulled:
     """Fetch new answers into annotations/, and bring the labels up to date."""
     workspace, ledger, chunk = _handed_out(workspace, version, chunk)
     with workspace.lock(ledger.version):
         pulled = Exchange(workspace, ledger.version, chunk).pull()
-    deleted = f" {pulled.deleted:,} earlier answers were deleted on the server." if pulled.deleted else ""
-    return [f"Pulled {pulled.new:,} new answers.{deleted}", *refresh_labels(workspace, ledger.version)]
+    return Pulled(pulled.new, pulled.deleted, refresh_labels(workspace, ledger.version))
 
 
 def close(
     workspace: Where, version: str | None = None, chunk: str | None = None, give_to: Collection[str] = ()
-) -> list[str]:
+) -> Closed:
     """Stop waiting for open tasks. With `give_to`, such as ["annotator2"], unanswered photos go to those people."""
     workspace, ledger, chunk = _handed_out(workspace, version, chunk)
     names = [f"annotator{name}" if name.isdecimal() else name.lower() for name in give_to]
-    lines = []
+    closed = []
     with workspace.lock(ledger.version):
         if workspace.settings.label_studio or (names and read_login(workspace)):
             Exchange(workspace, ledger.version, chunk).pull()  # or finished work would count as left over
         current_history(ledger)
         for name in [chunk] if chunk else ledger.chunks("handout"):
             tasks, given = close_chunk(workspace, workspace.versions[ledger.version], name, names)
-            leftovers = f"; {given:,} photos went to {', '.join(names)}" if given else ""
-            lines += [f"Closed {tasks:,} open tasks of {ledger.version}/{name}{leftovers}."] if tasks else []
-    return [*(lines or ["No task was open."]), *refresh_labels(workspace, ledger.version)]
+            closed += [ClosedChunk(name, tasks, given)] if tasks else []
+    return Closed(ledger.version, closed, names, refresh_labels(workspace, ledger.version))
 
 
 def _handed_out(workspace: Where, version: str | None, chunk: str | None) -> tuple[Workspace, Ledger, str | None]:
@@ -104,7 +103,7 @@ def retract(
     *,
     file: str | Path | None = None,
     by: str | None = None,
-) -> list[str]:
+) -> Retracted:
     """Stop counting the answers and corrections that fit everything given. The history keeps them.
 
     `file` is the one that they were read from, which need not exist any more. `by` is an annotator's email or user
@@ -121,25 +120,24 @@ def retract(
         records = answers_to_retract(history, [photos] if isinstance(photos, str) else photos, file, by)
         if records:
             history.retract(records)
-    about = len({record.answer.image_id for record in records})
-    lines = [f"Retracted {len(records):,} answers about {about:,} photos." if records else "None of them counts now."]
-    if any(not record.answer.from_table for record in records):
-        lines.append("Where Label Studio still holds such an answer, edit or delete it there to label the photo again.")
     try:
         check_classes(workspace)
     except UserError as refusal:  # retracting is one way out of it, and may take several commands
-        return [*lines, str(refusal)]
-    return lines + refresh_labels(workspace, target.name)
+        labels = [str(refusal)]
+    else:
+        labels = refresh_labels(workspace, target.name)
+    about = sorted({record.answer.image_id for record in records})
+    return Retracted(len(records), about, any(not record.answer.from_table for record in records), labels)
 
 
-def restore(workspace: Where, path: str | Path, version: str | None = None, chunk: str | None = None) -> list[str]:
+def restore(workspace: Where, path: str | Path, version: str | None = None, chunk: str | None = None) -> Restored:
     """Put back the discards that a file lists, one id a line. The next run hands them out."""
     workspace, target, chunk = open_version(workspace, version, chunk)
     listed = read_id_list(Path(path))
     if not listed:
         raise UserError(f"{path} is not a list of photo ids, one a line.")
     ledger = Ledger(workspace, target.name)
-    lines, unknown = [], set(listed)
+    put_back, unknown = {}, set(listed)
     with workspace.lock(target.name):
         for name in [chunk] if chunk else ledger.chunks("discard"):
             discarded, restored = (
@@ -150,8 +148,8 @@ def restore(workspace: Where, path: str | Path, version: str | None = None, chun
                 raise UserError(f"{target.name}/{name} was imported and is frozen. Import the photos' labels instead.")
             if new:
                 ledger.add("restore", name, pd.DataFrame({"image_id": sorted(new)}))
-                lines.append(f"Put back {len(new):,} discards of {target.name}/{name}. The next run hands them out.")
-    not_discards = f"{len(unknown):,} ids are not among the discards of {target.name}: {', '.join(sorted(unknown)[:5])}"
+                put_back[name] = sorted(new)
+    result = Restored(target.name, put_back, sorted(unknown))
     if unknown == set(listed):
-        raise UserError(f"{not_discards}. Check --version and --chunk.")
-    return (lines or ["They were put back before."]) + ([not_discards] if unknown else [])
+        raise UserError(f"{result[-1]}. Check --version and --chunk.")
+    return result

@@ -10,7 +10,8 @@ import pandas as pd
 
 from surfacevis.annotation.answers import REVISE
 from surfacevis.annotation.scripted import SCRIPTED
-from surfacevis.config.version import TEST_SET, WHOLE
+from surfacevis.commands.release_result import Released
+from surfacevis.config.version import WHOLE
 from surfacevis.datasets import leaks, tables
 from surfacevis.datasets.chunks import Chunks
 from surfacevis.datasets.job import Job
@@ -21,8 +22,7 @@ from surfacevis.imagery.photo_ledger import withdrawn_ids
 from surfacevis.imagery.photos import PhotoStore
 from surfacevis.pipeline.running import open_version, refresh_labels
 from surfacevis.publish.earlier_releases import EarlierRelease, known_releases, remember_folder
-from surfacevis.publish.publishing import Published, publish
-from surfacevis.publish.release_files import CARD
+from surfacevis.publish.publishing import publish
 from surfacevis.publish.release_folder import check_target, drafting
 from surfacevis.runner.workspace import Where, Workspace
 from surfacevis.steps.roads import Roads
@@ -36,7 +36,7 @@ def release(
     version: str | None = None,
     output: str | Path | None = None,
     sizes: Collection[str] | None = None,
-) -> list[str]:
+) -> Released:
     """Write the release, and return what it holds. `sizes=()` writes no photos; the default is the version's size."""
     workspace, target, _ = open_version(workspace, version, None)
     job = Job(workspace, target)
@@ -67,12 +67,22 @@ def release(
             return pictures.jpeg(image_id, stored[size][image_id])
 
         published = publish(draft, earlier, photos, about, job.settings.classes, picture)
-    lines = _summary(folder, photos, about)
-    if sizes and (edited := sorted(filter(pictures.hand_edits, photos["image_id"]))):
-        lines.append(f"  {len(edited):,} photos that were edited by hand keep their edits: {_some(edited)}")
-    if sizes and (hidden := sorted(filter(pictures.is_mostly_blurred, photos["image_id"]))):
-        lines.append(f"  in {len(hidden):,} photos, blurring covers most of the focus area: {_some(hidden)}")
-    return lines + _about_the_earlier(published, earlier, has_own_photos=pictures.blurs)
+    ids, test = sorted(photos["image_id"]) if sizes else [], int(leaks.is_test(photos).sum())
+    was_unblurred = earlier.about.get("sizes") and earlier.about.get("blurred_by") != "surfacevis"
+    return Released(
+        folder=folder,
+        train=len(photos) - test,
+        test=test,
+        sizes=sizes,
+        left_out=about["left_out"],
+        overlaps=about["overlaps"],
+        open_tasks=about["open_tasks"],
+        unlicensed=int(photos["licence"].isna().sum()),
+        edited_by_hand=list(filter(pictures.hand_edits, ids)),
+        mostly_blurred=list(filter(pictures.is_mostly_blurred, ids)),
+        earlier=published,
+        earlier_is_unblurred=bool(pictures.blurs and was_unblurred),
+    )
 
 
 def _finished_labels(job: Job) -> pd.DataFrame:
@@ -158,48 +168,3 @@ def _provenance(job: Job) -> dict[str, Any]:
         "agreement": {key: value for key, value in figures.items() if key != "annotators"},  # no names are published
         "dates": {what: day for what, day in dates.items() if day},
     }
-
-
-def _summary(folder: Path, photos: pd.DataFrame, about: dict[str, Any]) -> list[str]:
-    test = int((photos["split"] == "test").sum())
-    contents = ", ".join(f"s_{size}" for size in about["sizes"]) or "the table alone"
-    lines = [f"Released {len(photos):,} labels ({len(photos) - test:,} train, {test:,} test; {contents}) in {folder}"]
-    lines += [f"  left out {count:,}, {reason}" for reason, count in about["left_out"].items()]
-    lines += [f"  the imported split has {len(ids):,} training photos {how}" for how, ids in about["overlaps"].items()]
-    if not test:
-        lines.append(f"  no test photo: to have some, release a labelled set that has `{TEST_SET}` among its `labels`")
-    if about["open_tasks"]:
-        lines.append(f"  {about['open_tasks']:,} tasks are still open")
-    if unlicensed := int(photos["licence"].isna().sum()):
-        lines.append(f"  {unlicensed:,} photos have no stated licence")
-    return lines
-
-
-def _about_the_earlier(published: Published, earlier: EarlierRelease, *, has_own_photos: bool) -> list[str]:
-    lines = ["  nothing has changed since the release that is there"] if published.is_unchanged else []
-    if published.has_edited_card:
-        lines.append(f"  your edited {CARD} stays, since the facts in it have not changed")
-    if published.own_files:
-        lines.append(f"  your own files are still there: {_some(published.own_files)}")
-    if published.change:
-        lines.append(f"  changed since the earlier release: {published.change}")
-    if not published.kept:
-        return lines
-    lines.append(f"  the earlier release is kept in {published.kept}")
-    if published.edited_in_kept:
-        lines.append(f"    with what was edited or added by hand: {_some(published.edited_in_kept)}")
-    if CARD in published.edited_in_kept and not published.has_edited_card:
-        lines.append(
-            "    the new card is generated: set its title, authors and citation under `release` in the settings"
-        )
-    if has_own_photos and earlier.about.get("sizes") and earlier.about.get("blurred_by") != "surfacevis":
-        lines.append("    surfacevis did not blur the photos in it: check them before you share it")
-    if restored := [name for name in published.restored if name.endswith(".jpg")]:
-        lines.append(
-            f"  {len(restored):,} deleted pictures are back ({_some(restored)}); `withdraw` removes one for good"
-        )
-    return lines
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if names[5:] else "")

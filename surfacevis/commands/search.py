@@ -26,10 +26,7 @@ class Finds:
 
     photos: pd.DataFrame = field(default_factory=pd.DataFrame)
     chunk: str | None = None
-    lines: list[str] = field(default_factory=list)
-
-    def __str__(self) -> str:
-        return "\n".join(self.lines)
+    notes: list[str] = field(default_factory=list)
 
 
 class Search:
@@ -37,7 +34,7 @@ class Search:
         if job.version.kind != "pool":
             raise UserError(f"{job.version.name} is no pool of candidates. Search one, such as V0.101 or V0.200.")
         check_classes(job.workspace)
-        self.job, self.lines, photos = job, list[str](), downloaded(job)
+        self.job, self.notes, photos = job, list[str](), downloaded(job)
         labels = learning.labels_of(job, [*job.version.learn_from, job.version.name])
         self.labels = _shuffled(learning.for_training(job, labels), job)
         selection = tables.read(job, "selection").reindex(columns=["image_id", "surface", "smoothness"])
@@ -52,11 +49,11 @@ class Search:
         is_free &= ~leaks.is_test(photos) & leaks.leaking(job.workspace, photos).isna()
         photos = learning.with_paths(job, photos[is_free & is_wanted])
         if gone := photos["path"].isna().sum():
-            self.lines.append(f"{gone:,} photos are left out: they are gone.")
+            self.notes.append(f"{gone:,} photos are left out: they are gone.")
         self._pool = _shuffled(self._passing_filter(photos.dropna(subset="path")), job)
         if self._potholes is not None and len(self._pool):
             scored = self._pool["image_id"].isin(self._potholes.index).sum()
-            self.lines.append(f"{pothole_table} scores {scored:,} of the {len(self._pool):,} candidates.")
+            self.notes.append(f"{pothole_table} scores {scored:,} of the {len(self._pool):,} candidates.")
 
     def candidates(self, name: str) -> pd.DataFrame:
         """In random order: the photos that OSM gives this class, or that have no tags and the model gives its type."""
@@ -78,11 +75,11 @@ class Search:
         photos = pd.concat(parts or [self._pool[:0]], ignore_index=True).drop_duplicates("image_id")
         earlier = self.job.ledger.entries("finds")
         if photos.empty and any(entry.details["method"] == method for entry in earlier):
-            return Finds(photos, None, [*self.lines, "Nothing new was found."])
+            return Finds(photos, None, [*self.notes, "Nothing new was found."])
         used = {*self.job.version.chunk_names, *self.job.ledger.chunks()}
         chunk = next(name for number in count(1) if (name := f"{method}-{number}") not in used)
         self.job.ledger.add("finds", chunk, photos.assign(chunk=chunk), method=method)
-        return Finds(photos, chunk, [*self.lines, f"Proposed {len(photos):,} photos, as the chunk {chunk}."])
+        return Finds(photos, chunk, [*self.notes, f"Proposed {len(photos):,} photos, as the chunk {chunk}."])
 
     def _named(self, typed: list[str]) -> list[str]:
         classes, wanted = self.job.settings.classes, []
@@ -112,11 +109,11 @@ class Search:
         if untagged.any() and untagged.sum() == len(photos):
             require_model(job, f"{job.version.name} has no OSM tags, so a search of it")
             raise UserError(f"{job.version.name} has no OSM tags and no predictions, and too few labels to train on.")
-        self.lines += notes
-        self.lines += [f"{n:,} photos are left out: {why}." for why, n in discards["reason"].value_counts().items()]
+        self.notes += notes
+        self.notes += [f"{n:,} photos are left out: {why}." for why, n in discards["reason"].value_counts().items()]
         if len(missing):
             counts = f"{(~untagged).sum():,} go by their OSM tags alone, and {untagged.sum():,} have none and wait"
-            self.lines.append(f"{len(missing):,} photos have no prediction: {counts}.")
+            self.notes.append(f"{len(missing):,} photos have no prediction: {counts}.")
         predicted = kept["image_id"].map(said.set_index("image_id")["surface_type"]).astype("str")
         return pd.concat([kept.assign(surface=kept["surface"].fillna(predicted)), missing[~untagged]])
 
@@ -130,5 +127,5 @@ def send_to_people(job: Job, finds: Finds) -> Finds:
     if finds.chunk and len(finds.photos):
         for step in (5, 6):
             run_step(job.workspace, step, job.version.name, finds.chunk)
-        finds.lines.append(f"Tasks for Label Studio: {job.workspace.relative(job.folder / 'batches' / finds.chunk)}")
+        finds.notes.append(f"Tasks for Label Studio: {job.workspace.relative(job.folder / 'batches' / finds.chunk)}")
     return finds

@@ -7,7 +7,7 @@ from typing import Any
 from surfacevis.config import yaml_file
 from surfacevis.config.classes import Classes
 from surfacevis.config.schema import Layers
-from surfacevis.config.version import Amount, Chunk, Version
+from surfacevis.config.version import Amount, ChunkRecipe, Version
 from surfacevis.errors import UserError, nearest
 
 _PACKAGE = Path(__file__).parent.parent
@@ -145,7 +145,7 @@ def _with_current_names(version: Version, classes: Classes) -> Version:
     def current(names: list[str] | None) -> list[str] | None:
         return names and list(dict.fromkeys(map(classes.current_name, names)))
 
-    def sizes(chunk: Chunk) -> dict[str, Amount]:
+    def sizes(chunk: ChunkRecipe) -> dict[str, Amount]:
         merged: dict[str, Amount] = {}
         for typed, size in chunk.classes.items():
             name = classes.current_name(typed)

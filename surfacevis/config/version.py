@@ -129,7 +129,7 @@ class Filter(Schema):
     """The labels that the model learns from: `V`, `V/chunk`, or `earlier` for this version's earlier chunks."""
 
 
-class Chunk(Schema):
+class ChunkRecipe(Schema):
     per_class: Amount = 0
     """How many photos of every class, or `all` that are left."""
     classes: dict[str, Amount] = Field({})
@@ -140,7 +140,7 @@ class Chunk(Schema):
     """Hand out only the photos on which OSM and the model agree, and which look usable."""
 
     @model_validator(mode="after")
-    def _asks_for_photos(self) -> "Chunk":
+    def _asks_for_photos(self) -> "ChunkRecipe":
         if not (self.per_class or self.classes):
             raise ValueError("a chunk needs 'per_class' or 'classes'")
         return self
@@ -176,7 +176,7 @@ class Version(Schema):
     """Step 4: which photos are eligible."""
     selection: Selection = Field(default_factory=Selection)
     """Step 4: quotas and caps."""
-    chunks: dict[Word, Chunk] = Field({})
+    chunks: dict[Word, ChunkRecipe] = Field({})
     """Named parts of the selection, taken in order. `{}`: the whole selection is one chunk, `all`."""
     image_size: Size = "1024"
     """Step 5: the width of downloaded photos."""

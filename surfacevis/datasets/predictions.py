@@ -11,29 +11,11 @@ from surfacevis.datasets.job import Job
 from surfacevis.files import atomic
 from surfacevis.imagery.photos import PhotoStore
 from surfacevis.prediction import table
-from surfacevis.prediction.layouts import read_predictions_file
 from surfacevis.prediction.renaming import under_current_names
 from surfacevis.progress import bar
 from surfacevis.runner.fingerprints import digest
 
 CACHE_BATCH = 256  # the most predictions that a kill can lose
-
-
-def import_predictions(job: Job, path: Path) -> str:
-    """Add a prediction file to the version's ledger, unless that would change nothing. Returns a line to print."""
-    rows = read_predictions_file(path, job.settings.classes)
-    empty = rows["surface_type"].isna() & rows["surface_quality"].isna()
-    rows, before = rows[~empty], imported_predictions(job)
-    known, after = (_sorted(table.latest(parts)) for parts in ([before], [before, rows]))
-    if known.equals(after):
-        return f"{path.name}: {job.version.name} already has these {len(rows):,} predictions."
-    job.ledger.add("predictions", job.chunk or WHOLE, rows, file=path.name)
-    left_out = f"; left out {empty.sum():,} with an empty prediction" if empty.any() else ""
-    return f"{path.name}: imported predictions for {len(rows):,} photos into {job.version.name}{left_out}."
-
-
-def _sorted(predictions: pd.DataFrame) -> pd.DataFrame:
-    return predictions.sort_values("image_id", ignore_index=True)
 
 
 def imported_predictions(job: Job) -> pd.DataFrame:

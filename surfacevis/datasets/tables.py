@@ -12,17 +12,6 @@ from surfacevis.datasets.job import Job
 from surfacevis.errors import UserError
 from surfacevis.files import atomic
 
-MADE_BY = {
-    "test-images": "run-step 0",
-    "tiles": "run-step 1",
-    "images": "run-step 2",
-    "matches": "run-step 3",
-    "selection": "run-step 4",
-    "downloads": "run-step 5",
-    "predictions": "classifier predict",
-    "labels": "run-step 7",
-    "review": "run-step 8",
-}
 _TEXT_TYPES = (pa.string(), pa.large_string())
 
 
@@ -52,8 +41,9 @@ def parts(job: Job, name: str) -> Iterator[pa.Table]:
     """A table, a part at a time."""
     files = table_files(job, name)
     if not files:
-        command = f"surfacevis {MADE_BY[name]} --version {job.version.name}"
-        raise UserError(f"{job.version.name} has no table '{name}' yet. Run: {command}")
+        raise UserError(
+            f"{job.version.name} has no table '{name}' yet. Run: surfacevis run --version {job.version.name}"
+        )
     if name == "images":
         return (read_tile(job.workspace.root, row) for row in image_files(job))
     return (pq.read_table(path) for path in files)

@@ -166,5 +166,19 @@ class Plan(Schedule):
         return [step for one in sources for step in (*self._gates(one.version.name, one.chunk, True), Labels(one))]
 
 
+def steps_by_table() -> dict[str, type[Step]]:
+    """Each table that a step declares, with the first step that makes it."""
+
+    def descendants(step: type[Step]) -> list[type[Step]]:
+        return [found for child in step.__subclasses__() for found in (child, *descendants(child))]
+
+    makers = sorted((step for step in descendants(Step) if step.number is not None), key=lambda step: step.number or 0)
+    found: dict[str, type[Step]] = {}
+    for step in makers:
+        if step.table:
+            found.setdefault(step.table, step)
+    return found
+
+
 def _unique(steps: Iterable[Step]) -> list[Step]:
     return list(dict.fromkeys(steps))

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import pandas as pd
 
 from surfacevis.config.classes import Classes
-from surfacevis.config.version import WHOLE, Chunk
+from surfacevis.config.version import WHOLE, ChunkRecipe
 from surfacevis.sampling.hashing import random_order
 
 
@@ -15,7 +15,7 @@ def osm_classes(photos: pd.DataFrame) -> pd.Series:
 
 
 def cut(
-    photos: pd.DataFrame, chunks: dict[str, Chunk], classes: Classes, seed: int, closed: Collection[str]
+    photos: pd.DataFrame, chunks: dict[str, ChunkRecipe], classes: Classes, seed: int, closed: Collection[str]
 ) -> pd.Series:
     """Each photo's chunk. Photos that have one keep it and count towards its size; `closed` chunks get no more."""
     if not chunks:

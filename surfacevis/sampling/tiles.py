@@ -73,3 +73,9 @@ def hold_out(images: dict[str, int], share: float) -> list[str]:
         misses = np.abs(np.cumsum(counts[order])[:-1] / counts.sum() - share)
         blocks.append((misses.min(), sorted(tiles[order[: misses.argmin() + 1]].tolist())))
     return min(blocks)[1]
+
+
+def tile_table(tiles: list[str], images: list[int], reasons: list[str]) -> pd.DataFrame:
+    x, y = geo.tile_numbers(tiles)
+    lon, lat = geo.lon_lat(x + 0.5, y + 0.5)
+    return pd.DataFrame({"tile": tiles, "images": images, "reason": reasons, "lon": lon, "lat": lat})

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from surfacevis.config.classes import Classes
-from surfacevis.config.version import Chunk, Photos, Selection
+from surfacevis.config.version import ChunkRecipe, Photos, Selection
 from surfacevis.datasets.tables import only
 from surfacevis.sampling.candidates import Sieve, cells
 from surfacevis.sampling.chunks import cut
@@ -185,9 +185,9 @@ def test_chunks_are_disjoint_and_photos_keep_the_chunk_they_have():
         chunk=pd.Series(["b"] * 3 + [None] * 27, dtype="str"),
     )
     chunks = {
-        "a": Chunk(per_class=2),
-        "b": Chunk(classes={"sett/good": 4, "sett": 1}),
-        "c": Chunk(classes={"sett/bad": "all"}),
+        "a": ChunkRecipe(per_class=2),
+        "b": ChunkRecipe(classes={"sett/good": 4, "sett": 1}),
+        "c": ChunkRecipe(classes={"sett/bad": "all"}),
     }
     photos["chunk"] = cut(photos, chunks, Classes(), 1, closed=())
     assert list(photos["chunk"][:3]) == ["b"] * 3

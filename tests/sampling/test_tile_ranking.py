@@ -3,8 +3,7 @@ import pytest
 
 from surfacevis.config.classes import Classes
 from surfacevis.config.version import Version
-from surfacevis.sampling.tiles import hold_out, rank
-from surfacevis.steps.step1_tiles.work import tile_table
+from surfacevis.sampling.tiles import hold_out, rank, tile_table
 
 
 def ranked(rows, **tiles):

@@ -7,7 +7,8 @@ from PIL import Image
 
 from surfacevis.annotation.scripted import answer_open_tasks
 from surfacevis.commands import classifier, find, search
-from surfacevis.datasets import predictions, predictors, tables
+from surfacevis.commands.importing import import_predictions
+from surfacevis.datasets import predictors, tables
 from surfacevis.extras import has_extra
 from surfacevis.pipeline import running as pipeline
 from tests.annotation.world import World
@@ -88,10 +89,10 @@ def test_finds_go_to_people_and_status_counts_the_confirmed(cli, make_world):
 def test_pool_without_tags_is_searched_by_the_models_type_less_duplicates(make_world):
     world = make_world(tagged=False, torch=True, twins={"102": "1"})
     finds = find.similar(world.workspace, "rare", classes=["sett/bad"])
-    assert "of 12 candidates" in str(finds)
+    assert "of 12 candidates" in "\n".join(finds.notes)
     assert set(handed_out(world)) <= {"101", "103", "104"}
     assert handed_out(world)
-    assert "near-duplicates were skipped" in str(finds)
+    assert "near-duplicates were skipped" in "\n".join(finds.notes)
 
 
 @needs_torch
@@ -145,7 +146,7 @@ def test_top_up_pool_takes_no_earlier_pick_panorama_or_motorway(tmp_path):
 def test_vlm_gets_the_types_own_scale_with_examples_and_is_asked_once(cli, make_world, server):
     world = make_world()
     (world.root / "p.csv").write_text("image_id,model_prediction\n113,asphalt")
-    predictions.import_predictions(world.job("rare"), world.root / "p.csv")
+    import_predictions(world.job("rare"), world.root / "p.csv")
     assert "Estimate: 12 requests" in vlm(cli, world, "--dry-run").stdout
     assert not server.bodies
 

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from surfacevis.annotation.scripted import answer_open_tasks
+from surfacevis.commands.importing import import_predictions
 from surfacevis.datasets import predictions, tables
 from surfacevis.errors import UserError
 from surfacevis.steps.audit import work as audit
@@ -27,7 +28,7 @@ def world(tmp_path, without_vision):
 
 def bring(world, header, *rows, version="pool"):
     (world.root / "p.csv").write_text("\n".join([header, *rows]))
-    return predictions.import_predictions(world.job(version), world.root / "p.csv")
+    return import_predictions(world.job(version), world.root / "p.csv")
 
 
 def label(world, labels, **columns):

@@ -5,7 +5,7 @@ from surfacevis.datasets import tables
 from surfacevis.datasets.job import Job
 from surfacevis.files import remove
 from surfacevis.runner.stage import Outcome
-from surfacevis.steps.step1_tiles.work import tile_table
+from surfacevis.sampling.tiles import tile_table
 
 
 def run(job: Job, ledger: Ledger, name: str) -> Outcome:

@@ -3,7 +3,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from surfacevis import geo
 from surfacevis.datasets import leaks, places, tables
 from surfacevis.datasets.job import Job
 from surfacevis.datasets.snapshots import Snapshots, dropped_from
@@ -12,7 +11,7 @@ from surfacevis.imagery.photos import PhotoStore
 from surfacevis.imagery.tiles import StoredTile
 from surfacevis.roads.table import tag_counts
 from surfacevis.runner.stage import Outcome
-from surfacevis.sampling.tiles import Ranking, hold_out, rank
+from surfacevis.sampling.tiles import Ranking, hold_out, rank, tile_table
 from surfacevis.steps.step1_tiles import TileFacts, extra_rounds
 
 
@@ -43,12 +42,6 @@ def run(job: Job) -> Outcome:
         outputs=[tables.write(job, "tiles", table)],
         facts=TileFacts(**vars(snapshot), held_out=held_out),
     )
-
-
-def tile_table(tiles: list[str], images: list[int], reasons: list[str]) -> pd.DataFrame:
-    x, y = geo.tile_numbers(tiles)
-    lon, lat = geo.lon_lat(x + 0.5, y + 0.5)
-    return pd.DataFrame({"tile": tiles, "images": images, "reason": reasons, "lon": lon, "lat": lat})
 
 
 def rank_tiles(job: Job, roads: Path | None, listing: set[str] | None) -> tuple[list[Ranking], dict[str, int]]:

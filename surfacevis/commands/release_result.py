@@ -1,0 +1,75 @@
+"""What `release` gives back."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from surfacevis.config.version import TEST_SET
+from surfacevis.publish.publishing import Published
+from surfacevis.publish.release_files import CARD
+from surfacevis.text import Lines
+
+
+@dataclass
+class Released(Lines):
+    folder: Path
+    train: int
+    test: int
+    sizes: list[str]
+    left_out: dict[str, int]
+    """By reason."""
+    overlaps: dict[str, list[str]]
+    """The training photos of an imported split that are close to its test photos, by how."""
+    open_tasks: int
+    unlicensed: int
+    edited_by_hand: list[str]
+    mostly_blurred: list[str]
+    earlier: Published
+    """What became of the release that was in the folder."""
+    earlier_is_unblurred: bool
+
+    def describe(self) -> Iterator[str]:
+        contents = ", ".join(f"s_{size}" for size in self.sizes) or "the table alone"
+        counts = f"{self.train + self.test:,} labels ({self.train:,} train, {self.test:,} test; {contents})"
+        yield f"Released {counts} in {self.folder}"
+        yield from (f"  {line}" for line in (*self._remarks(), *self._about_the_earlier()))
+
+    def _remarks(self) -> Iterator[str]:
+        yield from (f"left out {count:,}, {reason}" for reason, count in self.left_out.items())
+        yield from (f"the imported split has {len(ids):,} training photos {how}" for how, ids in self.overlaps.items())
+        if not self.test:
+            yield f"no test photo: to have some, release a labelled set that has `{TEST_SET}` among its `labels`"
+        if self.open_tasks:
+            yield f"{self.open_tasks:,} tasks are still open"
+        if self.unlicensed:
+            yield f"{self.unlicensed:,} photos have no stated licence"
+        if edited := self.edited_by_hand:
+            yield f"{len(edited):,} photos that were edited by hand keep their edits: {_some(edited)}"
+        if hidden := self.mostly_blurred:
+            yield f"in {len(hidden):,} photos, blurring covers most of the focus area: {_some(hidden)}"
+
+    def _about_the_earlier(self) -> Iterator[str]:
+        earlier = self.earlier
+        if earlier.is_unchanged:
+            yield "nothing has changed since the release that is there"
+        if earlier.has_edited_card:
+            yield f"your edited {CARD} stays, since the facts in it have not changed"
+        if earlier.own_files:
+            yield f"your own files are still there: {_some(earlier.own_files)}"
+        if earlier.change:
+            yield f"changed since the earlier release: {earlier.change}"
+        if not earlier.kept:
+            return
+        yield f"the earlier release is kept in {earlier.kept}"
+        if earlier.edited_in_kept:
+            yield f"  with what was edited or added by hand: {_some(earlier.edited_in_kept)}"
+        if CARD in earlier.edited_in_kept and not earlier.has_edited_card:
+            yield "  the new card is generated: set its title, authors and citation under `release` in the settings"
+        if self.earlier_is_unblurred:
+            yield "  surfacevis did not blur the photos in it: check them before you share it"
+        if restored := [name for name in earlier.restored if name.endswith(".jpg")]:
+            yield f"{len(restored):,} deleted pictures are back ({_some(restored)}); `withdraw` removes one for good"
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if names[5:] else "")
