@@ -7,7 +7,7 @@ takes a recorded id if it has that photo's pixels or, where that photo is missin
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -87,6 +87,7 @@ class _Matching:
 
     def match_content(self) -> None:
         """The same pixels in two places are two photos, so the place and the name tell them apart."""
+        self._match(lambda photo: tuple(map(photo.get, _RECORDED)), in_order=True)  # most files, and quickly
         self._match(lambda photo: (photo["pixels"], photo["file"], _place(photo)), in_order=True)
         # A photo that was blurred in place comes before a backup of its original.
         known = {record["pixels"] for record in self._history}
@@ -133,7 +134,7 @@ class _Matching:
         self._match(_name, if_also=lost_its_metadata)
 
     def name_the_rest(self) -> None:
-        seen = set(map(_content_and_place, self.found.values()))
+        seen = self._contents_and_places(self.found.values())
         for photo in [photo for photo in self._unmatched.values() if "lon" in photo]:
             if _content_and_place(photo) in seen:
                 self._call_copy(photo)
@@ -169,9 +170,14 @@ class _Matching:
 
     def _drop_copies(self) -> None:
         present = [*self.found.values(), *(record for record in self._history if record["id"] in self.found)]
-        seen = set(map(_content_and_place, present if self._unmatched else [])) - {None}
+        seen = self._contents_and_places(present) - {None}
         for photo in [photo for photo in self._unmatched.values() if _content_and_place(photo) in seen]:
             self._call_copy(photo)
+
+    def _contents_and_places(self, photos: Iterable[Facts]) -> set[Hashable | None]:
+        """Of those photos that an unmatched file could repeat."""
+        pixels = {photo["pixels"] for photo in self._unmatched.values()}
+        return {_content_and_place(photo) for photo in photos if photo["pixels"] in pixels}
 
     def _assign(self, image_id: str, photo: Facts) -> None:
         self.found[image_id] = self._unmatched.pop(photo["file"])

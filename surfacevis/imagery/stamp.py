@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from operator import attrgetter
 from pathlib import Path
 
 from surfacevis.runner.workspace import Workspace
@@ -52,16 +52,18 @@ def folder_files(workspace: Workspace) -> list[tuple[str, int, int]]:
     return sorted(_walk(folder, "", visited))
 
 
-def _walk(folder: Path, prefix: str, visited: set[Path]) -> Iterator[tuple[str, int, int]]:
+def _walk(folder: Path, prefix: str, visited: set[Path]) -> list[tuple[str, int, int]]:
     visited.add(folder.resolve())
     with os.scandir(folder) as scan:
-        entries = sorted((entry for entry in scan if not entry.name.startswith(SYSTEM_NAMES)), key=lambda e: e.name)
+        entries = sorted([entry for entry in scan if not entry.name.startswith(SYSTEM_NAMES)], key=attrgetter("name"))
     if prefix and any(all((folder / name).exists() for name in signs) for signs in SIGNS_OF_OUTPUT):
-        return
+        return []
+    files = []
     for entry in entries:
         if entry.is_dir():
             if Path(entry).resolve() not in visited:
-                yield from _walk(Path(entry), f"{prefix}{entry.name}/", visited)
+                files += _walk(Path(entry), f"{prefix}{entry.name}/", visited)
         elif entry.name.lower().endswith(_LISTED_SUFFIXES) and entry.is_file():
             status = entry.stat()
-            yield prefix + entry.name, status.st_size, status.st_mtime_ns
+            files.append((prefix + entry.name, status.st_size, status.st_mtime_ns))
+    return files

@@ -325,6 +325,13 @@ def test_a_photos_own_zone_heading_and_position_count(own, site):
     assert in_order(site())[["lon", "compass_angle"]].round(6).to_numpy().tolist() == [[8.01, 45], [8.5, 91.5]]
 
 
+@pytest.mark.parametrize("setting", [30, LOCAL + 30])
+def test_an_offset_for_a_camera_that_states_its_zone_may_leave_the_zone_out(own, site, setting):
+    (own / "ride.gpx").write_text(recordings.gpx(route([1] * 9000)[::5]))
+    shoot(own, [100], LOCAL + 30, "+02:00")
+    assert in_order(site(clock_offset_s=setting))["second"].tolist() == [100]
+
+
 def test_two_vehicles_tracks_are_not_mixed(own, site):
     shoot(own / "ana", [10, 20], LOCAL)
     shoot(own / "ben", [30, 40], LOCAL)

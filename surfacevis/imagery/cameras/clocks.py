@@ -46,6 +46,9 @@ def settle_clock(readings: np.ndarray, zone_s: float | None, tracks: list[Track]
         return float(np.mean((moments < rides[ride, 0] - SLACK_S) | (moments > rides[ride, 1] + SLACK_S)))
 
     if setting_s is not None and missed(setting_s) < 1:
+        # Where the file states its zone, a setting far from that zone is the clock's error alone.
+        if zone_s and abs(setting_s) < abs(setting_s - zone_s) and missed(zone_s + setting_s) <= missed(setting_s):
+            return Clock(zone_s + setting_s, is_inferred=True)
         return Clock(setting_s, is_inferred=False)
     # An offset that fits only together with a time zone was meant as the clock's error alone.
     zones = [zone_s] if zone_s is not None else {*ZONES_S, local_s}
