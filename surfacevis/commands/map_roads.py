@@ -97,7 +97,7 @@ def map_roads(
         name=f"{source.name}.map",
         seed=source.seed,
         matching=Matching(rule="track", travel=travel),
-        photos=source.photos.model_copy(update={"exclude_highways": []}),
+        photos=source.photos.model_copy(update={"exclude_highways": [], "panoramas": True}),
         image_size=source.image_size,
     )
     job = Job(workspace, recipe, context=RunContext(frozenset([recipe.name] if refresh else [])))

@@ -29,6 +29,9 @@ def smooth(seen: Sightings, allowed: np.ndarray, partner: np.ndarray, change: np
     road starts afresh there. How often the model mistakes one class for another is estimated too (Dawid and Skene).
     """
     segments, classes = allowed.shape
+    # Most of a town has no photos, and nothing to tell.
+    is_seen = np.bincount(seen.segment, minlength=segments) > 0
+    partner = np.where(np.repeat(is_seen, 2) | is_seen[partner >> 1], partner, -1)
     assumed = _ASSUMED_ACCURACY * np.eye(classes) + (1 - _ASSUMED_ACCURACY) / classes
     confusion, shares = assumed, np.full(classes, 1 / classes)
     for _ in range(_ROUNDS):

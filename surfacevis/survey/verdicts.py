@@ -12,8 +12,7 @@ from surfacevis.survey.smoothing import Sightings, smooth, sum_by
 from surfacevis.survey.visits import MIN_COVERAGE, SURVEY_DAYS
 
 NO_PHOTOS, TOO_FEW, TOO_SHORT, UNCLEAR = "no photos", "too few usable photos", "too little covered", "unclear photos"
-MIN_CONFIDENCE = 0.6
-PEOPLE_CONFIDENCE = 0.99
+MIN_CONFIDENCE, MAX_CONFIDENCE = 0.6, 0.99
 
 # The chance that the surface starts afresh between two segments. Tuned on generated rides in Aachen.
 _CHANGE_IN_A_WAY, _CHANGE_BETWEEN_WAYS, _CHANGE_BETWEEN_SURVEYS = 0.15, 0.4, 0.5
@@ -55,9 +54,9 @@ def judge(photos: pd.DataFrame, segments: Segments, classes: Classes) -> Verdict
     predictions, type_chances, reliability = _types(predictions, segments, change, len(classes.types))
     type_chances, has_label = _overruled(type_chances, labels["segment"], labels["type"])
     kind = type_chances.argmax(axis=1)
-    confidence = type_chances.max(axis=1) * np.where(has_label, PEOPLE_CONFIDENCE, reliability)
+    confidence = type_chances.max(axis=1) * np.where(has_label, 1, reliability)
     table["surface_type"] = pd.array(np.array(list(classes.types))[kind], "str")
-    table["confidence"] = (confidence * table.pop("way_probability")).round(3)
+    table["confidence"] = (confidence * table.pop("way_probability")).clip(upper=MAX_CONFIDENCE).round(3)
     table["source"] = pd.array(np.where(has_label, "people", "model"), "str")
 
     change = np.where(np.repeat(kind, 2) == kind[segments.partner >> 1], change, 1)
@@ -74,7 +73,7 @@ def judge(photos: pd.DataFrame, segments: Segments, classes: Classes) -> Verdict
     table["why_not"] = why_not.mask((why_not == "") | has_label)
     answer = ["surface_type", "surface_quality", "quality_value", "confidence", "source"]
     table[answer] = table[answer].where(table["why_not"].isna())
-    return Verdicts(table, type_chances, grade_chances)
+    return Verdicts(table[[*answer, "why_not", "coverage", "day"]], type_chances, grade_chances)
 
 
 def _change_chances(segments: Segments, day: np.ndarray) -> np.ndarray:

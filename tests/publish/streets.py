@@ -66,8 +66,8 @@ def write_streets(root, streets):
 
 
 @contextmanager
-def street_site(root, streets=STREETS):
-    taken = street_photos(streets)
+def street_site(root, streets=STREETS, **columns):
+    taken = street_photos(streets).assign(**columns)
     with Mapillary(taken) as server:
         site = Site(root, server, write_streets(root, streets))
         site.photos = taken

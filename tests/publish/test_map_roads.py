@@ -260,6 +260,12 @@ def test_interrupted_run_goes_on_and_another_model_predicts_anew(town, monkeypat
     assert (len(town.model.shown), len(town.server.log)) == (2 * shown, asked)
 
 
+def test_panoramas_are_evidence_too(tmp_path):
+    with street_site(tmp_path, is_pano=True) as site:
+        import_predictions(site)
+        assert map_roads(tmp_path, "city").answered == 5
+
+
 def test_deleted_and_unusable_photos_are_replaced_by_others(town):
     first = layer(map_roads(town.root, "city", model=town.model.path))["photo_ids"][[1, 2]].str.split()
     town.server.deleted = {first[1][0]}
