@@ -70,4 +70,10 @@ def map_roads(version: str | None, quiet: bool, **options: Any) -> None:
     from surfacevis.commands import map_roads as library
 
     say = printer(quiet)
-    say(library.map_roads(workspace(), version, report=say, **options))
+    made = library.map_roads(workspace(), version, report=say, **options)
+    say(f"{made.surveyed_km:,.1f} of {made.length_km:,.1f} km are surveyed, and {made.poor_km:,.1f} km are poor.")
+    unchanged = "" if made.ran else " (up to date)"
+    say(f"{made.answered:,} ways have an answer, and {made.to_check:,} need a check in OSM{unchanged}.")
+    say(f"Layers: {made.path}\nPage: {made.page}")
+    if made.shared_page:
+        say(f"Page to share: {made.shared_page}")

@@ -40,16 +40,6 @@ class RoadMap:
     """In the two worst grades."""
     shared_page: Path | None
 
-    def __str__(self) -> str:
-        lines = [
-            f"{self.surveyed_km:,.1f} of {self.length_km:,.1f} km are surveyed, and {self.poor_km:,.1f} km are poor.",
-            f"{self.answered:,} ways have an answer, and {self.to_check:,} need a check in OSM"
-            f"{'' if self.ran else ' (up to date)'}.",
-            f"Layers: {self.path}",
-            f"Page: {self.page}",
-        ]
-        return "\n".join([*lines, f"Page to share: {self.shared_page}"] if self.shared_page else lines)
-
 
 def map_roads(
     workspace: Where,

@@ -99,8 +99,8 @@ def _moves(network: Network, fixes: Fixes, found: Candidates, noise: Noise) -> _
 def _drift_cost(before: np.ndarray, after: np.ndarray, persistence: np.ndarray, alignment: np.ndarray) -> np.ndarray:
     """Of a change in the error across the road, in spreads. After a right angle, a new part of the error shows."""
     kept = persistence * alignment
-    surprise = (after - kept * before) ** 2 / (1 - kept**2)
-    return (_TAIL + 1) / 2 * np.log1p(surprise / _TAIL) + np.log((1 - kept**2) / (1 - persistence**2)) / 2
+    squared_deviation = (after - kept * before) ** 2 / (1 - kept**2)
+    return (_TAIL + 1) / 2 * np.log1p(squared_deviation / _TAIL) + np.log((1 - kept**2) / (1 - persistence**2)) / 2
 
 
 def _detour_cost(detour_m: np.ndarray, step_m: np.ndarray, corner_slack_m: np.ndarray) -> np.ndarray:
