@@ -12,6 +12,7 @@ from pathlib import Path
 import av
 import numpy as np
 from PIL import Image
+from PIL.ExifTags import Base
 
 from scripts.benchmarks.harness import SURFACEVIS, Row, stopwatch, timed, timed_command
 from surfacevis.imagery.cameras.video import read_video
@@ -99,28 +100,39 @@ def _long_video(folder: Path, scale: int) -> Row:
     )
 
 
-def _one_more_photo(folder: Path, scale: int) -> Row:
+def _one_more_photo(folder: Path, scale: int) -> Iterator[Row]:
+    """A town of parallel streets, with 200 photos in each."""
     count, root = 2000 * scale, folder / "growing"
-    make_workspace(root, FOLDER)
-    (root / "configs").mkdir()
-    (root / "configs/all.yaml").write_text("extends: city\nmatching: null\ntiles: {hold_out: 0}\n")
 
     def add(number: int) -> None:
+        clock = {Base.DateTimeOriginal: f"{recordings.utc(recordings.START + 2 * number):%Y:%m:%d %H:%M:%S}"}
         lon, lat = 8 + number // 200 * 5e-4, 50 + number % 200 * 1e-4
-        save_photo(root / f"own/{number // 1000}/{number}.jpg", lon, lat, seed=number)
+        save_photo(root / f"own/{number // 1000}/{number}.jpg", lon, lat, seed=number, camera=clock)
 
     for number in range(count):
         add(number)
-    run = [*SURFACEVIS, "-C", root, "run", "--version", "all", "--until", 2]
-    timed_command(*run)
-    add(count)
-    timing = timed_command(*run)
-    assert f"{count + 1:,}" in timing.result, timing.result
-    note = f"{timing.cpu_seconds:.2f} s of CPU time"
-    return Row("One photo added, to step 2", f"{count:,} photos", command=timing, target="2 s", note=note)
+    streets = range(1, count // 200 + 2)
+    nodes = [
+        f"<node id='{2 * n + end}' lon='{8 + (n - 1) * 5e-4:.4f}' lat='{50 + end / 50}'/>"
+        for n in streets
+        for end in (0, 1)
+    ]
+    tags = "<tag k='highway' v='residential'/><tag k='surface' v='asphalt'/><tag k='smoothness' v='good'/>"
+    ways = [f"<way id='{n}'><nd ref='{2 * n}'/><nd ref='{2 * n + 1}'/>{tags}</way>" for n in streets]
+    (root / "town.osm").write_text(f"<osm version='0.6'>{''.join(nodes + ways)}</osm>")
+    timed_command(*SURFACEVIS, "-C", root, "init", root / "town.osm", "--photos", root / "own")
+    run = [*SURFACEVIS, "-C", root, "run", "--version", "city"]
+    for work, until in (("One photo added, to step 2", ["--until", 2]), ("One photo added, the whole run", [])):
+        timed_command(*run)
+        add(count)
+        count += 1
+        timing = timed_command(*run, *until)
+        assert f"{count:,}" in timing.result, timing.result
+        note = f"{timing.cpu_seconds:.2f} s of CPU time"
+        yield Row(work, f"{2000 * scale:,} photos", command=timing, target="2 s", note=note)
 
 
 def rows(folder: Path, scale: int) -> Iterator[Row]:
     yield from _beside_the_peer(folder, scale)
     yield _long_video(folder, scale)
-    yield _one_more_photo(folder, scale)
+    yield from _one_more_photo(folder, scale)
