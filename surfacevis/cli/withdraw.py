@@ -52,6 +52,8 @@ def _describe(result: "Withdrawal", creator: str | None) -> Iterator[str]:
         yield f"The model {path} learnt from {_photos(ids)}. Train it again."
     for folder in result.maps:
         yield f"The map in {folder} may still list them. Make it again."
+    for path in result.pages:
+        yield f"The page {path} may still show them. Delete it, unless you edited it."
     yield "Exports, maps, reports and models that you wrote elsewhere are not changed: make them again."
     yield "To bring the counts up to date and fill the gaps: surfacevis run"
 

@@ -14,6 +14,7 @@ from surfacevis.datasets import withdrawals
 from surfacevis.datasets.upkeep import catch_up
 from surfacevis.errors import SurfacevisError, UserError, explain, nearest
 from surfacevis.imagery.photo_ledger import PhotoLedger, names_in, withdrawn
+from surfacevis.imagery.sources import open_source
 from surfacevis.publish.earlier_releases import releases_holding
 from surfacevis.runner.workspace import Where, Workspace, opened
 
@@ -31,6 +32,8 @@ class Withdrawal:
     models: dict[Path, list[str]]
     """The model files that learnt from any of the photos."""
     maps: list[Path]
+    pages: list[Path]
+    """Reports and map pages that may show the photos, but were kept because someone may have edited them."""
     server_tasks: int
     """How many tasks were deleted from the Label Studio server."""
     server_problem: str | None
@@ -46,6 +49,8 @@ def withdraw(workspace: Where, ids: Iterable[str] = (), *, creator: str | None =
     with ExitStack() as locks:
         for folder in sorted(workspace.data.glob("versions/*/")):
             locks.enter_context(workspace.lock(folder.name))
+        with suppress(UserError):  # an unplugged drive must not hold up a withdrawal
+            open_source(workspace).listing()  # records the ids of a folder's photos, by which they stay out
         before, photos = withdrawn(workspace), withdrawals.photos_in_use(workspace)
         found = _resolve_ids(workspace, typed, photos)
         names, creator_ids = _resolve_creator(workspace, creator.strip(), photos) if creator else (set(), set())
@@ -70,6 +75,7 @@ def withdraw(workspace: Where, ids: Iterable[str] = (), *, creator: str | None =
         releases=releases_holding(workspace, found),
         models=_models_that_learnt_from(workspace, found),
         maps=sorted(workspace.data.glob("versions/*/road-map")),
+        pages=withdrawals.kept_pages(workspace),
         server_tasks=server_tasks,
         server_problem=server_problem,
     )

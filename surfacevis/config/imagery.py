@@ -67,14 +67,20 @@ class Imagery(Schema):
     def _folder_has_a_path(self) -> Self:
         if self.source == "folder" and not self.path:
             raise ValueError("`source: folder` needs `path:`, the folder of photos")
+        if self.source != "folder" and self.focus_bottom is not None:
+            raise ValueError("`focus_bottom` is for your own photos, with `source: folder`. Remove it")
         return self
+
+    @property
+    def focus_bottom_by_path(self) -> dict[PurePosixPath, float]:
+        stated = self.focus_bottom if isinstance(self.focus_bottom, dict) else {}
+        return {PurePosixPath(name.replace("\\", "/")): bottom for name, bottom in stated.items()}
 
     def focus_bottom_for(self, file: str) -> float | None:
         """For a path in the folder of photos. The longest name that fits counts."""
         if not isinstance(self.focus_bottom, dict):
             return self.focus_bottom
-        stated = {PurePosixPath(name.replace("\\", "/")): bottom for name, bottom in self.focus_bottom.items()}
-        path = PurePosixPath(file)
+        stated, path = self.focus_bottom_by_path, PurePosixPath(file)
         return next((stated[name] for name in (path, *path.parents) if name in stated), None)
 
     @property

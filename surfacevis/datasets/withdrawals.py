@@ -1,5 +1,6 @@
 """Finding the photos that a withdrawal covers, and removing them from `data/`. The ledgers keep what they have."""
 
+import json
 import os
 import re
 import sqlite3
@@ -17,12 +18,12 @@ from surfacevis.annotation.folders import photo_name
 from surfacevis.annotation.ledger import all_ledgers
 from surfacevis.annotation.server import served_folder
 from surfacevis.datasets import sharing
-from surfacevis.files import atomic
+from surfacevis.files import atomic, write_json
 from surfacevis.imagery import tiles
 from surfacevis.imagery.photo_index import PhotoIndex, all_indexes, file_name
 from surfacevis.imagery.photo_ledger import WITHDRAWN, PhotoLedger, Withdrawn, names_in, withdrawn
 from surfacevis.imagery.views import CROP_SHEET
-from surfacevis.outputs import remove_output, sha256
+from surfacevis.outputs import KEPT_PREFIX, remove_output, sha256
 from surfacevis.progress import track
 from surfacevis.runner.workspace import Workspace
 
@@ -102,6 +103,21 @@ def remove_everywhere(workspace: Workspace) -> None:
         for chunk in ledger.chunks("handout", "revision"):
             if task_folder(workspace, ledger.version, chunk).exists():
                 write_task_files(workspace, workspace.versions[ledger.version], chunk)
+    for path in workspace.data.glob(f"versions/*/batches/*/{KEPT_PREFIX}*/*.json"):
+        _drop_tasks(path, taken_out.ids)
+
+
+def kept_pages(workspace: Workspace) -> list[Path]:
+    """Pages that were set aside rather than deleted, because someone may have edited them."""
+    return sorted((workspace.data / "versions").glob(f"**/{KEPT_PREFIX}*/*.html"))
+
+
+def _drop_tasks(path: Path, ids: Collection[str]) -> None:
+    """From a task file that was kept as someone's work. Its other tasks stay as they are."""
+    with suppress(ValueError, KeyError, TypeError):
+        tasks = json.loads(path.read_bytes())
+        if len(others := [task for task in tasks if task["data"]["image_id"] not in ids]) < len(tasks):
+            write_json(path, others)
 
 
 def _pictures(workspace: Workspace, ids: Collection[str]) -> list[Path]:

@@ -47,6 +47,9 @@ class Source(ImageSource):
         return self._scan.photos
 
     def rides(self) -> list[list[str]]:
+        for path in self._settings.focus_bottom_by_path:
+            if not (self._folder / path).exists():
+                log.warning(f"imagery.focus_bottom names {path}, which is not in {self._folder}. Check its spelling.")
         by_camera = defaultdict(list)
         for image_id, photo in self._scan.by_id.items():
             camera = photo["file"].rpartition("/")[0], photo.get("camera"), photo.get("is_pano")

@@ -2,6 +2,7 @@
 
 import io
 
+import av
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,11 +11,13 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
 import surfacevis
+from surfacevis.imagery.blurring import without_metadata
 from surfacevis.imagery.exif import read_photo
-from surfacevis.imagery.mounting import find_focus_bottom
+from surfacevis.imagery.mounting import find_focus_bottom, with_focus_bottom
 from surfacevis.imagery.panoramas import forward_view, turns_to_travel
 from surfacevis.imagery.photos import PhotoStore
 from surfacevis.prediction.focus import focus_area, focus_box
+from tests.imagery import recordings
 from tests.imagery.world import make_workspace, read_images, some_photos
 from tests.stand_ins.mapillary import Mapillary
 
@@ -121,6 +124,16 @@ def test_a_folders_panoramas_are_stored_as_views_along_the_ride(tmp_path):
         assert looks_at(path.read_bytes()) == pytest.approx((60, 0), abs=3)
 
 
+def test_the_frames_of_a_spherical_video_are_stored_as_views(tmp_path):
+    frames = [av.VideoFrame.from_image(Image.open(io.BytesIO(sphere(640)))) for _ in range(6)]
+    packets = list(map(recordings.camm_packet, recordings.route([10] * 3)))
+    recordings.save_video(tmp_path / "own/ride.mp4", frames, packets=packets, fps=2, key_every=2)
+    recordings.mark_as_panorama(tmp_path / "own/ride.mp4")
+    workspace = make_workspace(tmp_path, {"source": "folder", "path": "own"})
+    views = [path.read_bytes() for path in stored(workspace, read_images(workspace)["image_id"])]
+    assert len(views) > 1 and all(looks_at(view, 1, 0.5) == pytest.approx((37, 0), abs=4) for view in views)
+
+
 def test_a_services_panoramas_are_cut_from_a_larger_size_and_other_wide_photos_stay(tmp_path):
     photos = some_photos(4, tiles=1).assign(is_pano=[True, True, True, False], compass_angle=180.0)
     photos = photos.assign(lon=photos["lon"][0] + np.arange(4) / 1e4, lat=photos["lat"][0])
@@ -165,7 +178,7 @@ def test_a_real_bonnet_is_found_and_a_following_car_is_none(real_data, group, bo
     assert find_focus_bottom([(folder / name).read_bytes() for name in files]) == pytest.approx(bottom, abs=0.02)
 
 
-def test_the_focus_area_keeps_above_the_bonnet_or_where_the_user_sets_it(tmp_path):
+def test_the_focus_area_keeps_above_the_bonnet_or_where_the_user_sets_it(tmp_path, caplog):
     jpegs = [scene(seed, "bonnet") for seed in range(8)]
     workspace = folder_site(tmp_path, jpegs)
     ids = read_images(workspace)["image_id"][:1]
@@ -176,6 +189,15 @@ def test_the_focus_area_keeps_above_the_bonnet_or_where_the_user_sets_it(tmp_pat
     for stated, bottom in [(0.7, 0.7), ({"car": 1, "bike": 0.6}, 1), ({"bike": 0.6}, 0.77)]:
         (path,) = stored(make_workspace(tmp_path, {"source": "folder", "path": "own", "focus_bottom": stated}), ids)
         assert focus_box(path)[3] == pytest.approx(bottom, abs=0.025)
+    assert "focus_bottom names bike, which is not in" in caplog.text
+
+
+def test_the_model_sees_no_bonnet_and_a_shared_picture_has_no_note(tmp_path):
+    read_crop = pytest.importorskip("surfacevis.vision.classifier.encoder").read_crop
+    jpeg = scene(0, "bonnet")
+    (tmp_path / "a.jpg").write_bytes(with_focus_bottom(jpeg, 0.76))
+    assert read_crop(tmp_path / "a.jpg", (32, 24), "focus")[4:, :, 1].min() > 60
+    assert without_metadata(with_focus_bottom(jpeg, 0.76)) == without_metadata(jpeg)
 
 
 def test_doctor_writes_a_sheet_of_the_crops(tmp_path, without_vision):

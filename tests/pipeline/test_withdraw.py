@@ -166,7 +166,7 @@ def test_own_photos_that_are_renamed_blurred_deleted_and_withdrawn(town):
     for path in (town.root / "own").glob("p[2-9]*"):
         path.rename(path.with_stem(f"renamed {path.stem}"))
     (town.root / "own").rename(town.root / "rides")
-    assert surfacevis.withdraw(town.root, ["p2.jpg"]).ids == [withdrawn]
+    assert surfacevis.withdraw(town.root, ["renamed p2.jpg"]).ids == [withdrawn]
     assert town.run("mine").waiting == []
     after = town.table("labels", "mine").set_index("image_id")
     assert after["surface_type"].equals(before["surface_type"].drop(withdrawn))
@@ -176,3 +176,13 @@ def test_own_photos_that_are_renamed_blurred_deleted_and_withdrawn(town):
     rebuilt_tables_are_equal(town)
     surfacevis.release(town.root, "mine")
     assert len(list((town.root / "releases/mine/s_1024").glob("*.jpg"))) == 16
+
+
+def test_edited_task_files_lose_the_photo_and_an_edited_page_is_named(town):
+    image_id, folder = town.table("labels", "mine")["image_id"][0], town.root / "data/versions/mine"
+    (task_file,) = folder.glob("batches/all/*.json")
+    task_file.write_text(json.dumps([task | {"meta": "mine"} for task in json.loads(task_file.read_bytes())]))
+    (folder / "report.html").write_text("my notes")
+    assert [page.read_text() for page in surfacevis.withdraw(town.root, image_id).pages] == ["my notes"]
+    (kept,) = folder.glob("batches/all/kept-*/*.json")
+    assert [task["meta"] for task in json.loads(kept.read_bytes())] == ["mine"] * 17 and traces(town, image_id) == []
