@@ -116,7 +116,7 @@ class _Matching:
         def likeness(record: Facts, photo: Facts) -> bool | None:
             """None if we have no copy to compare with."""
             copy = next(stored_copies(store, record["id"]), None)
-            return copy and look_alike(copy, folder / photo["file"])
+            return look_alike(copy, folder / photo["file"]) if copy else None
 
         def is_alike(record: Facts, photo: Facts) -> bool:
             return bool(likeness(record, photo))

@@ -36,7 +36,8 @@ def is_panorama(picture: Image.Image) -> bool:
     pixels = np.asarray(picture.convert("RGB").resize((256, 128), Image.Resampling.BOX), np.float32)
     steps = np.abs(pixels - np.roll(pixels, 1, axis=1)).mean(axis=(0, 2))  # the first is across the join
     beside_the_join = np.r_[steps[1:5], steps[-4:]].mean()
-    return bool(steps[0] <= 1.6 * beside_the_join + 1)
+    far_apart = np.abs(pixels - np.roll(pixels, 64, axis=1)).mean()  # the sides of a blank picture join too
+    return bool(steps[0] <= 1.6 * beside_the_join + 1 and far_apart > 2 * steps[0] + 1)
 
 
 def turns_to_travel(photos: pd.DataFrame) -> dict[str, float]:

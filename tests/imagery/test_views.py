@@ -103,6 +103,11 @@ def test_a_phone_photo_twice_as_wide_as_high_is_no_panorama(real_data, tmp_path)
         assert not read_photo(tmp_path / "wide.jpg")["is_pano"]
 
 
+def test_a_blank_picture_is_no_panorama(tmp_path):
+    Image.new("RGB", (512, 256)).save(tmp_path / "night.jpg")
+    assert not read_photo(tmp_path / "night.jpg")["is_pano"]
+
+
 def folder_site(root, jpegs, heading="", **settings):
     """A ride to the east."""
     (root / "own/car").mkdir(parents=True, exist_ok=True)
