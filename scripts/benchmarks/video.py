@@ -30,7 +30,7 @@ CASES = [
     ("1080p H.264, key frames 25 m apart", (1920, 1080), "libx264", 15, 12, 25),
     ("4K HEVC, key frames 25 m apart", (3840, 2160), "libx265", 14, 5, 25),
 ]
-FOLDER = {"source": "folder", "path": "own"}
+FOLDER = {"source": "folder", "path": "own", "focus_bottom": 1}  # no looking for a bonnet, which is not sampling
 
 
 def _pictures(size: tuple[int, int]) -> Iterator[av.VideoFrame]:

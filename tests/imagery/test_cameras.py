@@ -134,6 +134,8 @@ def test_spherical_video_gives_panoramas_and_a_wide_phone_video_does_not(own, si
         ("sphere.mp4", True),
     }
     assert images["sequence_id"].nunique() == 2  # two cameras at once
+    (view,) = pictures_of(site(), images[images["is_pano"]][:1])
+    assert view.width < 2 * view.height
 
 
 def test_a_stop_and_a_tunnel_give_no_frames_and_midnight_is_no_obstacle(own, site):
