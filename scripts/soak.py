@@ -15,7 +15,7 @@ from hypothesis.stateful import run_state_machine_as_test
 from tests.pipeline.careless_user import CarelessUser
 
 SETTINGS = settings(
-    max_examples=4,
+    max_examples=6,
     stateful_step_count=30,
     phases=[Phase.generate],
     deadline=None,

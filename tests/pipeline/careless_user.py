@@ -183,7 +183,7 @@ class CarelessUser(RuleBasedStateMachine):
     def delete(self, which):
         if self.source == "folder":
             file = pick(self._photo_files(), which)
-            self.deleted.add(file)
+            self.deleted.add(file.name)  # no id: a rebuild must treat it just as we do
             file.unlink()
         else:
             self.deleted.add(pick(self.site.server.photos["image_id"], which))
