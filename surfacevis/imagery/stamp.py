@@ -2,6 +2,9 @@
 
 import hashlib
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
 from operator import attrgetter
 from pathlib import Path
 
@@ -30,6 +33,8 @@ OUTPUT_MARKER = ".surfacevis-output"
 # What tells a folder that we wrote: a release, another workspace's data/, and any other output.
 SIGNS_OF_OUTPUT = (("release.json", "SHA256SUMS"), ("format.json", "locks"), (OUTPUT_MARKER,))
 
+_listings: dict[Workspace, Callable[[Workspace], list[tuple[str, int, int]]]] = {}
+
 
 def source_stamp(workspace: Workspace) -> str | None:
     """None for a service, which cannot tell for free."""
@@ -42,8 +47,22 @@ def photo_folder(workspace: Workspace) -> Path:
     return workspace.path(workspace.settings.imagery.path or ".").resolve()
 
 
+@contextmanager
+def listed_once(workspace: Workspace) -> Iterator[None]:
+    """Within the block, every step sees the folder as the first one did. That also spares listing it again."""
+    _listings[workspace] = cache(_list_files)
+    try:
+        yield
+    finally:
+        _listings.pop(workspace, None)
+
+
 def folder_files(workspace: Workspace) -> list[tuple[str, int, int]]:
     """The relative path, size and time of change of each photo, video, track and table, in order."""
+    return _listings.get(workspace, _list_files)(workspace)
+
+
+def _list_files(workspace: Workspace) -> list[tuple[str, int, int]]:
     folder = photo_folder(workspace)
     if not folder.is_dir():
         return []

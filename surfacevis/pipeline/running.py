@@ -10,6 +10,7 @@ from surfacevis.config.version import TEST_SET, Version
 from surfacevis.datasets.job import Job, RunContext
 from surfacevis.datasets.upkeep import catch_up
 from surfacevis.errors import UserError
+from surfacevis.imagery.stamp import listed_once
 from surfacevis.pipeline.plan import Plan
 from surfacevis.progress import log
 from surfacevis.runner.journal import journal
@@ -55,7 +56,8 @@ class Walk:
         self.steps = [step for step in self.plan.steps() if self._may_run(step)]
 
     def take(self, runner: Runner) -> None:
-        runner.settle(self.steps, self._may_run)
+        with listed_once(self.job.workspace):
+            runner.settle(self.steps, self._may_run)
 
     def _may_run(self, stage: Stage) -> bool:
         return stage.owner != self.job.version.name or (stage.number or 0) <= self._until
