@@ -37,6 +37,7 @@ def write_survey(job: Job, survey: Survey, path: Path, *, version: str, layers_f
     worst = survey.streets[survey.streets["poor_km"] > 0][:WORST_STREETS]
     content = _summary(survey, classes) | {
         "drawing": page_map.draw(survey, segments, worst, job.roads, classes),
+        "outlying_km": segments.loc[page_map.outlying(segments), "length_m"].sum() / 1000,
         "left_out": len(survey.segments) - len(segments),
         "version": version,
         "layers_file": layers_file,

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from surfacevis import geo
 from surfacevis.config.classes import Classes
 from surfacevis.publish.web import colours
 from surfacevis.publish.web.drawing import Drawing, Layer
@@ -36,10 +37,24 @@ def grades(classes: Classes) -> dict[str, str]:
     return colours.graded(classes.qualities)
 
 
+def outlying(segments: pd.DataFrame) -> pd.Series:
+    """The few surveyed segments, such as those of a drive out of town, that would shrink the rest to under half."""
+    answered = segments[segments["surface_type"].notna()]
+    is_far = pd.Series(False, segments.index)
+    if len(answered):
+        places = np.column_stack(geo.tile_position(*shapely.bounds(answered["geometry"].to_numpy())[:, :2].T))
+        low, high = np.quantile(places, [0.1, 0.9], axis=0)
+        margin = (high - low).max() / 2
+        is_near = ((places >= low - margin) & (places <= high + margin)).all(axis=1)
+        if is_near.any() and np.ptp(places, axis=0).max() > 2 * np.ptp(places[is_near], axis=0).max():
+            is_far[answered.index] = ~is_near
+    return is_far
+
+
 def draw(survey: Survey, segments: pd.DataFrame, worst: pd.DataFrame, roads: Path, classes: Classes) -> Drawing:
     """`segments` are those that the page shows, and each is the drawing's line of the same position."""
-    shapes, answered = segments["geometry"].to_numpy(), segments["surface_type"].notna().to_numpy()
-    drawing = Drawing(shapely.total_bounds(shapes[answered] if answered.any() else shapes), 2**18)
+    shapes, main_area = segments["geometry"].to_numpy(), segments["surface_type"].notna() & ~outlying(segments)
+    drawing = Drawing(shapely.total_bounds(shapes[main_area] if main_area.any() else shapes), 2**18)
     drawing.add_lines(shapes)
     drawing.add_roads(roads, without=segments["way_id"].unique())
     views = _Views(drawing, segments)

@@ -12,17 +12,21 @@ import geopandas
 import numpy as np
 import pandas as pd
 import pytest
+import shapely
 import yaml
 from PIL import Image, ImageColor
 from PIL.ExifTags import Base
 from playwright.sync_api import expect
 
 import surfacevis
+from surfacevis.datasets.job import Job
 from surfacevis.errors import UserError
 from surfacevis.imagery.blurring import RoadUser
 from surfacevis.survey import page as survey_page
-from surfacevis.survey.page_map import grades
+from surfacevis.survey import page_photos
+from surfacevis.survey.page_map import grades, outlying
 from surfacevis.survey.result import PROBLEMS
+from tests.docs.reader import Reader
 from tests.imagery.world import jpeg, save_photo
 from tests.publish.pages import MARKUP, embedded_pictures, map_data, opened, printed, table, text_on
 from tests.publish.streets import import_predictions, street_site
@@ -136,6 +140,18 @@ def test_a_click_shows_the_photos_of_that_stretch_also_after_the_workspace_has_m
         assert picture.bounding_box()["width"] > 350
         picture.click()
         assert page.locator("#viewer img").bounding_box()["width"] > 1000
+
+
+def test_a_video_frame_links_to_its_moment_and_a_crowded_stretch_keeps_one_older_photo(town):
+    workspace = surfacevis.Workspace(town)
+    photos = geopandas.read_file(town / "map/roads.gpkg", layer="photos")[:12]
+    photos = photos.assign(segment_id=0, source_file="day 1/ride.mp4", source_seconds=75.5, file=None)
+    photos = photos.assign(outdated=photos.index < 2, source=["model"] * 11 + ["people"])
+    job, page = Job(workspace, workspace.versions["city"]), town / "map/roads.html"
+    shown = page_photos.linked(job, photos, photos["image_id"][:0], page)
+    assert shown["outdated"].tolist() == [False] * 7 + [True] and shown["source"][0] == "people"
+    assert set(shown["original"]) == {"../Ulla%27s%20rides%20%231%20100%25/day%201/ride.mp4#t=75.5"}
+    assert set(shown["original_name"]) == {"day 1/ride.mp4 at 1:15"} and shown["picture"].isna().all()
 
 
 def test_a_page_sent_without_its_photos_says_what_to_do(town, tmp_path, browser):
@@ -254,6 +270,13 @@ def test_the_worse_a_grade_the_wider_its_line_and_the_worst_is_not_near_black(to
     assert all(max(ImageColor.getrgb(colour)) > 180 for colour in grades(CLASSES).values())
 
 
+@pytest.mark.parametrize(("far_m", "expected"), [(30_000, 5), (1_400, 0)])
+def test_a_drive_out_of_town_does_not_shrink_the_first_view(far_m, expected):
+    places = [(east, north) for east in range(0, 1000, 100) for north in range(0, 1000, 100)] + [(far_m, 0)] * 5
+    lines = [shapely.LineString([at(east, north), at(east + 50, north)]) for east, north in places]
+    assert outlying(pd.DataFrame({"geometry": lines, "surface_type": "sett"})).sum() == expected
+
+
 def test_no_server_is_asked_until_the_reader_turns_on_the_base_map(town, browser):
     with opened(browser, town / "map/roads.html") as page:
         page.route("https://**/*", lambda route: route.fulfill(body=jpeg(256, 256), content_type="image/jpeg"))
@@ -281,6 +304,12 @@ def test_the_shared_page_stands_alone_and_names_no_file_or_camera(town, tmp_path
         open_street(page, CHURCH)
         expect(page.locator("#details img")).to_have_js_property("naturalWidth", 320)
         assert page.get_by_label("Correct it to").count() == 0
+
+
+def test_the_manuals_command_writes_both_pages(moved_town, cli, monkeypatch):
+    monkeypatch.chdir(moved_town)
+    Reader(cli).follow("docs/survey-page.md")
+    assert {path.name for path in moved_town.glob("*.html")} == {"roads.html", "roads-share.html"}
 
 
 def stop_trusting_the_photos(root):

@@ -57,7 +57,8 @@ def _packed(content: Any) -> str:
 
 
 def _spelt(spec: str) -> Any:
-    return lambda value: "–" if pd.isna(value) else format(value, spec)
+    """Halves round up, as they do in the page's scripts and in spreadsheets."""
+    return lambda value: "–" if pd.isna(value) else format(value + 1e-9, spec)
 
 
 def words(name: str) -> str:

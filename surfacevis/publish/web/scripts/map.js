@@ -8,13 +8,13 @@ class MapView {
   }
 
   constructor(root, drawing) {
-    Object.assign(this, { root, drawing, whole: [0, 0, ...drawing.size], canvas: element("canvas") });
+    Object.assign(this, { root, drawing, firstView: [0, 0, ...drawing.size], canvas: element("canvas") });
     this.frame = find(".frame", root);
     const options = { zoomSnap: 0.25, minZoom: 1, maxZoom: 19, scrollWheelZoom: false, zoomControl: false };
     this.leaflet = L.map(this.frame, options);
     this.leaflet.attributionControl.setPrefix(false).addAttribution(OSM_CREDIT);
     L.control.scale({ imperial: false }).addTo(this.leaflet);
-    this.show(this.whole);
+    this.showFirstView();
     this.overlay = L.svgOverlay(this.canvas, this.leaflet.getBounds()).addTo(this.leaflet);
     this.leaflet.on("moveend", () => this.paint());
     // Until the map has the focus, the wheel scrolls the page.
@@ -23,7 +23,7 @@ class MapView {
     for (const choices of findAll(".views, .legend", root)) choices.onchange = () => this.paint();
     find(".zoom-in", root).onclick = () => this.leaflet.zoomIn();
     find(".zoom-out", root).onclick = () => this.leaflet.zoomOut();
-    find(".zoom-whole", root).onclick = () => this.show(this.whole);
+    find(".zoom-whole", root).onclick = () => this.showFirstView();
     this.offerBaseMap();
     offerPrinting(this);
     this.paint();
@@ -50,6 +50,16 @@ class MapView {
 
   show(box, padding = 0) {
     this.leaflet.fitBounds(this.boundsOf(box), { maxZoom: 17.5, padding: [padding, padding], animate: false });
+  }
+
+  showFirstView() {
+    this.show(this.firstView);
+    this.start = { middle: this.leaflet.getCenter(), zoom: this.leaflet.getZoom() };
+  }
+
+  get isAtFirstView() {
+    const { leaflet, start } = this;
+    return leaflet.getZoom() === start.zoom && leaflet.project(leaflet.getCenter()).distanceTo(leaflet.project(start.middle)) < 3;
   }
 
   /** Metres on the ground in one unit, eastwards and northwards. They differ, since the Earth is no sphere. */

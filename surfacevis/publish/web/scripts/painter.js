@@ -31,7 +31,7 @@ class Painter {
     Object.assign(canvas, { width: Math.round(width * sharpness), height: Math.round(height * sharpness) });
     Object.assign(this, { drawing, box, width, height, sharpness, metresAPixel, written: [], pinHeads: [] });
     // Lines are thin on a map of the whole town, and bold on one of a street.
-    this.boldness = Math.max(0.6, Math.min(2.2, (6 / metresAPixel) ** 0.4));
+    this.boldness = Math.max(0.5, Math.min(2.2, (6 / metresAPixel) ** 0.4));
     this.scaleX = width / (box[2] - box[0]);
     this.scaleY = height / (box[3] - box[1]);
     this.pen = canvas.getContext("2d");
@@ -118,7 +118,7 @@ class Painter {
     for (const [x, y, text] of members) this.write(text, this.x(x), this.y(y) - 10, colour);
   }
 
-  /** A pin leans aside where an earlier one is in its way. */
+  /** A pin leans aside where an earlier one is in its way, and waits for a closer view if it has no room. */
   pins({ members, colour }) {
     const { pen } = this;
     pen.font = "700 11px system-ui";
@@ -126,7 +126,8 @@ class Painter {
       const tip = L.point(this.x(unitsX), this.y(unitsY));
       const places = PIN_ANGLES.map((angle) => ({ angle, head: tip.subtract([PIN_HEIGHT * Math.cos(angle), PIN_HEIGHT * Math.sin(angle)]) }));
       const isFree = ({ head }) => this.pinHeads.every((other) => head.distanceTo(other.head) >= 2 * PIN_RADIUS);
-      const { angle, head } = places.find(isFree) ?? places[0];
+      const { angle, head } = places.find(isFree) ?? {};
+      if (!head) continue;
       pen.beginPath();
       pen.arc(head.x, head.y, PIN_RADIUS, angle + 0.5, angle - 0.5 + 2 * Math.PI);
       pen.lineTo(tip.x, tip.y);

@@ -10,10 +10,7 @@ function offerPrinting(map) {
 }
 
 function paintSheet(map) {
-  const view = map.viewBox();
-  const [left, top, right, bottom] = overlap(view, map.whole)
-    ? view.map((side, index) => (index < 2 ? Math.max : Math.min)(side, map.whole[index]))
-    : view;
+  const [left, top, right, bottom] = map.isAtFirstView ? map.firstView : map.viewBox();
   const middle = [(left + right) / 2, (top + bottom) / 2];
   const metresAUnit = map.metresAUnit(middle[1]);
   const needed = 1000 * Math.max(...[right - left, bottom - top].map((span, axis) => (span * metresAUnit[axis]) / SHEET_MM[axis]));

@@ -92,9 +92,8 @@ class StretchPanel {
   figure(photo) {
     const said = className(photo.surface_type, photo.surface_quality);
     const isLabelled = photo.source === "people";
-    const picture = photo.picture
-      ? element("button", { className: "enlarge", title: "Enlarge" }, element("img", { src: photo.picture, alt: `Photo of ${photo.date ?? "unknown date"}` }))
-      : element("p", { className: "no-photo" }, "This page has no copy of the photo.");
+    const image = photo.picture && element("img", { src: photo.picture, alt: `Photo of ${photo.date ?? "unknown date"}` });
+    const picture = image && element("button", { className: "enlarge", title: "Enlarge" }, image);
     return element("figure", {}, picture, element(
       "figcaption",
       {},
