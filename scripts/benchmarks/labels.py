@@ -18,6 +18,7 @@ from surfacevis.commands.release import release
 from surfacevis.config.version import WHOLE
 from surfacevis.datasets import tables
 from surfacevis.datasets.job import Job
+from surfacevis.imagery.photo_ledger import PhotoLedger
 from surfacevis.pipeline.running import refresh_labels
 from surfacevis.runner.workspace import Workspace
 from surfacevis.steps.step6_batches import work as step6_batches
@@ -66,6 +67,7 @@ def _prepare(folder: Path, count: int) -> dict[str, tuple[str, str]]:
     places = {"lon": rng.uniform(9, 10, count), "lat": rng.uniform(50, 51, count)}
     tables.write(job, "selection", photos.assign(chunk=WHOLE, **places))
     tables.write(job, "downloads", photos.assign(path="photos/" + photos["image_id"] + ".jpg"), WHOLE)
+    PhotoLedger(job.workspace).add("credits", photos=[{"id": photo, "creator": "generated"} for photo in truth])
     return truth
 
 

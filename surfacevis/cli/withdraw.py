@@ -47,7 +47,10 @@ def _describe(result: "Withdrawal", creator: str | None) -> Iterator[str]:
     if result.server_tasks:
         yield f"  Tasks deleted from Label Studio: {result.server_tasks:,}"
     for folder, ids in result.releases.items():
-        yield f"The release {folder} still holds {_photos(ids)}. Release again, then delete it and any published copy."
+        yield f"The release {folder} still holds {_photos(ids)}."
+    if result.releases:
+        yield "  Release again, which keeps the present release as NAME.earlier-DATE. Then delete the earlier ones, and"
+        yield "  replace what you published. To see which are left, give this command again."
     for path, ids in result.models.items():
         yield f"The model {path} learnt from {_photos(ids)}. Train it again."
     for folder in result.maps:

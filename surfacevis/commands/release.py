@@ -19,7 +19,7 @@ from surfacevis.datasets.lineage import lineage, versions_of
 from surfacevis.datasets.sharing import SharedPictures
 from surfacevis.errors import UserError
 from surfacevis.imagery.photo_ledger import withdrawn_ids
-from surfacevis.imagery.photos import PhotoStore
+from surfacevis.imagery.photos import CREDIT, PhotoStore
 from surfacevis.pipeline.running import open_version, refresh_labels
 from surfacevis.publish.earlier_releases import EarlierRelease, known_releases, remember_folder
 from surfacevis.publish.publishing import publish
@@ -55,6 +55,8 @@ def release(
         ids, earlier = labels.loc[left_out.isna(), "image_id"].tolist(), EarlierRelease(folder)
         _gather_hand_edits(workspace, pictures, store, earlier, set(ids))
         stored, gone = _stored_photos(workspace, store, ids, sizes)
+        if not sizes:
+            gone |= _gone_without_asking(job, store, labels[left_out.isna()])
         left_out = left_out.fillna("gone: " + labels["image_id"].map(gone).astype("str"))
         photos = labels[left_out.isna()]
         if photos.empty:
@@ -109,6 +111,21 @@ def _stored_photos(
     return stored, gone
 
 
+def _gone_without_asking(job: Job, store: PhotoStore, photos: pd.DataFrame) -> dict[str, str]:
+    """What a release without pictures leaves out: own photos that were deleted, and those that nobody can credit."""
+    if job.settings.imagery.source == "folder":
+        return store.known_gone(photos["image_id"])
+    photos = _with_credit(photos, store.credits(photos["image_id"]).set_index("image_id"))
+    uncredited = photos.loc[photos[CREDIT].isna().all(axis=1) & ~photos["imported"].fillna(False), "image_id"]
+    gone = store.known_gone(uncredited)
+    if unknown := len(uncredited) - len(gone):
+        raise UserError(
+            f"The creator and licence of {unknown:,} photos are not known, so they cannot be credited. They come with "
+            f"the download: surfacevis run --version {job.version.name}"
+        )
+    return gone
+
+
 def _gather_hand_edits(
     workspace: Workspace, pictures: SharedPictures, store: PhotoStore, replaced: EarlierRelease, ids: set[str]
 ) -> None:
@@ -123,7 +140,7 @@ def _gather_hand_edits(
 
 def _with_credit(photos: pd.DataFrame, stored: pd.DataFrame) -> pd.DataFrame:
     """What the source said at the download. An imported table's own credit comes first."""
-    credits = {name: photos["image_id"].map(stored[name]).astype("str") for name in ("creator", "licence", "page_url")}
+    credits = {name: photos["image_id"].map(stored[name]).astype("str") for name in CREDIT}
     return photos.fillna(credits)
 
 

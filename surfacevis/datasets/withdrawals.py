@@ -28,7 +28,8 @@ from surfacevis.progress import track
 from surfacevis.runner.workspace import Workspace
 
 _COLUMNS = ["image_id", "creator_id", "creator"]
-_PAGES = ("*/report.html", "*/road-map/*.html")  # in data/versions/; they may hold pictures
+# In data/versions/. They may hold pictures.
+_PAGES = ("*/report.html", "*/road-map/*.html", "*/evaluation/*-mistakes.png")
 
 
 def photos_in_use(workspace: Workspace) -> pd.DataFrame:
@@ -108,8 +109,9 @@ def remove_everywhere(workspace: Workspace) -> None:
 
 
 def kept_pages(workspace: Workspace) -> list[Path]:
-    """Pages that were set aside rather than deleted, because someone may have edited them."""
-    return sorted((workspace.data / "versions").glob(f"**/{KEPT_PREFIX}*/*.html"))
+    """Pages and galleries that were set aside rather than deleted, because someone may have edited them."""
+    kept = (workspace.data / "versions").glob(f"**/{KEPT_PREFIX}*/*")
+    return sorted(path for path in kept if any(path.match(Path(pattern).name) for pattern in _PAGES))
 
 
 def _drop_tasks(path: Path, ids: Collection[str]) -> None:

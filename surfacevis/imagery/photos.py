@@ -98,6 +98,16 @@ class PhotoStore:
                     credits[record["id"]] = credits.get(record["id"], {}) | credit
         return credits
 
+    def known_gone(self, ids: Iterable[str]) -> dict[str, str]:
+        """Id → reason for the photos that an earlier download or scan found gone, in any size. Makes no request."""
+        indexes = all_indexes(self._workspace, self._source.photos_key)
+        return {
+            image_id: reason
+            for image_id in ids
+            for index in indexes
+            if (reason := index.get(image_id).get("reason")) and not any(one.has_file(image_id) for one in indexes)
+        }
+
     def recheck(self, ids: Iterable[str]) -> dict[str, str]:
         """Ask the source which of these photos it no longer has. Returns id → reason, withdrawn photos included.
 

@@ -10,7 +10,7 @@ import pytest
 
 import surfacevis
 from surfacevis.imagery.photos import PhotoStore
-from surfacevis.outputs import sha256
+from surfacevis.outputs import sha256, write_output
 from tests.imagery.test_folder_ids import black_out, is_blacked_out
 from tests.imagery.world import save_photo
 from tests.roads.world import write_osm
@@ -67,12 +67,17 @@ def test_a_withdrawn_photo_leaves_everything_also_after_a_rebuild(town, cli):
         cache.executemany("INSERT INTO features VALUES (?, x'00')", [[key] for key in keys])
     header = json.dumps({"__metadata__": {"surfacevis": json.dumps({"settings": {"photos": [image_id]}})}}).encode()
     (town.root / "model.safetensors").write_bytes(len(header).to_bytes(8, "little") + header)
+    evaluation = town.root / "data/versions/mine/evaluation"
+    write_output(evaluation / "type-mistakes.png", b"ours")
+    (evaluation / "quality-mistakes.png").write_bytes(b"copied from another machine")
     ledger = {path: path.read_bytes() for path in (town.root / "annotations").rglob("*") if path.is_file()}
     assert len(traces(town, image_id)) >= 8
 
     output = cli("-C", town.root, "withdraw", f"annotated/asphalt/good/{image_id}.jpg").output
     assert "releases/mine still holds 1 photo" in output and "model.safetensors learnt from 1 photo" in output
     assert traces(town, image_id) == [] and not (town.root / "data/versions/mine/report.html").exists()
+    (kept,) = evaluation.rglob("*.png")
+    assert kept.name == "quality-mistakes.png" and output.count(str(kept)) == 2  # when moved, and as left to do
     with closing(sqlite3.connect(town.root / "data/embeddings/a.sqlite")) as cache:
         assert cache.execute("SELECT photo FROM features").fetchall() == [(other,)]
     assert all(path.read_bytes() == content for path, content in ledger.items())
@@ -139,6 +144,18 @@ def test_annotations_alone_give_full_credits(town, is_backfilled):
     assert town.server.log == []
 
 
+def test_no_table_is_released_with_blank_credits(town):
+    deleted = town.table("labels", "mine")["image_id"][0]
+    shutil.rmtree(town.root / "annotations/_photos")  # which release 0.1.0 did not write
+    shutil.rmtree(town.root / "data")
+    with pytest.raises(surfacevis.UserError, match="creator and licence of 18 photos"):
+        surfacevis.release(town.root, "mine", sizes=())
+    town.server.deleted.add(deleted)
+    town.run("mine")
+    assert surfacevis.release(town.root, "mine", sizes=()).left_out == {"gone: deleted from Mapillary": 1}
+    assert pd.read_csv(town.root / "releases/mine/attribution.csv").notna().all(axis=None)
+
+
 def test_photos_are_rechecked_in_batches(town):
     ids = town.server.photos["image_id"].tolist()
     town.server.deleted.add(ids[5])
@@ -173,6 +190,7 @@ def test_own_photos_that_are_renamed_blurred_deleted_and_withdrawn(town):
     copies = list((town.root / "data").rglob(f"{blurred}.jpg"))
     assert len(copies) == 3 and all(is_blacked_out(town.workspace, str(path)) for path in copies)
     assert [path.parent.name for path in (town.root / "data").rglob(f"{deleted}.jpg")] == ["missing"]
+    assert surfacevis.release(town.root, "mine", sizes=()).left_out == {"gone: no longer in the folder": 1}
     rebuilt_tables_are_equal(town)
     surfacevis.release(town.root, "mine")
     assert len(list((town.root / "releases/mine/s_1024").glob("*.jpg"))) == 16

@@ -103,7 +103,7 @@ def test_our_own_split_loses_the_training_photos_that_would_leak(tmp_path, cli):
         "blurred": ("train", "E", "4_4_14"),
     }
     columns = dict(zip(("split", "sequence_id", "tile"), map(list, zip(*places.values(), strict=True)), strict=True))
-    world.hand_out(world.photos(places, **columns), inter_rater=True)
+    world.hand_out(world.photos(places, creator="ana", **columns), inter_rater=True)
     for annotator in (1, 2):
         given = dict.fromkeys(places, "wood/ok") | {"apart": "wood/poor", "blurred": {"nostreet": "no focus area"}}
         world.answer(given, annotator)
@@ -122,7 +122,7 @@ def test_a_version_without_labels_is_not_released(tmp_path, cli):
 
 def test_a_pool_is_released_again_although_its_earlier_steps_are_not_done(tmp_path, cli):
     world = World(tmp_path, annotators=1)
-    world.hand_out("a", "all")
+    world.hand_out(world.photos("a", creator="ana"), "all")
     world.answer({"a": "sett/bad"})
     for _ in range(2):
         assert "Released 1 labels" in cli("-C", tmp_path, "release", "--version", "pool", "--table-only").output

@@ -34,10 +34,12 @@ def estimate(jobs: list[Job]) -> list[str]:
             to_fetch |= {tile for tile in tiles if not _is_stored(store, tile, job.imagery_after)}
             test_set = TestCities(job).job
             to_fetch |= {tile for tile in test_tiles if not _is_stored(store, tile, test_set.imagery_after)}
-    if listing is None:
+    if to_fetch:
         days = math.ceil(len(to_fetch) / jobs[0].settings.imagery.tiles_per_day)
         budget = f"within the budget of {days} day{'s' * (days != 1)}"
         lines.append(f"Tiles still to fetch: at least {len(to_fetch):,}, {budget}.")
+    elif listing is None:
+        lines.append("Tiles still to fetch: none of these.")
     return lines
 
 
