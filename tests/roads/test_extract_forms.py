@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from surfacevis.errors import UserError
 from surfacevis.roads import extract, opl, table
 from surfacevis.vision.vectors import read_buildings
+from tests.stand_ins.vector_tiles import varint
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 
@@ -92,6 +93,18 @@ def test_every_text_form_gives_the_road(tmp_path, form):
 )
 def test_every_form_of_pbf_gives_the_road(tmp_path, lines, options):
     assert read(tmp_path, pbf(tmp_path, lines, options))[0] == {7: ("sett", LINE)}
+
+
+def test_o5m_gives_the_road(tmp_path):
+    def record(kind, body):
+        return bytes([kind]) + varint(len(body)) + body
+
+    def node(east, north):  # each number is twice its step from the one before
+        return record(0x10, b"\x02\0" + varint(round(east * 2e7)) + varint(round(north * 2e7)))
+
+    way = record(0x11, b"\x0e\0\x02\x02\x02" + b"\0highway\0path\0" + b"\0surface\0sett\0")
+    content = b"\xff\xe0\x04o5m2" + node(8, 50) + node(0.5, 0) + b"\xff" + way + b"\xfe"
+    assert read(tmp_path, content)[0] == {7: ("sett", LINE)}
 
 
 def test_clipped_extract_is_read_in_one_pass(tmp_path, monkeypatch):
