@@ -70,6 +70,14 @@ def test_a_u_turn_and_a_gap_lose_nothing(tmp_path):
     assert set(matched(world(tmp_path, CROSSROADS), photos.drop(range(10, 24)))[0]) == {1}
 
 
+@pytest.mark.parametrize("second", [[(0, 150), (200, 150)], [(200, 150), (0, 150)], [(50, 60), (50, 260)]])
+def test_the_photos_on_both_sides_of_a_pause_keep_their_roads(tmp_path, second):
+    job = world(tmp_path, {1: ([(0, 0), (100, 0)], STREET), 2: (second, STREET)})
+    later = ride(*second).assign(sequence_id="t", image_id=lambda rows: "t" + rows["image_id"])
+    photos = pd.concat([ride((0, 0), (100, 0)), later.assign(captured_at=later["captured_at"] + 100_000)])
+    assert matched(job, photos) == ([1] * 10 + [2] * 20, {})
+
+
 def test_riding_against_a_one_way_street_is_matched(tmp_path):
     job = world(tmp_path, {1: ([(0, 0), (400, 0)], STREET | {"oneway": "yes"})})
     for speed in (5, 12):
@@ -114,7 +122,9 @@ def test_a_route_runs_on_across_tiles_units_and_the_cuts_in_own_sequences(tmp_pa
     origin = tuple(map(float, lon_lat(x // 8 * 8, y // 1 + 0.5)))
     ways = {1: ([(-300, -3), (60, -3)], STREET), 2: ([(-60, 100), (-50, 3), (60, 3)], STREET)}
     photos = ride((-300, -3), (-50, 0), (60, 0), origin=origin)
-    photos = photos.assign(camera="a", file=photos["image_id"], tile=tiles_of(photos["lon"], photos["lat"]))
+    photos = photos.assign(
+        camera="a", source_file=photos["image_id"], source_seconds=np.nan, tile=tiles_of(photos["lon"], photos["lat"])
+    )
     photos["sequence_id"] = infer_sequences(photos)
     job = world(tmp_path, ways, origin)
     assert set(matched(job, photos)[0]) == {1}

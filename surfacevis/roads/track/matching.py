@@ -64,12 +64,12 @@ def match_tracks(photos: pd.DataFrame, roads: pa.Table, travel: str = "auto") ->
 def _courses(fixes: Tracks, compass: np.ndarray) -> np.ndarray:
     """From the neighbouring fixes. The compass is for lone photos only, since a camera may face sideways or back."""
     before, after = fixes.around(1)
-    course = (fixes.x[after] - fixes.x[before]) + 1j * (fixes.y[after] - fixes.y[before])
-    here = np.arange(len(before))
-    length = np.abs(course)
-    goes_on = length > (fixes.metres(before, here) + fixes.metres(here, after)) / 2  # not so at a U-turn
+    place = fixes.x + 1j * fixes.y
+    steps = np.stack([place - place[before], place[after] - place])
+    course = (steps / np.abs(steps).clip(1e-9) ** 2).sum(axis=0)  # a long step, as over a gap, says little about here
+    goes_on = np.abs(np.sign(steps).sum(axis=0)) > 0.99  # not so at a U-turn
     facing = np.where(compass > 0, np.exp(1j * np.radians(90 - np.nan_to_num(compass))), 0)  # 0 often means unset
-    return np.where(before == after, facing, goes_on * course / length.clip(1e-9))
+    return np.where(before == after, facing, goes_on * np.sign(course))
 
 
 def _match_fixes(
