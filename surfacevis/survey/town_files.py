@@ -37,7 +37,11 @@ def read_districts(file: TownFile) -> GeoDataFrame:
         log.warning("%s: %d districts have no name, and are called after their rows.", file.path, names.isna().sum())
     names = names.fillna("district " + (names.index + 1).to_series(index=names.index).astype("str"))
     shapes = features.geometry.force_2d().make_valid(method="structure", keep_collapsed=False)
-    return GeoDataFrame({"district": names}, geometry=shapes).dissolve("district", sort=False).reset_index()
+    districts = GeoDataFrame({"district": names}, geometry=shapes).dissolve("district", sort=False).reset_index()
+    # A layer has one type of geometry.
+    return districts.set_geometry(
+        [shapely.MultiPolygon(list(shapely.get_parts(each))) for each in districts.geometry], crs=4326
+    )
 
 
 def district_of(segments: GeoDataFrame, districts: GeoDataFrame) -> pd.Series:

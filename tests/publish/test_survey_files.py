@@ -130,6 +130,14 @@ def test_shapefiles_are_in_the_towns_coordinates_with_short_names(town, tmp_path
     assert geopandas.read_file(tmp_path / "a-photos.shp").groupby("outdated").size().tolist() == [80, 80]
 
 
+@pytest.mark.parametrize("suffix", [".gpkg", ".xlsx", ".shp", ".geojson", ".parquet", ".csv"])
+def test_every_format_can_hold_a_map_with_no_photo_and_no_street(town, tmp_path, suffix):
+    files = {"districts": town / "districts.shp"}
+    pavement = (*at(10, 6), *at(20, 10))
+    result = map_roads(town, "city", tmp_path / f"a{suffix}", area=pavement, compare="2024-01-01", crs=25832, **files)
+    assert (result.length_km, result.surveyed_km, result.path.exists()) == (0.4, 0, True)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
