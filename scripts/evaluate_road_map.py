@@ -1,15 +1,16 @@
-"""How well `map-roads` does on Heidelberg's real roads, with generated photos and predictions.
+"""How well `map-roads` does from few downloads, when a model's errors run along a sequence.
 
     SURFACEVIS_TEST_DATA=... python -m scripts.evaluate_road_map
 
-The predictions are imported, so the photos that it looks at are counted instead of downloaded: with a model it
-downloads exactly those, as tests/publish/test_map_roads.py checks. The rules were tuned on seeds 100 and up.
+The roads are Heidelberg's, and the photos and predictions are generated. The predictions are imported, but photos are
+chosen as if each cost a request, and counted. The rules were tuned in Aachen.
 """
 
 import argparse
 import os
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import geopandas
 import numpy as np
@@ -24,6 +25,7 @@ from surfacevis.datasets.job import Job
 from surfacevis.roads.table import read_roads
 from surfacevis.runner.workspace import Workspace
 from surfacevis.steps.roads import work as road_step
+from surfacevis.survey import evidence, looking
 from surfacevis.text import columns
 from tests.publish import drives
 from tests.stand_ins.mapillary import TOKEN, Mapillary
@@ -67,12 +69,13 @@ def evaluate(seed: int, passes: float, spacing_m: float) -> list[dict]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1])
     parser.add_argument("--passes", type=float, default=4, help="how often a road is driven, on average")
     parser.add_argument("--spacing", type=float, default=5, help="metres between photos")
     arguments = parser.parse_args()
     os.environ["MAPILLARY_TOKEN"] = TOKEN
-    rows = [row for seed in arguments.seeds for row in evaluate(seed, arguments.passes, arguments.spacing)]
+    with patch.object(evidence, "look", lambda *given, **named: looking.look(*given, **named | {"is_free": False})):
+        rows = [row for seed in arguments.seeds for row in evaluate(seed, arguments.passes, arguments.spacing)]
     rows.sort(key=lambda row: drives.ERRORS.index(row["errors"]))
     print(columns(rows[0], (row.values() for row in rows)))
 
