@@ -46,7 +46,9 @@ def measure(rounds: Rounds, classes: Classes) -> dict[str, Any]:
         "alpha_quality": alpha(
             [[label.smoothness for label in unit] for unit in units], classes.qualities, ordinal=True
         ),
-        "annotators": [_annotator(rounds.name(name), seconds[name], pairings[name]) for name in sorted(seconds)],
+        "annotators": [
+            _annotator(rounds.names.account(name), seconds[name], pairings[name]) for name in sorted(seconds)
+        ],
     }
 
 

@@ -10,6 +10,7 @@ from surfacevis.config.classes import Classes
 Status = Literal["unannotated", "skipped", "nostreet", "invalid", "incomplete", "labelled"]
 REVISE = "revise"
 OTHER = "other"
+PAGE = "page"  # the tool of answers from `surfacevis label`, and the chunk of their ledger entries
 
 # Each unusable folder, with the values that lead to it in any of the forms or in a table of corrections.
 _REASONS = {
@@ -34,7 +35,7 @@ class Answer(NamedTuple):
 
     image_id: str
     annotator: str = ""
-    """A Label Studio user id, or the name of a table of labels."""
+    """A Label Studio user id, the name of a table of labels, or on the labelling page the annotator's name."""
     kind: str = "annotation"
     """`annotation`, `skip`, `unannotated`; or `corrections` and `published` for a row of a table."""
     surface: str = ""
@@ -50,6 +51,8 @@ class Answer(NamedTuple):
     assigned_to: str = ""
     seconds: float | None = None
     email: str = ""
+    tool: str = ""
+    """`page`, or nothing for Label Studio and tables."""
 
     @property
     def from_table(self) -> bool:

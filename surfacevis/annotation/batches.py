@@ -2,30 +2,43 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from functools import cached_property
-from math import ceil
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 from urllib.parse import quote
-
-import numpy as np
-import pandas as pd
 
 from surfacevis.annotation.folders import follow, photo_name
 from surfacevis.annotation.forms import Form, labelling_config
+from surfacevis.annotation.guide import Examples, Guide, class_guide
 from surfacevis.annotation.ledger import Entry, Ledger
 from surfacevis.annotation.server import served_folder
 from surfacevis.config.classes import Classes
-from surfacevis.config.version import REVIEWS, Version
+from surfacevis.config.version import Version
 from surfacevis.imagery.photo_ledger import withdrawn_ids
 from surfacevis.outputs import write_outputs
+from surfacevis.runner.stage import Record
 from surfacevis.runner.workspace import Workspace
-from surfacevis.sampling.hashing import random_keys, random_order
 
 MODEL_VERSION = "prelabel"  # Label Studio shows only the predictions that carry the project's one version
-Purpose = Literal["first", "revision", "leftovers"]
+Purpose = Literal[
+    "first",
+    "revision",  # the votes decided nothing
+    "dissent",  # one person contradicted several
+    "recheck",  # the lab doubts whoever decided alone
+    "skipped",  # this and the next two take over tasks of earlier batches
+    "moved",  # their annotator has left
+    "leftovers",  # their chunk was closed
+]
+Columns = dict[str, list[Any]]
+_COLUMNS = ("image_id", "path", "split", "surface", "smoothness", "suggested_surface", "suggested_smoothness")
+
+
+class TaskId(NamedTuple):
+    batch: int
+    annotator: str
+    image_id: str
 
 
 @dataclass(frozen=True)
@@ -47,41 +60,98 @@ class Batch:
     def form(self) -> Form:
         return self.entry.details["form"]
 
+    @property
+    def is_checked(self) -> bool:
+        """False for a batch of release 0.1.0, which keeps that release's rules for skips, dissents and waiting."""
+        return "checked" in self.entry.details
+
+    @property
+    def has_decoys_on(self) -> bool:
+        return "decoys" in self.entry.details
+
     @cached_property
     def lists(self) -> dict[str, list[str]]:
-        """Each annotator's photos, in the order in which they are shown. Withdrawn ones are left out."""
-        withdrawn, lists = withdrawn_ids(self.entry.workspace), self.entry.details["lists"]
-        return {name: [photo for photo in photos if photo not in withdrawn] for name, photos in lists.items()}
+        """Each annotator's photos and decoys, in the order in which they are shown. Withdrawn ones are left out."""
+        return {name: self._kept(photos) for name, photos in self.entry.details["lists"].items()}
+
+    @cached_property
+    def decoys(self) -> dict[str, dict[str, dict[str, Any]]]:
+        """By annotator and photo: its `path` and its wrong `suggestion`."""
+        given = self.entry.details.get("decoys", {})
+        return {name: {photo: photos[photo] for photo in self._kept(photos)} for name, photos in given.items()}
+
+    @cached_property
+    def examples(self) -> Examples:
+        given = self.entry.details.get("examples", {})
+        return {name: {photo: photos[photo] for photo in self._kept(photos)} for name, photos in given.items()}
+
+    def _kept(self, photos: Iterable[str]) -> list[str]:
+        return [photo for photo in photos if photo not in self._withdrawn]
+
+    @cached_property
+    def _withdrawn(self) -> Collection[str]:
+        return withdrawn_ids(self.entry.workspace)
 
     @cached_property
     def annotators_of(self) -> dict[str, list[str]]:
+        """By photo, without decoys."""
         annotators = defaultdict(list)
         for annotator, photos in self.lists.items():
             for photo in photos:
-                annotators[photo].append(annotator)
+                if photo not in self.decoys.get(annotator, ()):
+                    annotators[photo].append(annotator)
         return dict(annotators)
 
     @cached_property
-    def photos(self) -> pd.DataFrame:
-        return self.entry.rows()
+    def replaces(self) -> dict[str, list[TaskId]]:
+        """By photo: the tasks of earlier batches that it takes over."""
+        tasks = defaultdict(list)
+        for task in map(TaskId._make, self.entry.details.get("replaces", ())):
+            tasks[task.image_id].append(task)
+        return dict(tasks)
+
+    @cached_property
+    def _columns(self) -> Columns:
+        """Without pandas, which would take most of the time where there are hundreds of small batches."""
+        rows = self.entry.stored_rows()
+        return {name: rows[name].to_pylist() for name in _COLUMNS if name in rows.column_names}
+
+    @cached_property
+    def paths(self) -> dict[str, str]:
+        paths = zip(self._columns["image_id"], self._columns["path"], strict=True)
+        return {photo: path or "" for photo, path in paths if photo not in self._withdrawn}
+
+    @cached_property
+    def shown_paths(self) -> dict[str, str]:
+        """With the decoys."""
+        return self.paths | {photo: one["path"] for photos in self.decoys.values() for photo, one in photos.items()}
+
+    @cached_property
+    def test_photos(self) -> set[str]:
+        return set(self.paths) if self.form == "test" else _test_photos(self._columns)
+
+    @cached_property
+    def suggestions(self) -> dict[str, dict[str, str]]:
+        classes = self.entry.workspace.settings.classes
+        return suggestions_in(self._columns, classes) if self.entry.details["prelabels"] else {}
+
+    def suggestion(self, annotator: str, photo: str) -> dict[str, str]:
+        """What the annotator sees ticked: `surface`, perhaps with `smoothness`, or nothing."""
+        if decoy := self.decoys.get(annotator, {}).get(photo):
+            wrong = decoy["suggestion"]
+            return _valid(wrong["surface"], wrong.get("smoothness"), self.entry.workspace.settings.classes)
+        return self.suggestions.get(photo, {})
 
     def file_stem(self, annotator: str) -> str:
         return f"batch{self.entry.number:03d}-{annotator}"
 
-    def tasks(self, annotator: str, classes: Classes) -> list[dict[str, Any]]:
-        """What Label Studio imports. It accepts any pre-label and saves it unseen, so only valid ones are sent."""
-        shown = self.photos.set_index("image_id").reindex(
-            self.lists[annotator], columns=["surface", "smoothness", "split"]
-        )
+    def tasks(self, annotator: str) -> list[dict[str, Any]]:
+        """What Label Studio imports."""
         tasks = []
-        for photo, surface, smoothness, split in shown.itertuples():
-            guess = {}
-            if self.entry.details["prelabels"] and str(split) != "test" and str(surface) in classes.types:
-                guess = {"surface": surface} | (
-                    {"smoothness": smoothness} if str(smoothness) in classes.types[surface] else {}
-                )
+        for photo in self.lists[annotator]:
+            guess = self.suggestion(annotator, photo)
             data = {
-                "image": f"/data/local-files/?d={quote(f'{self.version}/{photo_name(photo)}')}",
+                "image": served_address(self.version, photo),
                 "image_id": photo,
                 "batch": self.name,
                 "assigned_to": annotator,
@@ -90,6 +160,35 @@ class Batch:
             predictions = [{"model_version": MODEL_VERSION, "result": choice_results(guess)}]
             tasks.append({"data": data} | ({"predictions": predictions} if guess else {}))
         return tasks
+
+
+def suggestions_in(columns: Columns, classes: Classes) -> dict[str, dict[str, str]]:
+    """By photo: a model's guess, or else the pre-label. A test photo has none."""
+    ids, for_testing = columns["image_id"], _test_photos(columns)
+    found = {}
+    for prefix in ("", "suggested_"):
+        kinds, grades = (columns.get(prefix + name, [None] * len(ids)) for name in ("surface", "smoothness"))
+        for photo, kind, grade in zip(ids, kinds, grades, strict=True):
+            if photo not in for_testing and (guess := _valid(kind, grade, classes)):
+                found[photo] = guess
+    return found
+
+
+def _test_photos(columns: Columns) -> set[str]:
+    splits = zip(columns["image_id"], columns.get("split", ()), strict=False)
+    return {photo for photo, split in splits if str(split) == "test"}
+
+
+def _valid(surface: object, smoothness: object, classes: Classes) -> dict[str, str]:
+    """Label Studio accepts any pre-label and saves it unseen, so only valid ones are sent."""
+    kind, grade = (classes.renamed.get(str(name), str(name)) for name in (surface, smoothness))
+    if kind not in classes.types:
+        return {}
+    return {"surface": kind} | ({"smoothness": grade} if grade in classes.types[kind] else {})
+
+
+def served_address(version: str, photo: str) -> str:
+    return f"/data/local-files/?d={quote(f'{version}/{photo_name(photo)}')}"
 
 
 def choice_results(choices: dict[str, str]) -> list[dict[str, Any]]:
@@ -103,84 +202,22 @@ def read_batches(ledger: Ledger, chunk: str | None = None) -> list[Batch]:
     return [Batch(ledger.version, entry) for entry in ledger.entries("handout", "revision", chunk=chunk)]
 
 
-def annotator_names(count: int) -> list[str]:
-    return [f"annotator{number}" for number in range(1, count + 1)]
-
-
-def hand_out(
-    workspace: Workspace,
-    version: Version,
-    chunk: str,
-    photos: pd.DataFrame,
-    *,
-    annotators: int,
-    inter_rater: bool = False,
-    prelabels: bool = True,
-) -> list[Entry]:
-    """Share photos out, as one ledger entry a batch. Those that this chunk has handed out before are passed over.
-
-    `photos` has `image_id` and `path`. Its `surface` and `smoothness` are the pre-label; other columns are kept.
-    The annotators' counts of a class differ by one at most. Tasks are shuffled, but a review keeps its ranking.
-    """
-    earlier = Ledger(workspace, version.name).rows("handout", chunk=chunk, columns=["image_id"])["image_id"]
-    photos = photos[~photos["image_id"].isin(earlier)].drop_duplicates("image_id")
-    classes = photos.reindex(columns=["surface", "smoothness"]).astype("string").fillna("")
-    order = np.lexsort((random_keys(photos["image_id"], version.seed, "deal"), *classes.to_numpy(str).T[::-1]))
-    if chunk in REVIEWS.values():
-        order = np.arange(len(photos))
-    names = annotator_names(annotators)
-    lists: dict[str, list[str]] = {name: [] for name in names}
-    # Round robin, continued from the last hand-out, so that no one person always gets the remainder.
-    for position, photo in enumerate(photos["image_id"].iloc[order], len(earlier)):
-        for name in names if inter_rater else [names[position % annotators]]:
-            lists[name].append(photo)
-    return add_batches(workspace, version, chunk, photos, lists, "first", prelabels=prelabels and not inter_rater)
-
-
-def add_batches(
-    workspace: Workspace,
-    version: Version,
-    chunk: str,
-    photos: pd.DataFrame,
-    lists: dict[str, list[str]],
-    purpose: Purpose,
-    *,
-    prelabels: bool,
-) -> list[Entry]:
-    """Cut the lists into as few batches as `batch_size` allows. One entry holds everyone's share."""
-    count = ceil(max(map(len, lists.values()), default=0) / workspace.settings.batch_size)
-    ledger = Ledger(workspace, version.name)
-    by_id = photos.set_index("image_id", drop=False)
-    entries = []
-    for index in range(count):
-        shares = {name: ids[index::count] for name, ids in lists.items() if len(ids) > index}
-        if chunk not in REVIEWS.values():
-            shares = {name: _shuffled(ids, version.seed, name) for name, ids in shares.items()}
-        rows = by_id.loc[sorted({photo for share in shares.values() for photo in share})].reset_index(drop=True)
-        details: dict[str, Any] = {
-            "purpose": purpose,
-            "form": "test" if version.kind == "test" else "training",
-            "lists": shares,
-        }
-        details["classes"] = workspace.settings.classes.names
-        entries.append(
-            ledger.add("handout" if purpose == "first" else "revision", chunk, rows, prelabels=prelabels, **details)
-        )
-    return entries
-
-
-def _shuffled(ids: list[str], seed: int, annotator: str) -> list[str]:
-    return [ids[position] for position in random_order(ids, seed, f"order/{annotator}")]
+def guide_of(batches: list[Batch]) -> Guide:
+    """With the examples of the last hand-out among these batches."""
+    examples = next((batch.examples for batch in reversed(batches) if batch.purpose == "first"), {})
+    return class_guide(batches[0].entry.workspace, examples, has_decoys=any(one.has_decoys_on for one in batches))
 
 
 def serve_photos(workspace: Workspace, batches: Iterable[Batch]) -> None:
-    """Put the batches' photos where their tasks point."""
+    """Put the batches' photos where their tasks and their guide point."""
+    sources: dict[Path, str] = {}
     for batch in batches:
         folder = served_folder(workspace) / batch.version
         folder.mkdir(parents=True, exist_ok=True)
-        for photo, path in zip(batch.photos["image_id"], batch.photos["path"].fillna(""), strict=True):
-            if path:
-                follow(workspace.path(path), folder / photo_name(photo))
+        for paths in (*batch.examples.values(), batch.shown_paths):
+            sources |= {folder / photo_name(photo): path for photo, path in paths.items() if path}
+    for copy, path in sources.items():
+        follow(workspace.path(path), copy)
 
 
 def task_folder(workspace: Workspace, version: str, chunk: str) -> Path:
@@ -194,12 +231,23 @@ def write_task_files(workspace: Workspace, version: Version, chunk: str) -> Path
     serve_photos(workspace, batches)
     folder = task_folder(workspace, version.name, chunk)
     form: Form = "test" if version.kind == "test" else "training"
-    files = {"config.xml": labelling_config(classes, form)}
+    guide = guide_of(batches) if batches else class_guide(workspace, {})
+    files = {"config.xml": labelling_config(classes, form, guide, partial(served_address, version.name))}
     for batch in batches:
         for annotator in batch.lists:
-            tasks = batch.tasks(annotator, classes)
+            tasks = batch.tasks(annotator)
             files[f"{batch.file_stem(annotator)}.json"] = json.dumps(
                 tasks, ensure_ascii=False, allow_nan=False, default=str
             )
+    _remove_recorded_form(workspace, version.name, folder / "config.xml", files["config.xml"])
     write_outputs(folder, {name: text.encode() for name, text in files.items()})
     return folder
+
+
+def _remove_recorded_form(workspace: Workspace, version: str, form: Path, new_text: str) -> None:
+    """The forms of release 0.1.0 have no mark of being ours, but their step's record tells that nobody edited them."""
+    if form.is_file() and form.read_bytes() != new_text.encode():
+        paths = (workspace.version_dir(version) / "records").glob("*.json")
+        records = (Record.read(path) for path in paths if not path.name.endswith(".files.json"))
+        if any(one and one.outputs.get(workspace.relative(form)) == workspace.digests.of(form) for one in records):
+            form.unlink()

@@ -11,6 +11,7 @@ from surfacevis.annotation.server import read_login
 from surfacevis.errors import SurfacevisError, TryLaterError, UserError, protect, redact
 from surfacevis.files import read_text
 from surfacevis.retry import TransientError, never_connected, retry, retry_after_s
+from surfacevis.runner.fingerprints import digest
 from surfacevis.runner.workspace import Workspace
 
 TOKEN_VARIABLE = "LABEL_STUDIO_TOKEN"
@@ -35,6 +36,9 @@ class Client:
     def post(self, path: str, **options: Any) -> Any:
         return self._json(self.send("POST", path, **options))
 
+    def patch(self, path: str, **options: Any) -> Any:
+        return self._json(self.send("PATCH", path, **options))
+
     def delete(self, path: str, **options: Any) -> None:
         """What is gone already is no error."""
         reply = self.send("DELETE", path, **options)
@@ -50,6 +54,10 @@ class Client:
             if len(found) >= page["total"] or not page["tasks"]:
                 break
         return found
+
+    def uploads(self, project: int) -> list[dict[str, Any]]:
+        """Each with its `id` and `file`."""
+        return self.get(f"/api/projects/{project}/file-uploads", all="true")
 
     def projects(self) -> list[dict[str, Any]]:
         found: list[dict[str, Any]] = []
@@ -107,6 +115,11 @@ class Client:
             request = f"{reply.request.method} {reply.request.path_url.partition('?')[0]}"
             raise SurfacevisError(f"Label Studio at {self.url} refused {request}: {_reason(reply)}.")
         return body
+
+
+def example_name(photo: str) -> str:
+    """What an example photo is uploaded as. No task points to it, so only this name finds it again."""
+    return f"example-{digest(photo)}.jpg"
 
 
 def _reason(reply: requests.Response) -> str:

@@ -8,8 +8,7 @@ from surfacevis.annotation.answers import Answer, Reader
 from surfacevis.annotation.exports import Export, read_export
 from surfacevis.annotation.history import History
 from surfacevis.annotation.ids import SPREADSHEET_DIGITS, may_be_rounded
-from surfacevis.annotation.ledger import Ledger
-from surfacevis.annotation.rounds import Rounds
+from surfacevis.annotation.rounds import ANY_PHOTO, Rounds
 from surfacevis.errors import UserError
 
 DELETED_FILE = "/deleted/"  # how the history names a table whose file is gone; no file's name starts like this
@@ -68,7 +67,8 @@ def _rows_that_repeat_labels(history: History, export: Export, read: Reader) -> 
     rows = [answer for answer in export.answers if answer.kind == "corrections"]
     if not (export.has_export_columns or len(rows) >= MIN_REPEATS_IN_A_COPY):
         return set()
-    lineage = _lineage(history)
+    own = Rounds(history, ANY_PHOTO)
+    lineage = [*own.sources, own]
     labels = {photo: label for rounds in lineage for photo, label in rounds.labels.items()}
     uncorrected = {photo: label.verdict.name for photo, label in labels.items() if label.round.name != "corrections"}
     repeats = sum(uncorrected.get(row.image_id) == read.meaning(row) for row in rows)
@@ -79,15 +79,6 @@ def _rows_that_repeat_labels(history: History, export: Export, read: Reader) -> 
         for photo in rounds.labels:
             had[photo] |= rounds.labels_so_far(photo)
     return {row for row in rows if read.meaning(row) in had[row.image_id]}
-
-
-def _lineage(history: History) -> list[Rounds]:
-    """The rounds of every version whose labels this one unites, and last its own."""
-    workspace, version = history.ledger.workspace, history.ledger.version
-    references = workspace.versions[version].labels if workspace.versions.find(version) else []
-    sources = dict.fromkeys(workspace.versions.resolve(reference)[0].name for reference in references)
-    earlier = [rounds for source in sources for rounds in _lineage(History(Ledger(workspace, source)))]
-    return [*earlier, Rounds(history, {photo for rounds in earlier for photo in rounds.labels})]
 
 
 def follow_moved_files(history: History, paths: dict[str, Path]) -> None:

@@ -1,11 +1,13 @@
 """The labelling page. Field names and values are spelt as in StreetSurfaceVis, so that its exports read like ours."""
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from string import ascii_lowercase, digits
 from typing import Literal
 from xml.etree import ElementTree
 
-from surfacevis.annotation import guide
+from surfacevis.annotation.guide import Guide
 from surfacevis.config.classes import Classes
 from surfacevis.errors import UserError
 
@@ -46,6 +48,7 @@ _STYLE = """
   background: var(--bar) 25% 100% / 3px 50% no-repeat, var(--bar) 75% 100% / 3px 50% no-repeat,
     var(--bar) 50% 50% / 50% 3px no-repeat, var(--bar) 50% 100% / 50% 3px no-repeat }
 .beside { position: sticky; top: 0 }
+.example { display: inline-block; width: 48%; aspect-ratio: 4 / 3; margin: 0 1% 4px 0; background-size: cover }
 .fields h5 { margin: 8px 0 0 !important }
 """
 
@@ -57,25 +60,44 @@ class Field:
     values: list[str]
     keys: list[str]
     """The hotkeys that it would like. One that is taken or missing is replaced by a free one."""
+    required: bool = False
+    """While it is shown."""
+    shown_if: tuple[dict[str, str], ...] = ()
 
 
-def labelling_config(classes: Classes, form: Form) -> str:
-    """The XML that Label Studio calls the labelling interface."""
+def _if_chosen(field: str, value: str) -> dict[str, str]:
+    return {"visibleWhen": "choice-selected", "whenTagName": field, "whenChoiceValue": value}
+
+
+def _unless_chosen(field: str, values: list[str]) -> dict[str, str]:
+    return {"visibleWhen": "choice-unselected", "whenTagName": field, "whenChoiceValue": ",".join(values)}
+
+
+def labelling_config(classes: Classes, form: Form, guide: Guide, address_of: Callable[[str], str | None]) -> str:
+    """The XML that Label Studio calls the labelling interface. `address_of` says where the server has a photo."""
     page = ElementTree.Element("View", style="display: flex; gap: 1em; align-items: flex-start")
     ElementTree.SubElement(page, "Style").text = _STYLE
     left, right = (ElementTree.SubElement(page, "View", style=f"flex: {share}; min-width: 0") for share in (3, 2))
     photo = ElementTree.SubElement(left, "View", className="photo")
     ElementTree.SubElement(photo, "Image", name="image", value="$image", zoom="true", maxWidth="100%")
-    _add_guide(left, classes)
+    _add_guide(left, guide, address_of)
     left.set("className", "beside")
     right.set("className", "fields")
     fields = _test_fields(classes) if form == "test" else _training_fields(classes)
     hotkeys = _hotkeys(fields)
     for field in fields:
-        ElementTree.SubElement(right, "Header", value=field.title, size="5")
+        box = right
+        for condition in field.shown_if:
+            box = ElementTree.SubElement(box, "View", condition)
+        ElementTree.SubElement(box, "Header", value=field.title, size="5")
         group = ElementTree.SubElement(
-            right, "Choices", name=field.name, toName="image", choice="single", showInline="true"
+            box, "Choices", name=field.name, toName="image", choice="single", showInline="true"
         )
+        if field.required:
+            group.attrib |= {
+                "required": "true",
+                "requiredMessage": f"{field.title}: choose one, or say why you cannot.",
+            }
         for value in field.values:
             ElementTree.SubElement(group, "Choice", value=value, hotkey=hotkeys[field.name, value])
     ElementTree.indent(page)
@@ -83,25 +105,29 @@ def labelling_config(classes: Classes, form: Form) -> str:
 
 
 def _training_fields(classes: Classes) -> list[Field]:
+    usable = (_unless_chosen("nostreet", _CANNOT_LABEL),)
     return [
-        Field("surface", "Surface type", list(classes.types), list(_TYPE_KEYS)),
-        Field("smoothness", "Surface quality", classes.qualities, list(_QUALITY_KEYS)),
-        Field("nostreet", "Cannot be labelled (overrides the above)", _CANNOT_LABEL, list("6789")),
+        Field("surface", "Surface type", list(classes.types), list(_TYPE_KEYS), True, usable),
+        Field("smoothness", "Surface quality", classes.qualities, list(_QUALITY_KEYS), True, usable),
+        Field("nostreet", "Cannot be labelled", _CANNOT_LABEL, list("6789")),
         Field("roadtype", "Kind of way (optional)", _ROAD_TYPES, list("asdfgjk")),
         Field("rails", "Rails (optional)", _RAILS, list("zx")),
     ]
 
 
 def _test_fields(classes: Classes) -> list[Field]:
-    fields = [Field("focus", "What is in the frame? Then fill in its pair", [*FOCUS_SUFFIXES, NO_FOCUS], list("asdf"))]
+    reasons = [TEST_NO_STREET, "please revise"]
+    usable = (_unless_chosen("nostreet", reasons),)
+    fields = [Field("focus", "What is in the frame", [*FOCUS_SUFFIXES, NO_FOCUS], list("asdf"), True, usable)]
     for (focus, suffix), (modifier, *rows) in zip(FOCUS_SUFFIXES.items(), _PAIR_KEYS, strict=True):
         way = focus.removesuffix(" in focus").capitalize()
         type_keys, quality_keys = ([modifier + key for key in keys] for keys in rows)
-        fields.append(Field(f"surface{suffix}", f"{way}: type", [*classes.types, *NO_SURFACE], type_keys))
-        fields.append(
-            Field(f"smoothness{suffix}", f"{way}: quality", [*classes.qualities, NOT_RECOGNIZABLE], quality_keys)
-        )
-    return [*fields, Field("nostreet", "Cannot be labelled", [TEST_NO_STREET, "please revise"], list("zx"))]
+        in_focus = (*usable, _if_chosen("focus", focus))
+        has_type = (*in_focus, _unless_chosen(f"surface{suffix}", NO_SURFACE))
+        kinds, grades = [*classes.types, *NO_SURFACE], [*classes.qualities, NOT_RECOGNIZABLE]
+        fields.append(Field(f"surface{suffix}", f"{way}: type", kinds, type_keys, True, in_focus))
+        fields.append(Field(f"smoothness{suffix}", f"{way}: quality", grades, quality_keys, True, has_type))
+    return [*fields, Field("nostreet", "Cannot be labelled", reasons, list("zx"))]
 
 
 def _hotkeys(fields: list[Field]) -> dict[tuple[str, str], str]:
@@ -117,18 +143,27 @@ def _hotkeys(fields: list[Field]) -> dict[tuple[str, str], str]:
     return hotkeys | dict(zip(lacking, free, strict=False))
 
 
-def _add_guide(parent: ElementTree.Element, classes: Classes) -> None:
-    def line(inside: ElementTree.Element, text: str) -> None:
-        ElementTree.SubElement(inside, "Header", value=text, size="5", style="font-size: 15px; font-weight: normal")
+def _add_guide(parent: ElementTree.Element, guide: Guide, address_of: Callable[[str], str | None]) -> None:
+    def write(inside: ElementTree.Element, text: str) -> None:
+        for line in filter(str.strip, text.splitlines()):
+            style = "font-size: 15px; font-weight: normal"
+            ElementTree.SubElement(inside, "Header", value=_literal(line), size="5", style=style)
 
     panels = ElementTree.SubElement(parent, "Collapse", accordion="true")
     rules = ElementTree.SubElement(ElementTree.SubElement(panels, "Panel", value="How to label"), "View")
-    for rule in guide.RULES:
-        line(rules, rule)
-    for kind, grades in classes.types.items():
-        described = classes.original_name(kind)
-        title = f"{kind}: {guide.TYPES[described]}" if described in guide.TYPES else kind
+    write(rules, "\n".join(guide.rules))
+    for kind in guide.types:
+        first_line, _, rest = kind.description.partition("\n")
+        title = _literal(f"{kind.name}: {first_line}" if first_line else kind.name)
         panel = ElementTree.SubElement(ElementTree.SubElement(panels, "Panel", value=title), "View")
-        for grade in grades:
-            look = guide.QUALITIES.get(described, {}).get(classes.original_name(grade))
-            line(panel, f"{grade}: {look}" if look else grade)
+        write(panel, rest)
+        for grade in kind.grades:
+            write(panel, f"{grade.name}: {grade.description}" if grade.description else grade.name)
+            # As backgrounds, because the editor takes every Image for something to be labelled.
+            for address in filter(None, (address_of(example.image_id) for example in grade.examples)):
+                ElementTree.SubElement(panel, "View", className="example", style=f"background-image: url('{address}')")
+
+
+def _literal(text: str) -> str:
+    """Label Studio reads `$word` as a field of the task, and XML has no control characters."""
+    return re.sub(r"[\x00-\x1f]", " ", text).replace("$", "$\N{WORD JOINER}")

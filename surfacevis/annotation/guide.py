@@ -1,10 +1,20 @@
-"""The class guide that annotators read beside the photo. A class that is not listed here shows its name alone."""
+"""The class guide that annotators read beside the photo: the workspace's own descriptions, or else those below."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from surfacevis.runner.workspace import Workspace
+
+EXAMPLES_A_CLASS = 2
+Examples = dict[str, dict[str, str]]
+"""By `type/quality` and photo: its path."""
 
 RULES = [
     "Label only the ground inside the yellow frame. If it holds several surfaces, take the one the camera travels on.",
     "When you hesitate between two qualities, take the worse one.",
-    "Ticked boxes are only a guess, and are often wrong. Trust the photo.",
+    "A suggestion is only a guess, and is often wrong. Trust the photo.",
 ]
+DECOY_RULE = "A few suggestions are wrong on purpose, on photos whose label is known. Your lab sees who accepts them."
 
 TYPES = {
     "asphalt": "dark, bound with bitumen, without joints",
@@ -41,3 +51,49 @@ QUALITIES = {
         "very_bad": "deep ruts and holes, or a rough trail; needs a car with high clearance",
     },
 }
+
+
+class Example(NamedTuple):
+    image_id: str
+    path: Path
+
+
+class GradeGuide(NamedTuple):
+    name: str
+    description: str
+    examples: list[Example]
+
+
+class TypeGuide(NamedTuple):
+    name: str
+    description: str
+    grades: list[GradeGuide]
+
+
+class Guide(NamedTuple):
+    rules: list[str]
+    types: list[TypeGuide]
+
+    @property
+    def examples(self) -> list[Example]:
+        return [example for kind in self.types for grade in kind.grades for example in grade.examples]
+
+
+def class_guide(workspace: Workspace, examples: Examples, *, has_decoys: bool = False) -> Guide:
+    classes = workspace.settings.classes
+    shown = {classes.current_name(name): photos for name, photos in examples.items()}
+
+    def grade_guide(kind: str, grade: str) -> GradeGuide:
+        built_in = QUALITIES.get(classes.original_name(kind), {}).get(classes.original_name(grade), "")
+        photos = [Example(photo, workspace.path(path)) for photo, path in shown.get(f"{kind}/{grade}", {}).items()]
+        return GradeGuide(grade, classes.descriptions.get(f"{kind}/{grade}", built_in), photos)
+
+    types = [
+        TypeGuide(
+            kind,
+            classes.descriptions.get(kind, TYPES.get(classes.original_name(kind), "")),
+            [grade_guide(kind, grade) for grade in classes.qualities if grade in grades],
+        )
+        for kind, grades in classes.types.items()
+    ]
+    return Guide([*RULES, DECOY_RULE] if has_decoys else RULES, types)

@@ -8,11 +8,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from surfacevis.annotation.answers import Answer, TaskState
+from surfacevis.annotation.answers import PAGE, Answer, TaskState
 from surfacevis.annotation.ledger import Entry, Ledger
 from surfacevis.imagery.photo_ledger import withdrawn_ids
 
-READ_BY_FIRST_RELEASE = "file"  # the chunk of the `answers` entries of 0.1.0. Later ones have `export` or `table`
+READ_BY_FIRST_RELEASE = "file"  # the chunk of the `answers` entries of 0.1.0. Later: `export`, `table` or `page`
+FILE_FIELDS = tuple(name for name in Answer._fields if name != "tool")  # what is stored of an answer from a file
 
 REMOVED = "removed from its file"
 DELETED = "deleted in Label Studio"
@@ -50,14 +51,23 @@ class History:
         self.task_states: dict[tuple[str, ...], set[TaskState]] = defaultdict(set)
         self.upgrade: Entry | None = None
         self._taken_back: dict[tuple[int, int], str] = {}
-        for entry in ledger.entries("answers", "tasks", "moved", "retraction", "upgrade"):
-            self.apply(entry)
+        self.applied: dict[int, Entry] = {}
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        """Take in the entries that others have added since."""
+        for entry in self.ledger.entries("answers", "tasks", "moved", "retraction", "upgrade"):
+            if entry.number not in self.applied:
+                self.apply(entry)
 
     def apply(self, entry: Entry, answers: Iterable[Answer] | None = None) -> None:
         """Take in the next entry. Whoever has just written its `answers` can pass them, to save reading them back."""
         details = entry.details
-        if entry.kind == "answers":
-            self._add(entry, map(Answer._make, _stored(entry, Answer._fields)) if answers is None else answers)
+        self.applied[entry.number] = entry
+        if (entry.kind, entry.chunk) == ("answers", PAGE):
+            self.records += [Recorded(Answer(**given), entry, row) for row, given in enumerate(details["answers"])]
+        elif entry.kind == "answers":
+            self._add(entry, (Answer(*row) for row in _stored(entry, FILE_FIELDS)) if answers is None else answers)
         elif entry.kind == "tasks":
             for state in map(TaskState._make, _stored(entry, TaskState._fields)):
                 self.task_states[state.task].add(state)

@@ -11,7 +11,7 @@ import pandas as pd
 from surfacevis.annotation import corrections
 from surfacevis.annotation.answers import Answer, TaskState
 from surfacevis.annotation.exports import Export, read_export
-from surfacevis.annotation.history import History, Recorded
+from surfacevis.annotation.history import FILE_FIELDS, History, Recorded
 from surfacevis.annotation.ledger import PULLED, Ledger, export_files
 from surfacevis.annotation.upgrade import record_upgrade
 from surfacevis.errors import UserError
@@ -93,7 +93,7 @@ class Intake:
             self._record_tasks(export.tasks)
             answers = self._new_answers(export.answers, name)
             details["problems"] = export.problems
-        rows = pd.DataFrame(answers, columns=list(Answer._fields))
+        rows = pd.DataFrame(answers, columns=list(Answer._fields))[list(FILE_FIELDS)]
         entry = self._ledger.add("answers", "table" if export.is_table else "export", rows, **details)
         self.history.apply(entry, answers)
 

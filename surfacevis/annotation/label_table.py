@@ -39,14 +39,15 @@ def typed(table: pd.DataFrame) -> pd.DataFrame:
 
 def verdicts(rounds: Rounds, version: str) -> pd.DataFrame:
     """`status` is `labelled`, `unusable`, `revising` (people will look again) or `unresolved` (they will not)."""
-    in_work = {task.image_id for task in rounds.open_tasks} | {photo for photo, _ in rounds.to_revise()}
+    in_work = {task.image_id for task in rounds.open_tasks if not task.is_decoy}
+    in_work |= {photo for photo, _ in rounds.to_look_at_again()}
     rows = []
     for photo, (verdict, deciding, votes) in rounds.labels.items():
         if verdict.unusable == REVISE:
             status = "revising" if photo in in_work else "unresolved"
         else:
             status = "unusable" if verdict.unusable else "labelled"
-        who = ", ".join(sorted(rounds.name(answer.annotator) for answer in votes))
+        who = ", ".join(sorted(rounds.names.account(answer.annotator) for answer in votes))
         at = max(answer.updated_at for answer in votes) or deciding.entry.details["at"]
         chunk = deciding.chunk or rounds.of_photo[photo][0].chunk or deciding.name
         usable = [] if verdict.unusable else [answer for answer in votes if not answer.nostreet]

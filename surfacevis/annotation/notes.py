@@ -25,8 +25,8 @@ def notes_on(findings: Findings, rounds: Rounds, version: str) -> list[str]:
         counts = "; ".join(f"{count:,} {reason}" for reason, count in sorted(reasons.items()))
         notes.append(f"{reasons.total():,} answers no longer count: {counts}.")
     return notes + [
-        f"{rounds.name(account)} answered {count:,} photos in the projects of several annotators, and only the last "
-        "answer counts. Give each person an account of their own."
+        f"{rounds.names.account(account)} answered {count:,} photos in the projects of several annotators, "
+        "and only the last answer counts. Give each person an account of their own."
         for account, count in rounds.merged_votes().items()
     ]
 

@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from surfacevis.annotation.answers import Answer
 from surfacevis.annotation.history import History, Recorded
 from surfacevis.annotation.ledger import Ledger
+from surfacevis.annotation.names import Names
 from surfacevis.errors import UserError, nearest
 
 
@@ -50,17 +50,10 @@ def _from_file(history: History, file: Path) -> list[Recorded]:
 
 
 def _by_person(history: History, records: list[Recorded], name: str) -> list[Recorded]:
-    emails = {record.answer.annotator: record.answer.email for record in history.records if record.answer.email}
-
-    def names(answer: Answer) -> set[str]:
-        account = f"user {answer.annotator}" if answer.annotator.isdecimal() else ""
-        return {
-            one.lower() for one in (answer.annotator, account, answer.assigned_to, emails.get(answer.annotator)) if one
-        }
-
-    if found := [record for record in records if name.strip().lower() in names(record.answer)]:
+    names = Names(history.records)
+    if found := [one for one in records if names.is_by(one.answer, name) or one.answer.assigned_to == name.lower()]:
         return found
-    known = {one for record in records for one in names(record.answer)}
+    known = {one for record in records for one in names.spellings(record.answer)}
     raise UserError(f"None of those answers of {history.ledger.version} is by '{name}'. {nearest(name, known)}")
 
 

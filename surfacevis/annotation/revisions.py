@@ -1,68 +1,174 @@
-"""Photos that go to people again: the undecided ones, and the leftovers of a round that was closed."""
+"""Photos that go to people again: undecided, disputed and skipped ones, a leaver's tasks, and rechecks."""
 
-from collections import defaultdict
-from collections.abc import Collection
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
 
 import pandas as pd
 
-from surfacevis.annotation.batches import Purpose, add_batches, annotator_names, task_folder, write_task_files
+from surfacevis.annotation.answers import REVISE
+from surfacevis.annotation.batches import Purpose, TaskId, task_folder, write_task_files
+from surfacevis.annotation.dealing import Lists, add_batches, to_fresh_eyes
 from surfacevis.annotation.history import History
 from surfacevis.annotation.ledger import Ledger
-from surfacevis.annotation.rounds import Rounds
+from surfacevis.annotation.names import annotators, has_left, listed_names, one_of
+from surfacevis.annotation.rounds import ANY_PHOTO, Rounds, Task
 from surfacevis.config.version import Version
 from surfacevis.errors import UserError
 from surfacevis.runner.workspace import Workspace
 
+MAX_SKIPS = 3
+"""A photo that this many people have skipped goes to nobody else."""
 
-def send_revisions(workspace: Workspace, version: Version, rounds: Rounds) -> int:
-    """Hand out a chunk's undecided photos once its other tasks are done, so that they make one batch, not many."""
-    busy = {task.batch.entry.chunk for task in rounds.open_tasks}
-    by_chunk: dict[str, dict[str, list[str]]] = defaultdict(dict)
-    for photo, label in rounds.to_revise():
+
+def pass_tasks_on(version: Version, rounds: Rounds) -> Counter[Purpose]:
+    """Give others the tasks that were skipped, and the open ones of people who have left. Returns how many."""
+    settings = rounds.ledger.workspace.settings
+    everyone, listed = annotators(settings, version), listed_names(settings, version)
+    abandoned = [task for task in rounds.open_tasks if has_left(task.annotator, listed)]
+    through = max(rounds.by_number, default=0)
+    wanted: list[tuple[Purpose, Task]] = [("moved", task) for task in abandoned if not task.is_decoy]
+    wanted += [("skipped", task) for task in _skipped(rounds)]
+
+    groups: dict[tuple[str, Purpose, bool], list[tuple[str, Task]]] = defaultdict(list)
+    load = Counter(task.annotator for task in rounds.open_tasks)
+    takers: dict[str, set[str]] = defaultdict(set)
+    for purpose, task in wanted:
+        photo = task.image_id
+        origin = rounds.origin(rounds.by_number[task.batch.entry.number], photo)
+        seen = rounds.seen_by(photo) | takers[photo]
+        # Nobody votes twice in a round. But a second look must be had, if need be from someone who knows the photo.
+        in_round = {*map(rounds.names.person, origin.all_answers(photo)), *origin.unanswered(photo), *takers[photo]}
+        in_round |= {name for later in origin.stand_ins.get(photo, ()) for name in later.unanswered(photo)}
+        if free := [name for name in everyone if name not in (in_round if purpose == "moved" else seen)]:
+            name = min(free, key=lambda name: (name in seen, load[name]))
+            load[name] += 1
+            takers[photo].add(name)
+            groups[task.batch.entry.chunk, purpose, task.batch.entry.details["prelabels"]].append((name, task))
+
+    sent: Counter[Purpose] = Counter()
+    for (chunk, purpose, prelabels), moves in groups.items():
+        lists: Lists = defaultdict(list)
+        for name, task in moves:
+            lists[name].append(task.image_id)
+        _send(rounds.ledger, version, chunk, lists, purpose, prelabels, [task.id for _, task in moves])
+        sent[purpose] += len(moves)
+    for chunk in dict.fromkeys(task.batch.entry.chunk for task in abandoned):
+        left = sorted({task.annotator for task in abandoned if task.batch.entry.chunk == chunk})
+        rounds.ledger.add("close", chunk, through=through, revise=True, left=left)
+        sent["moved"] += 0  # so that the caller sees that the ledger has changed
+    return sent
+
+
+def _skipped(rounds: Rounds) -> Iterator[Task]:
+    """Skipped tasks whose answer is still wanted, and that nobody has taken over."""
+    for one in rounds.by_number.values():
+        if not (one.batch and one.batch.is_checked) or one.closed:
+            continue
+        for photo, answers in one.answers.items():
+            if not (skips := {answer.assigned_to for answer in answers if answer.kind == "skip"}):
+                continue
+            origin = rounds.origin(one, photo)
+            skippers = {answer.assigned_to for answer in origin.all_answers(photo) if answer.kind == "skip"}
+            is_overridden = any(
+                later.entry.number > origin.entry.number and later.votes(photo) for later in rounds.of_photo[photo]
+            )
+            for name in sorted(skips.intersection(one.batch.annotators_of[photo])):
+                task = Task(one.batch, name, photo)
+                is_dealt_with = task.id in rounds.passed_on or one.has_vote_of(name, photo)
+                if not (is_dealt_with or is_overridden or len(skippers) >= MAX_SKIPS):
+                    yield task
+
+
+def send_second_looks(version: Version, rounds: Rounds) -> Counter[Purpose]:
+    """Hand out a chunk's undecided photos and lone dissents once its first tasks are done, as one batch each."""
+    workspace = rounds.ledger.workspace
+    everyone = annotators(workspace.settings, version)
+    busy = {chunk for chunk in rounds.ledger.chunks("handout") if rounds.first_tasks_open(chunk)}
+    groups: dict[tuple[str, Purpose], list[str]] = defaultdict(list)
+    for photo, label in rounds.to_look_at_again():
         if label.round.batch and label.round.entry.chunk not in busy:
-            by_chunk[label.round.entry.chunk][photo] = label.round.batch.annotators_of[photo]
-    everyone = annotator_names(version.annotators or workspace.settings.annotators)
-    for chunk, seen_by in by_chunk.items():
-        _send(workspace, version, chunk, seen_by, everyone, "revision")
+            groups[label.round.entry.chunk, "dissent" if photo in rounds.dissents else "revision"].append(photo)
+
+    def less_suited(photo: str) -> set[str]:
+        """Where everyone has seen the photo, only the one who dissented."""
+        seen = rounds.seen_by(photo)
+        if photo in rounds.dissents and seen.issuperset(everyone):
+            return set(map(rounds.names.person, rounds.dissents[photo].votes))
+        return seen
+
+    sent: Counter[Purpose] = Counter()
+    for (chunk, purpose), photos in groups.items():
+        _send(rounds.ledger, version, chunk, to_fresh_eyes(sorted(photos), everyone, less_suited), purpose)
+        sent[purpose] += len(photos)
     # After a kill, or the loss of data/, a revision is in the ledger but has no task files.
     for batch, annotator in {(task.batch, task.annotator) for task in rounds.open_tasks}:
         file = task_folder(workspace, version.name, batch.entry.chunk) / f"{batch.file_stem(annotator)}.json"
         if batch.purpose != "first" and not file.exists():
             write_task_files(workspace, version, batch.entry.chunk)
-    return sum(map(len, by_chunk.values()))
+    return sent
+
+
+def decided_alone(rounds: Rounds) -> dict[str, list[str]]:
+    """By person: the photos whose label rests on their word alone, and that nobody else is about to look at."""
+    busy = {task.image_id for task in rounds.open_tasks if not task.is_decoy}
+    photos = defaultdict(list)
+    for photo, (verdict, deciding, votes) in rounds.labels.items():
+        if deciding.batch and verdict.unusable != REVISE and photo not in busy:
+            opinions = rounds.opinions[photo].items()
+            agreeing = {person for person, answer in opinions if rounds.verdict([answer]).name == verdict.name}
+            if len(votes) == 1 and agreeing == {person := rounds.names.person(votes[0])}:
+                photos[person].append(photo)
+    return dict(photos)
+
+
+def send_for_recheck(version: Version, rounds: Rounds, people: Collection[str]) -> Lists:
+    """Send what these people decided alone to the others, without suggestions. Returns who got which photos."""
+    alone = decided_alone(rounds)
+    by_chunk = defaultdict(list)
+    for photo in sorted(photo for person in people for photo in alone.get(person, ())):
+        by_chunk[rounds.labels[photo].round.entry.chunk].append(photo)
+    others = [name for name in annotators(rounds.ledger.workspace.settings, version) if name not in people]
+    if by_chunk and not others:
+        raise UserError(f"{version.name} has nobody else to ask. Add a name to `annotators` in the settings.")
+    sent: Lists = defaultdict(list)
+    for chunk, photos in by_chunk.items():
+        lists = to_fresh_eyes(photos, others, rounds.seen_by)
+        _send(rounds.ledger, version, chunk, lists, "recheck")
+        for name in filter(lists.get, lists):
+            sent[name] += lists[name]
+    return dict(sent)
 
 
 def close_chunk(workspace: Workspace, version: Version, chunk: str, give_to: Collection[str] = ()) -> tuple[int, int]:
     """End the chunk's open tasks. Returns how many there were, and how many photos went to `give_to`."""
     ledger = Ledger(workspace, version.name)
-    everyone = annotator_names(version.annotators or workspace.settings.annotators)
-    if unknown := set(give_to) - set(everyone):
-        raise UserError(f"There is no '{min(unknown)}'. The annotators of {version.name}: {', '.join(everyone)}.")
-    rounds = Rounds(History(ledger))
+    takers = sorted({one_of(name, annotators(workspace.settings, version), version.name) for name in give_to})
+    rounds = Rounds(History(ledger), ANY_PHOTO)
     tasks = [task for task in rounds.open_tasks if task.batch.entry.chunk == chunk]
     if not rounds.open_counts()[chunk]:
         return 0, 0
     through = ledger.entries()[-1].number
-    leftovers: dict[str, list[str]] = defaultdict(list)
-    for task in tasks if give_to else []:
-        label = rounds.labels.get(task.image_id)
-        if not (label and label.round.batch == task.batch):
-            leftovers[task.image_id].append(task.annotator)
-    if leftovers:
-        _send(workspace, version, chunk, leftovers, sorted(give_to), "leftovers")
-    ledger.add("close", chunk, through=through, revise=bool(give_to), tasks=len(tasks))
-    return len(tasks), len(leftovers)
+    leftovers: dict[bool, dict[str, Task]] = defaultdict(dict)
+    for task in tasks if takers else []:
+        origin = rounds.origin(rounds.by_number[task.batch.entry.number], task.image_id)
+        if not (task.is_decoy or origin.votes(task.image_id)):
+            leftovers[task.batch.entry.details["prelabels"]][task.image_id] = task
+    for prelabels, by_photo in leftovers.items():
+        lists = to_fresh_eyes(sorted(by_photo), takers, rounds.seen_by)
+        _send(ledger, version, chunk, lists, "leftovers", prelabels, [task.id for task in by_photo.values()])
+    ledger.add("close", chunk, through=through, revise=bool(takers), tasks=len(tasks))
+    return len(tasks), sum(map(len, leftovers.values()))
 
 
 def _send(
-    workspace: Workspace, version: Version, chunk: str, seen_by: dict[str, list[str]], to: list[str], purpose: Purpose
+    ledger: Ledger,
+    version: Version,
+    chunk: str,
+    lists: Lists,
+    purpose: Purpose,
+    prelabels: bool = False,
+    replaces: Collection[TaskId] = (),
 ) -> None:
-    """Each photo goes to whoever has the fewest so far, and if possible to someone who has not seen it."""
-    lists: dict[str, list[str]] = {name: [] for name in to}
-    for photo, earlier in sorted(seen_by.items()):
-        lists[min(to, key=lambda name: (name in earlier, len(lists[name])))].append(photo)
-    entries = Ledger(workspace, version.name).entries("handout", chunk=chunk)
-    photos = pd.concat([entry.rows() for entry in entries]).drop_duplicates("image_id")
-    prelabels = purpose == "leftovers" and all(entry.details["prelabels"] for entry in entries)
-    add_batches(workspace, version, chunk, photos, lists, purpose, prelabels=prelabels)
-    write_task_files(workspace, version, chunk)
+    photos = pd.concat([entry.rows() for entry in ledger.entries("handout", chunk=chunk)]).drop_duplicates("image_id")
+    add_batches(ledger.workspace, version, chunk, photos, lists, purpose, prelabels=prelabels, replaces=replaces)
+    write_task_files(ledger.workspace, version, chunk)

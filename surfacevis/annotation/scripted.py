@@ -29,7 +29,7 @@ def answer_open_tasks(workspace: Workspace, version: str, answer: Callable[[str]
     for (batch, annotator), photos in lists.items():
         user = {"id": f"{SCRIPTED}-{annotator}"}
         export = []
-        for number, task_file_entry in enumerate(batch.tasks(annotator, workspace.settings.classes), 1):
+        for number, task_file_entry in enumerate(batch.tasks(annotator), 1):
             data = task_file_entry["data"]
             if data["image_id"] in photos:
                 result = choice_results(_choices(answer(data["image_id"]), batch.form))

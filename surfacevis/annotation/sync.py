@@ -3,17 +3,21 @@
 import json
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from surfacevis.annotation.client import Client, connect
-from surfacevis.annotation.ledger import PULLED, Ledger, all_ledgers
+from surfacevis.annotation.client import Client, connect, example_name
+from surfacevis.annotation.folders import photo_name
+from surfacevis.annotation.ledger import PULLED, Entry, Ledger, all_ledgers
 from surfacevis.annotation.server import read_login
 from surfacevis.errors import UserError
 from surfacevis.files import write_json
-from surfacevis.imagery.photo_ledger import withdrawn_ids
+from surfacevis.imagery.photo_ledger import withdrawal_stamp, withdrawn_ids
 from surfacevis.progress import log, track
 from surfacevis.runner.fingerprints import digest
 from surfacevis.runner.workspace import FORMAT, Workspace
+
+if TYPE_CHECKING:
+    from surfacevis.annotation.projects import Work
 
 _NEWEST_FIRST = json.dumps({"ordering": ["tasks:-updated_at"]})
 
@@ -25,12 +29,35 @@ class Pulled(NamedTuple):
     files: int = 0
 
 
+class PushedProject(NamedTuple):
+    annotator: str
+    address: str
+    added: int
+    removed: int
+    """Unanswered tasks that are no longer wanted."""
+
+    def __str__(self) -> str:
+        done = [f"Pushed {self.added:,} tasks"] if self.added else []
+        done += [f"withdrew {self.removed:,} tasks that are no longer open"] if self.removed else []
+        return f"{' and '.join(done).capitalize()} for {self.annotator}: {self.address}"
+
+
+class _Share(NamedTuple):
+    """What one project is for."""
+
+    annotator: str
+    entries: list[Entry]
+    is_for_one_batch: bool = False
+    """As release 0.1.0 made them."""
+
+
 def sync(workspace: Workspace, version: str) -> bool:
-    """Push, then pull. True if answers came or were deleted."""
+    """Pull, then push. True if answers came or were deleted."""
     exchange = Exchange(workspace, version)
-    for line in exchange.push():
-        log.info(line)
-    return exchange.pull().files > 0
+    has_news = exchange.pull().files > 0
+    for pushed in exchange.push():
+        log.info("%s", pushed)
+    return has_news
 
 
 def remove_withdrawn_tasks(workspace: Workspace) -> int:
@@ -42,7 +69,7 @@ def remove_withdrawn_tasks(workspace: Workspace) -> int:
 
 
 class Exchange:
-    """One version's projects on the server: one for each batch and annotator.
+    """One version's projects on the server: one for each annotator, and those that release 0.1.0 made for a batch.
 
     A project is known by a mark in its description, so the notes in data/ may be lost. They save requests, and find a
     project whose description someone has rewritten.
@@ -51,69 +78,95 @@ class Exchange:
     def __init__(self, workspace: Workspace, version: str, chunk: str | None = None) -> None:
         self._ledger = Ledger(workspace, version)
         self._client: Client = connect(workspace)
-        self._lists = {
-            f"surfacevis-{digest([version, entry.path.name, entry.details['at'], name, photos])}": (entry, name)
-            for entry in self._ledger.entries("handout", "revision", chunk=chunk)
-            for name, photos in entry.details["lists"].items()
-        }
         self._notes_file = workspace.version_dir(version) / f"label-studio-{digest(self._client.url)}.json"
         stored = json.loads(self._notes_file.read_bytes()) if self._notes_file.exists() else {}
-        self._notes: dict[str, Any] = {"pushed": {}, "pulled": {}, "made": {}, "withdrawn": {}}
+        self._notes: dict[str, Any] = {"pushed": {}, "pulled": {}, "made": {}, "withdrawn": {}, "forms": {}}
         self._notes |= stored if stored.get("format") == FORMAT else {}
-        self._projects: dict[str, int] = {}
+        marked: dict[str, int] = {}
         for project in self._client.projects():
-            words = [*(project["description"] or "").split(), self._notes["made"].get(_identity(project))]
-            self._projects |= {word: project["id"] for word in words if word in self._lists}
+            words = [*(project["description"] or "").split(), self._notes["made"].get(_identity(project), "")]
+            marked |= dict.fromkeys(words, project["id"])
 
-    def push(self, *, recount: bool = False) -> list[str]:
-        """Send the open tasks that the server lacks. Returns a line for each project that got some.
+        self._shares: dict[str, _Share] = {}
+        entries = self._ledger.entries("handout", "revision")
+        for entry in (entry for entry in entries if chunk in (None, entry.chunk)):
+            for name, photos in entry.details["lists"].items():
+                if (mark := _mark(version, entry, name, photos)) in marked:
+                    self._shares[mark] = _Share(name, [entry], is_for_one_batch=True)
+                else:
+                    # With the version's first batch, so that another workspace's "ana" has another project.
+                    mark = _mark(version, entries[0], name, entries[0].details["lists"])
+                    self._shares.setdefault(mark, _Share(name, [])).entries.append(entry)
+        self._projects = {mark: marked[mark] for mark in self._shares if mark in marked}
+
+    def push(self, *, recount: bool = False) -> list[PushedProject]:
+        """Send the open tasks that the server lacks, and take back unanswered ones that are no longer open.
 
         With `recount`, it also looks for tasks that were deleted from a project after it had been filled.
         """
         self.remove_withdrawn()
-        # An answer that was taken back opens its task again, and the task's project may have been deleted by now.
-        retractions = self._ledger.stamp("retraction") + self._ledger.stamp("answers", chunk="table")
-        if self._notes.get("retractions", 0) != len(retractions):
-            self._notes |= {"retractions": len(retractions), "pushed": {}}
-        pushed = {} if recount else self._notes["pushed"]
-        pending = [mark for mark in self._lists if pushed.get(mark, 0) != self._projects.get(mark)]
-        if not pending:
+        if not recount and self._notes["pushed"].get("all") == self._all_that_a_push_reads():
             return []
-        from surfacevis.annotation import projects
+        from surfacevis.annotation.projects import Work
 
-        lines = []
-        still_open = projects.open_lists(self._ledger)
-        for mark in pending:
-            entry, annotator = self._lists[mark]
-            if (entry.number, annotator) in still_open:
-                batch, photos = still_open[entry.number, annotator]
-                project = projects.Project(self._client, self._ledger.workspace, batch, annotator)
-                if mark not in self._projects:
-                    made = project.create(mark)
-                    self._projects[mark] = made["id"]
-                    self._note("made", _identity(made), mark)
-                if sent := project.fill(self._projects[mark], photos):
-                    address = f"{self._client.url}/projects/{self._projects[mark]}"
-                    lines.append(f"Pushed {sent:,} tasks of {batch.name} for {annotator}: {address}")
-            self._note("pushed", mark, self._projects.get(mark))
-        return lines
+        work = Work(self._ledger)
+        pushed = [self._push_share(work, mark, recount) for mark in self._shares]
+        self._note("pushed", "all", self._all_that_a_push_reads())
+        return [one for one in pushed if one and (one.added or one.removed)]
+
+    def _all_that_a_push_reads(self) -> str:
+        workspace = self._ledger.workspace
+        entries = self._ledger.stamp("handout", "revision", "close", "retraction", "answers")
+        classes, shared_out = workspace.settings.classes, sum(len(one.entries) for one in self._shares.values())
+        return digest([entries, shared_out, self._projects, classes, classes.descriptions, withdrawal_stamp(workspace)])
+
+    def _push_share(self, work: "Work", mark: str, recount: bool) -> PushedProject | None:
+        from surfacevis.annotation.projects import Project, create_project
+
+        name, entries, is_for_one_batch = self._shares[mark]
+        numbers = {entry.number for entry in entries}
+        wanted = work.open_tasks(name, numbers)
+        if mark not in self._projects:
+            if not wanted:
+                return None
+            made = create_project(self._client, work, name, mark)
+            self._projects[mark] = made["id"]
+            self._note("made", _identity(made), mark)
+        # Such a project holds nothing else, so its closed tasks are in nobody's way.
+        unwanted = set() if is_for_one_batch else work.unwanted_tasks(name, numbers)
+        form = "" if is_for_one_batch else digest([self._projects[mark], work.form(str)])
+        # An answer that was taken back opens its task again, and the task may have been deleted by now.
+        state = digest([self._projects[mark], sorted(numbers), sorted(unwanted), work.taken_back, form])
+        if not recount and self._notes["pushed"].get(mark) == state:
+            return None
+        project = Project(self._client, work, self._projects[mark], name)
+        if form and self._notes["forms"].get(mark) != form:
+            project.update_form()
+            self._note("forms", mark, form)
+        added, removed = project.fill(wanted), project.remove(unwanted)
+        self._note("pushed", mark, state)
+        return PushedProject(name, f"{self._client.url}/projects/{self._projects[mark]}", added, removed)
 
     def remove_withdrawn(self) -> int:
         """Delete the tasks of withdrawn photos, and the photos themselves where we uploaded them."""
         withdrawn, count = withdrawn_ids(self._ledger.workspace), 0
         for mark, project in self._projects.items() if withdrawn else ():
-            entry, annotator = self._lists[mark]
-            photos = sorted(photo for photo in entry.details["lists"][annotator] if photo in withdrawn)
-            if photos == self._notes["withdrawn"].get(mark, []):
+            if self._notes["withdrawn"].get(mark) == (state := digest(sorted(withdrawn))):
                 continue
             tasks = [task for task in self._client.tasks(project) if task["data"].get("image_id") in withdrawn]
             # The uploads go first, because only their tasks say which they are.
-            images, uploads = {task["data"]["image"] for task in tasks}, f"/api/projects/{project}/file-uploads"
-            if ids := [one["id"] for one in self._client.get(uploads, all="true") if f"/data/{one['file']}" in images]:
-                self._client.delete(uploads, json={"file_upload_ids": ids})
+            images = {task["data"]["image"] for task in tasks}
+            # Where the task itself is gone, or there was none, the name tells. The server puts a prefix before it.
+            names = {naming(photo) for photo in withdrawn for naming in (photo_name, example_name)}
+            if ids := [
+                upload["id"]
+                for upload in self._client.uploads(project)
+                if f"/data/{upload['file']}" in images or upload["file"].partition("-")[2] in names
+            ]:
+                self._client.delete(f"/api/projects/{project}/file-uploads", json={"file_upload_ids": ids})
             for task in tasks:
                 self._client.delete(f"/api/tasks/{task['id']}")
-            self._note("withdrawn", mark, photos)
+            self._note("withdrawn", mark, state)
             count += len(tasks)
         return count
 
@@ -134,8 +187,9 @@ class Exchange:
         return digest({"server": newest_task, "files": [path.name for path in self._saved(mark)]})
 
     def _file(self, mark: str, time: str) -> Path:
-        entry, annotator = self._lists[mark]
-        return self._ledger.folder.parent / PULLED / entry.chunk / f"batch{entry.number:03d}-{annotator}.{time}.json"
+        annotator, (entry, *_), is_for_one_batch = self._shares[mark]
+        stem = f"{entry.chunk}/batch{entry.number:03d}-{annotator}" if is_for_one_batch else annotator
+        return self._ledger.folder.parent / PULLED / f"{stem}.{time}.json"
 
     def _saved(self, mark: str) -> list[Path]:
         pattern = self._file(mark, "*")
@@ -164,6 +218,10 @@ class Exchange:
     def _note(self, what: str, key: str, value: Any) -> None:
         self._notes[what][key] = value
         write_json(self._notes_file, self._notes | {"format": FORMAT})
+
+
+def _mark(version: str, entry: Entry, annotator: str, photos: object) -> str:
+    return f"surfacevis-{digest([version, entry.path.name, entry.details['at'], annotator, photos])}"
 
 
 def _identity(project: dict[str, Any]) -> str:

@@ -39,6 +39,20 @@ def vote(readings: Collection[Reading], pairs: Collection[tuple[str, str]]) -> V
     return Verdict(surfaces[0], grades[0])
 
 
+def is_lone_dissent(new: Verdict, label: Verdict, earlier: Collection[Verdict]) -> bool:
+    """Whether one more vote is against several earlier ones, on usability, type or quality, and is outnumbered."""
+    for own, decided, *given in zip(_aspects(new), _aspects(label), *map(_aspects, earlier), strict=True):
+        held = plurality(given) if label.unusable == REVISE else decided
+        if held not in (None, "", REVISE, own) and given.count(held) > given.count(own) + 1:
+            return True
+    return False
+
+
+def _aspects(verdict: Verdict) -> tuple[str, str, str]:
+    usability = REVISE if verdict.unusable == REVISE else "unusable" if verdict.unusable else "usable"
+    return usability, verdict.surface or "", verdict.smoothness or ""
+
+
 def plurality(values: Iterable[str]) -> str | None:
     """The most frequent value of an optional field. None for a tie, which needs no revision."""
     leaders = _leaders(filter(None, values))

@@ -10,7 +10,7 @@ from surfacevis.cli.options import FILE, chunk_option, json_option, version_as, 
 
 @click.group()
 def labels() -> None:
-    """See who said what, measure agreement, retract answers, put discards back.
+    """See who said what, measure agreement, retract or recheck answers, put discards back.
 
     \b
     Example:
@@ -63,7 +63,7 @@ def agreement(version: str, as_json: bool) -> None:
 @labels.command()
 @click.argument("photos", nargs=-1, metavar="[ID]...")
 @click.option("--file", metavar="FILE", help="Only what was read from this file in annotations/, even a deleted one.")
-@click.option("--by", metavar="NAME", help="Only this person's: an email, a user number, or a list such as annotator2.")
+@click.option("--by", metavar="NAME", help="Only this person's: a name, an email or a user number.")
 @version_option
 def retract(photos: tuple[str, ...], file: str | None, by: str | None, version: str) -> None:
     """Stop counting answers or corrections. The history keeps them.
@@ -77,6 +77,23 @@ def retract(photos: tuple[str, ...], file: str | None, by: str | None, version: 
     from surfacevis.commands import labelling
 
     click.echo("\n".join(labelling.retract(workspace(), version, photos, file=file, by=by)))
+
+
+@labels.command()
+@click.option("--by", metavar="NAME", required=True, help="The person: a name, an email or a user number.")
+@version_option
+def recheck(by: str, version: str) -> None:
+    """Send the photos that one person decided alone to someone else.
+
+    Each label stands until its new answer replaces it.
+
+    \b
+    Example:
+      surfacevis labels recheck --by annotator2 --version V0.5
+    """
+    from surfacevis.commands import labelling
+
+    click.echo("\n".join(labelling.recheck(workspace(), version, by=by)))
 
 
 @labels.command()

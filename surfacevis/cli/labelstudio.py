@@ -43,7 +43,7 @@ def start(port: int | None) -> None:
 @version_option
 @chunk_option
 def push(version: str, chunk: str | None) -> None:
-    """Send open tasks, as a project for each batch and annotator. Nothing is sent twice.
+    """Send open tasks, into a project for each annotator. Nothing is sent twice.
 
     \b
     Example:
@@ -74,7 +74,7 @@ def pull(version: str, chunk: str | None) -> None:
 @chunk_option
 @click.option("--give-to", multiple=True, metavar="ANNOTATOR", help="Give unanswered photos to this one. Repeatable.")
 def close(version: str, chunk: str | None, give_to: tuple[str, ...]) -> None:
-    """Stop waiting for open tasks. Answers that come later still count.
+    """Stop waiting for open tasks. The next push takes them out of people's projects.
 
     \b
     Example:

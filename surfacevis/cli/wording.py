@@ -30,6 +30,8 @@ def status(result: "Status") -> str:
         rows = [_cost_row(name, **figures) for name, figures in cost["classes"].items()]
         heading = f"What the filter costs, from {cost['audited']:,} audited of {cost['discards']:,} discards:"
         parts.append("\n".join([heading, *([_table(rows)] if rows else [])]))
+    if result.people:
+        parts.append("\n".join([_table([_person_row(**person) for person in result.people]), *result.flags]))
     if result.older_cases:
         parts.append("\n".join(result.older_cases))
     return "\n\n".join([*parts, f"Next: {result.next}"])
@@ -37,6 +39,11 @@ def status(result: "Status") -> str:
 
 def _table(rows: Sequence[Mapping[str, object]]) -> str:
     return columns([key.replace("_", " ") for key in rows[0]], (row.values() for row in rows))
+
+
+def _person_row(name: str, version: str, open: int, since: str | None, answers: int, **_: object) -> dict[str, object]:
+    waiting_since = f"{since[:16].replace('T', ' ')} UTC" if since else None
+    return {"annotator": name, "of": version, "answers": answers, "open": open, "since": waiting_since}
 
 
 def _cost_row(name: str, found: int, lost: int, interval: list[int], kept: int, share_lost: float) -> dict[str, object]:

@@ -11,23 +11,25 @@ from surfacevis.annotation.class_changes import check_classes
 from surfacevis.annotation.history import History
 from surfacevis.annotation.intake import current_history
 from surfacevis.annotation.ledger import Ledger, all_ledgers
+from surfacevis.annotation.names import annotators
 from surfacevis.annotation.originals import read_id_list
 from surfacevis.annotation.retraction import answers_to_retract
-from surfacevis.annotation.revisions import close_chunk
-from surfacevis.annotation.rounds import Rounds
+from surfacevis.annotation.revisions import close_chunk, send_for_recheck
+from surfacevis.annotation.rounds import ANY_PHOTO, Rounds
 from surfacevis.annotation.server import read_login
 from surfacevis.annotation.sync import Exchange
-from surfacevis.commands.labelling_results import Closed, ClosedChunk, Pulled, Restored, Retracted
+from surfacevis.commands.labelling_results import Closed, ClosedChunk, Pulled, Pushed, Rechecked, Restored, Retracted
+from surfacevis.config.people import person_name
 from surfacevis.errors import UserError, nearest
 from surfacevis.pipeline.running import open_version, refresh_labels
 from surfacevis.runner.workspace import Where, Workspace, opened
 
 
-def push(workspace: Where, version: str | None = None, chunk: str | None = None) -> list[str]:
+def push(workspace: Where, version: str | None = None, chunk: str | None = None) -> Pushed:
     """Send open tasks to Label Studio. Pushing again sends only what the server lacks."""
     workspace, ledger, chunk = _handed_out(workspace, version, chunk)
     with workspace.lock(ledger.version):
-        return Exchange(workspace, ledger.version, chunk).push(recount=True) or ["Label Studio has every open task."]
+        return Pushed(Exchange(workspace, ledger.version, chunk).push(recount=True))
 
 
 def pull(workspace: Where, version: str | None = None, chunk: str | None = None) -> Pulled:
@@ -41,9 +43,9 @@ def pull(workspace: Where, version: str | None = None, chunk: str | None = None)
 def close(
     workspace: Where, version: str | None = None, chunk: str | None = None, give_to: Collection[str] = ()
 ) -> Closed:
-    """Stop waiting for open tasks. With `give_to`, such as ["annotator2"], unanswered photos go to those people."""
+    """Stop waiting for open tasks. With `give_to`, such as ["ben"], unanswered photos go to those people."""
     workspace, ledger, chunk = _handed_out(workspace, version, chunk)
-    names = [f"annotator{name}" if name.isdecimal() else name.lower() for name in give_to]
+    names = list(map(person_name, give_to))
     closed = []
     with workspace.lock(ledger.version):
         if workspace.settings.label_studio or (names and read_login(workspace)):
@@ -106,8 +108,8 @@ def retract(
 ) -> Retracted:
     """Stop counting the answers and corrections that fit everything given. The history keeps them.
 
-    `file` is the one that they were read from, which need not exist any more. `by` is an annotator's email or user
-    number, or a list's name such as `annotator2`.
+    `file` is the one that they were read from, which need not exist any more. `by` is an annotator's name, email
+    or user number.
     """
     if not (photos or file or by):
         raise UserError("Say which answers to retract: give photo ids, --file or --by.")
@@ -128,6 +130,43 @@ def retract(
         labels = refresh_labels(workspace, target.name)
     about = sorted({record.answer.image_id for record in records})
     return Retracted(len(records), about, any(not record.answer.from_table for record in records), labels)
+
+
+def recheck(workspace: Where, version: str | None = None, *, by: str) -> Rechecked:
+    """Send what one person decided alone to the others. For a labelled set, also in the versions that it unites.
+
+    `by` is an annotator's name, email or user number. The labels stand until the new answers replace them.
+    """
+    workspace, target, chunk = open_version(workspace, version)
+    if chunk:
+        raise UserError(f"A recheck covers all of a person's work, not one chunk. Give --version {target.name}.")
+    check_classes(workspace)
+    sources = Rounds(History(Ledger(workspace, target.name))).sources
+    known: set[str] = set()
+    result, is_known = Rechecked(by), False
+    for name in dict.fromkeys([*(source.ledger.version for source in sources), target.name]):
+        ledger = Ledger(workspace, name)
+        with workspace.lock(name):
+            if workspace.settings.label_studio and ledger.stamp("handout"):
+                Exchange(workspace, name).pull()  # or their latest answers would go unchecked
+            history = current_history(ledger)
+            rounds = Rounds(history, ANY_PHOTO)
+            answers = [record.answer for record in history.records if not record.answer.from_table]
+            known.update(*map(rounds.names.spellings, answers))
+            people = {rounds.names.person(answer) for answer in answers if rounds.names.is_by(answer, by)}
+            sent = send_for_recheck(workspace.versions[name], rounds, people)
+        is_known |= bool(people)
+        result.still_listed |= bool(sent and people & set(annotators(workspace.settings, workspace.versions[name])))
+        result.imported += sum(
+            label.round.name == "import" and set(map(rounds.names.person, label.votes)) <= people
+            for label in rounds.labels.values()
+        )
+        if sent:
+            result.photos[name] = sent
+            refresh_labels(workspace, name)
+    if not is_known:
+        raise UserError(f"No answer of {target.name} is by '{by}'. {nearest(by, known)}")
+    return result
 
 
 def restore(workspace: Where, path: str | Path, version: str | None = None, chunk: str | None = None) -> Restored:

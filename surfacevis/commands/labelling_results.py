@@ -1,9 +1,18 @@
 """What the `labelstudio` and `labels` commands give back. `labels` is what step 7 reported afterwards."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from surfacevis.annotation.sync import PushedProject
 from surfacevis.text import Lines
+
+
+@dataclass
+class Pushed(Lines):
+    projects: list[PushedProject]
+
+    def describe(self) -> Iterator[str]:
+        yield from map(str, self.projects) if self.projects else ["Label Studio has every open task."]
 
 
 @dataclass
@@ -57,6 +66,29 @@ class Retracted(Lines):
         if self.any_from_label_studio:
             yield "Where Label Studio still holds such an answer, edit or delete it there to label the photo again."
         yield from self.labels
+
+
+@dataclass
+class Rechecked(Lines):
+    by: str
+    photos: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    """By version, and by the annotator who got them."""
+    imported: int = 0
+    """Labels of theirs in imported chunks, which are frozen."""
+    still_listed: bool = False
+
+    def describe(self) -> Iterator[str]:
+        for version, lists in self.photos.items():
+            shares = ", ".join(f"{len(photos):,} to {name}" for name, photos in sorted(lists.items()))
+            yield f"Sent the photos of {version} that {self.by} decided alone to others: {shares}."
+        if self.photos:
+            yield "Each label stands until its new answer replaces it."
+        else:
+            yield f"Nothing was sent: no label that was handed out rests on {self.by} alone without a check under way."
+        if self.imported:
+            yield f"{self.imported:,} such labels were imported, and stay. Correct them, or use `labels retract`."
+        if self.still_listed:
+            yield f"{self.by} goes on getting new tasks while `annotators` has their name."
 
 
 @dataclass

@@ -5,6 +5,7 @@ from pydantic import Field, PositiveInt, field_validator
 from surfacevis.config.classes import Classes
 from surfacevis.config.classifier import Classifier
 from surfacevis.config.imagery import Imagery
+from surfacevis.config.people import Annotators, Checks
 from surfacevis.config.schema import Area, Number, Schema, Url
 
 SETTINGS_FILE = "surfacevis.yaml"
@@ -65,8 +66,10 @@ class Settings(Schema):
         default_factory=lambda: [TestCity(name=name, area=area, draw_area=draw) for name, area, draw in _GERMAN_CITIES]
     )
     """The places of the test set; `[]` for none. Default: Cologne, Dresden, Munich, Heilbronn and Lüneburg."""
-    annotators: int = Field(3, ge=1, le=100)
-    """How many people share a batch. A version may set its own number."""
+    annotators: Annotators = 3
+    """Who shares a batch: names such as `[ana, ben]`, or a number. Take a name out, and its open tasks move."""
+    checks: Checks = Field(default_factory=Checks)
+    """How annotators' work is checked. It applies to photos that are handed out from now on."""
     batch_size: PositiveInt = 1000
     """The most photos that one annotator gets in one batch."""
     classes: Classes = Field(default_factory=Classes)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, NonNegativeInt, PlainValidator, PositiveInt, model_validator
 
 from surfacevis.config.imagery import Size
+from surfacevis.config.people import Annotators
 from surfacevis.config.schema import Area, Number, Schema, Word
 
 TEST_SET = "test"
@@ -182,8 +183,8 @@ class Version(Schema):
     """Step 5: the width of downloaded photos."""
     annotate: Literal["all", "finds", "none"] = "all"
     """What people get: every chunk, only the finds of a rare-class search, or nothing."""
-    annotators: Annotated[int, Field(ge=1, le=100)] | None = None
-    """Overrides the workspace's number of annotators."""
+    annotators: Annotators | None = None
+    """Overrides the workspace's annotators."""
     learn_from: list[str] = Field([])
     """The labels that a rare-class search takes its examples from, each as `V` or `V/chunk`."""
     labels: list[str] = Field([])

@@ -70,10 +70,6 @@ class Job:
         return Ledger(self.workspace, self.version.name)
 
     @property
-    def annotators(self) -> int:
-        return self.version.annotators or self.settings.annotators
-
-    @property
     def reference(self) -> str:
         """`V` or `V/chunk`."""
         return f"{self.version.name}/{self.chunk}" if self.chunk else self.version.name

@@ -154,7 +154,8 @@ class Plan(Schedule):
         is_out = chunk.origin is not Origin.REVIEW and chunk.progress is not Progress.PLANNED
         if is_out or step.job.version.annotate != "all":
             return []
-        return [Answers(step.job.for_chunk(earlier.name)) for earlier in queue[: queue.index(chunk)]]
+        gates: list[Step] = [Answers(step.job.for_chunk(earlier.name)) for earlier in queue[: queue.index(chunk)]]
+        return gates if chunk.origin is Origin.REVIEW else _without_second_looks(gates, step.owner)
 
     def _training_labels(self, job: Job) -> list[Step]:
         """The labels that a filter waits for: none if the chunk is empty, is out already, or needs no training."""
@@ -163,7 +164,15 @@ class Plan(Schedule):
         if job.ledger.stamp("handout", chunk=job.chunk) or not Select(job).facts.chunks.get(job.chunk):
             return []
         sources = map(job.of, predictor_for(job, Purpose.FILTER).training_sources)
-        return [step for one in sources for step in (*self._gates(one.version.name, one.chunk, True), Labels(one))]
+        gates = [step for one in sources for step in (*self._gates(one.version.name, one.chunk, True), Labels(one))]
+        return _without_second_looks(gates, job.version.name)
+
+
+def _without_second_looks(gates: list[Step], version: str) -> list[Step]:
+    """A few open revisions do not hold up everybody's next chunk of the same version."""
+    own = [gate for gate in gates if isinstance(gate, Answers) and gate.owner == version]
+    nearly_done = Labels(own[0].job).facts.only_second_looks if own else []
+    return [gate for gate in gates if not (gate in own and gate.chunk in nearly_done)]
 
 
 def steps_by_table() -> dict[str, type[Step]]:

@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 from surfacevis.annotation.class_changes import check_classes
 from surfacevis.annotation.history import History
 from surfacevis.annotation.upgrade import may_have_older_cases, older_cases
+from surfacevis.annotation.workload import Workload, flag_lines
 from surfacevis.datasets.job import Job
 from surfacevis.errors import UserError
 from surfacevis.pipeline.plan import Plan, WayBack
@@ -71,6 +72,10 @@ class Status:
     """What to do now, as a sentence."""
     older_cases: list[str]
     """Answers from before an upgrade that today's rules would treat differently. Their labels are left as they are."""
+    people: list[dict[str, Any]]
+    """Each `Workload` of step 7, in this version and in those that it waits for."""
+    flags: list[str]
+    """A sentence for each person whose work stands out."""
 
 
 def status(workspace: Where, version: str | None = None) -> Status:
@@ -82,6 +87,7 @@ def status(workspace: Where, version: str | None = None) -> Status:
     steps = [_step_row(runner, step, ways_back) for step in plan.steps()]
     labelled = Labels(job).facts
     waiting = list(dict.fromkeys(step["reason"] or "" for step in steps if step["state"] == "waiting"))
+    people = _people(job, steps)
     return Status(
         job.version.name,
         job.version.kind,
@@ -92,6 +98,8 @@ def status(workspace: Where, version: str | None = None) -> Status:
         waiting,
         _advice(job.version.name, steps, waiting, has_labels=bool(labelled.classes)),
         _older_cases(job, labelled),
+        [person.model_dump() for person in people],
+        flag_lines(people),
     )
 
 
@@ -117,6 +125,11 @@ def versions(workspace: Where) -> list[VersionRow]:
             sources = catalog.builds_on(version)
             rows.append(VersionRow(version=name, kind=version.kind, builds_on=sources, description=version.description))
     return rows
+
+
+def _people(job: Job, steps: list[StepRow]) -> list[Workload]:
+    owners = dict.fromkeys([*(step["version"] for step in steps), job.version.name])
+    return [person for owner in owners for person in Labels(job.of(owner)).facts.people]
 
 
 def _older_cases(job: Job, labelled: LabelFacts) -> list[str]:

@@ -10,6 +10,7 @@ from surfacevis.annotation.ledger import Ledger
 from tests.annotation.world import World
 
 CLASSES = [("asphalt", "good"), ("sett", "bad"), ("unpaved", "bad"), ("concrete", "good")]
+NONE = {"second_opinions": 0}
 
 
 def photos_of(sizes):
@@ -31,7 +32,7 @@ def ids(tasks):
 
 @given(st.lists(st.integers(0, 11), min_size=1, max_size=4), st.integers(1, 4), st.integers(4, 12))
 def test_the_split_loses_no_photo_and_spreads_each_class_evenly(tmp_path_factory, sizes, annotators, batch_size):
-    world = World(tmp_path_factory.mktemp("split"), annotators=annotators, batch_size=batch_size)
+    world = World(tmp_path_factory.mktemp("split"), annotators=annotators, batch_size=batch_size, checks=NONE)
     photos = photos_of(sizes)
     files = task_files(world.hand_out(photos))
     assert sorted(photo for tasks in files.values() for photo in ids(tasks)) == sorted(photos["image_id"])

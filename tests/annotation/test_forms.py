@@ -2,10 +2,15 @@ from xml.etree import ElementTree
 
 import pytest
 
-from surfacevis.annotation.forms import labelling_config
+from surfacevis.annotation import forms
+from surfacevis.annotation.guide import Guide
 from surfacevis.config.classes import Classes
 
 MANY = Classes(qualities=["ok", "poor"], types={f"type{number}": ["ok", "poor"] for number in range(14)})
+
+
+def labelling_config(classes, form):
+    return forms.labelling_config(classes, form, Guide([], []), str)
 
 
 def choices(config):

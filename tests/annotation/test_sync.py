@@ -9,9 +9,10 @@ import pytest
 
 from surfacevis.annotation import projects
 from surfacevis.annotation.client import TOKEN_FILE, Client, check
-from surfacevis.annotation.sync import remove_withdrawn_tasks, sync
+from surfacevis.annotation.sync import Exchange, remove_withdrawn_tasks, sync
 from surfacevis.errors import TryLaterError, UserError
 from surfacevis.imagery.photo_ledger import PhotoLedger
+from surfacevis.runner.fingerprints import digest
 from tests.annotation.world import World
 from tests.imagery.world import save_photo
 from tests.label_studio import annotate, ticked
@@ -40,7 +41,7 @@ def test_push_three_annotators_pull_and_step_7(label_studio, cli):
     world.hand_out(["agreed", "outvoted", "tied"], "c0", inter_rater=True)
     world.hand_out(world.photos(["9007199254740993", "x", "y"], "sett", "bad"), "c1")
     command = ("-C", world.root, "labelstudio")
-    assert cli(*command, "push", "--version", "pool").stdout.count("Pushed") == 6
+    assert cli(*command, "push", "--version", "pool").stdout.count("Pushed 4 tasks") == 3
     assert "every open task" in cli(*command, "push", "--version", "pool").stdout
 
     votes = {
@@ -48,19 +49,20 @@ def test_push_three_annotators_pull_and_step_7(label_studio, cli):
         "outvoted": ["concrete/good", "asphalt/good", "asphalt/good"],
         "tied": ["sett/bad", "sett/good", None],
     }
-    made = label_studio.projects("pool c")
+    made = label_studio.projects("pool ")
     for number in range(3):
         user = label_studio.sign_up(f"scripted{number}@example.org")
-        shared, own = (made[f"pool {batch} annotator{number + 1}"] for batch in ("c0 #1", "c1 #2"))
-        assert user.get(f"/api/projects/{shared}/next")["predictions"] == []
-        (shown,) = user.get(f"/api/projects/{own}/next")["predictions"]
-        assert [result["value"]["choices"] for result in shown["result"]] == [["sett"], ["bad"]]
-        tasks = label_studio.tasks(shared) + label_studio.tasks(own)
+        project = made[f"pool annotator{number + 1}"]
+        assert user.get(f"/api/projects/{project}/next")["predictions"] == []
+        tasks = label_studio.tasks(project)
         assert len(tasks) == 4
         assert all("/local-files/" in task["data"]["image"] for task in tasks)
         assert_photos_display(label_studio, world, tasks)
-        for task in tasks:
-            annotate(user, task, votes.get(task["data"]["image_id"], ["sett/good"] * 3)[number])
+        for task in tasks[:3]:
+            annotate(user, task, votes[task["data"]["image_id"]][number])
+        (shown,) = user.get(f"/api/projects/{project}/next")["predictions"]
+        assert [result["value"]["choices"] for result in shown["result"]] == [["sett"], ["bad"]]
+        annotate(user, tasks[3], "sett/good")
 
     pulled = cli(*command, "pull", "--version", "pool").stdout
     assert "Pulled 12 new answers" in pulled
@@ -72,8 +74,9 @@ def test_push_three_annotators_pull_and_step_7(label_studio, cli):
         *(f"sett/good/{photo}.jpg" for photo in ("9007199254740993", "x", "y")),
     ]
     assert cli(*command, "push", "--version", "pool").stdout.count("Pushed 1 tasks") == 1
-    (revision,) = label_studio.projects("pool c0 #").keys() - made.keys()
-    annotate(user, label_studio.tasks(label_studio.projects(revision)[revision])[0], "sett/intermediate")
+    assert label_studio.projects("pool ") == made
+    (revision,) = (task for project in made.values() for task in label_studio.tasks(project)[4:])
+    annotate(user, revision, "sett/intermediate")
     assert "Waiting" not in cli(*command, "pull", "--version", "pool").stdout
     assert world.labels()["tied"] == "sett/intermediate"
 
@@ -144,19 +147,116 @@ def test_a_rewritten_description_a_lost_file_and_a_deleted_task_lose_nothing(lab
     assert world.labels("mishaps") == {"a": "sett/bad", "b": "sett/bad"}
 
 
-def test_the_page_shows_photo_and_pre_label_and_is_answered_by_keyboard(label_studio, tmp_path, browser):
-    world = elsewhere(tmp_path, label_studio, "keys")
-    world.hand_out("a", version="keys")
+def submit(page):
+    with page.expect_response(lambda reply: reply.request.method == "POST" and "/annotations" in reply.url):
+        page.keyboard.press("Control+Enter")
+
+
+def assert_refused(page, message):
+    page.keyboard.press("Control+Enter")
+    page.get_by_text(message).wait_for()
+    page.get_by_role("button", name="OK").click()
+    page.get_by_text(message).wait_for(state="hidden")
+
+
+def test_the_page_shows_photo_pre_label_and_guide_and_needs_a_whole_answer(label_studio, tmp_path, browser):
+    descriptions = {"sett": "Kopfsteinpflaster <b> & $image", "sett/bad": "Lücken\nüber 2 cm"}
+    world = elsewhere(tmp_path, label_studio, "keys", classes={"descriptions": descriptions})
+    world.hand_out("x", version="keys")
+    world.correct("x,sett,bad", version="keys")
+    world.step7("keys")
+    world.hand_out("ab", "c1", version="keys")
     sync(world.workspace, "keys")
     (project,) = label_studio.projects("keys ").values()
     with label_studio.labelling_page(browser, project) as page:
         assert ticked(page) == ["asphalt", "good"]
+        page.get_by_text("sett: Kopfsteinpflaster <b> & $\N{WORD JOINER}image").click()
+        page.get_by_text("über 2 cm").wait_for()
+        address = page.locator(".example").evaluate("box => getComputedStyle(box).backgroundImage").split('"')[1]
+        assert page.request.get(address).body() == (tmp_path / "photos/x.jpg").read_bytes()
         page.keyboard.press("4")
+        page.keyboard.press("w")
+        assert_refused(page, "Surface quality: choose one")
         page.keyboard.press("r")
-        with page.expect_response(lambda reply: reply.request.method == "POST" and "/annotations" in reply.url):
-            page.keyboard.press("Control+Enter")
+        submit(page)
+        page.wait_for_function("() => document.querySelector('.fields input:checked')?.name == 'asphalt'")
+        page.keyboard.press("w")
+        page.keyboard.press("6")
+        submit(page)
     sync(world.workspace, "keys")
-    assert world.labels("keys") == {"a": "sett/bad"}
+    assert sorted(world.labels("keys").values()) == ["no_street", "sett/bad", "sett/bad"]
+
+    PhotoLedger(world.workspace).add("withdrawal", ids=["x"], creators=[], creator_ids=[])
+    sync(world.workspace, "keys")
+    assert label_studio.admin.send("GET", address.removeprefix(label_studio.url)).status_code != 200
+    assert "background-image" not in label_studio.admin.get(f"/api/projects/{project}")["label_config"]
+
+
+def test_the_test_form_needs_the_pair_in_focus_alone(label_studio, tmp_path, browser):
+    world = World(tmp_path, {"cities": {"kind": "test"}}, annotators=1, label_studio={"url": label_studio.url})
+    (tmp_path / TOKEN_FILE).write_text(label_studio.token)
+    world.hand_out("a", version="cities", prelabels=False)
+    sync(world.workspace, "cities")
+    with label_studio.labelling_page(browser, *label_studio.projects("cities ").values()) as page:
+        page.keyboard.press("s")
+        page.keyboard.press("Shift+4")
+        assert_refused(page, "Cycleway: quality: choose one")
+        page.keyboard.press("Shift+r")
+        submit(page)
+    sync(world.workspace, "cities")
+    assert world.labels("cities") == {"a": "sett/bad"}
+
+
+def photos_in(server, project):
+    return sorted(task["data"]["image_id"] for task in server.tasks(project))
+
+
+def test_a_persons_project_follows_their_open_tasks_and_keeps_every_answer(label_studio, tmp_path):
+    world, admin = elsewhere(tmp_path, label_studio, "team", annotators=["ana", "ben"]), label_studio.admin
+    world.hand_out("abcdef", version="team")
+    sync(world.workspace, "team")
+    made = label_studio.projects("team ")
+    done, late, untouched = label_studio.tasks(made["team ben"])
+    annotate(admin, done, "sett/bad")
+    sync(world.workspace, "team")
+    world.set(annotators=["ana"], classes={"descriptions": {"sett": "Pflaster"}})
+    edited = admin.get(f"/api/projects/{made['team ben']}")["label_config"].replace("How to label", "Für Ben")
+    admin.patch(f"/api/projects/{made['team ben']}", json={"label_config": edited})
+    world.step7("team")
+    annotate(admin, late, "sett/good")  # after the last pull, so that only the server knows of it
+    pushed = {one.annotator: one[2:] for one in Exchange(world.workspace, "team").push()}
+    assert pushed == {"ana": (2, 0), "ben": (0, 1)}
+    assert [task["id"] for task in label_studio.tasks(made["team ben"])] == [done["id"], late["id"]]
+    forms = {name: admin.get(f"/api/projects/{project}")["label_config"] for name, project in made.items()}
+    assert "Pflaster" in forms["team ana"] and forms["team ben"] == edited
+
+    assert sync(world.workspace, "team")
+    assert sorted(world.labels("team").values()) == ["sett/bad", "sett/good"]
+    sync(world.workspace, "team")
+    own = world.batches("team")[0].lists["ana"]
+    assert photos_in(label_studio, made["team ana"]) == sorted([*own, untouched["data"]["image_id"]])
+    assert label_studio.projects("team ") == made
+
+
+def test_a_project_of_the_first_release_goes_on_working(label_studio, tmp_path):
+    world, admin = elsewhere(tmp_path, label_studio, "former"), label_studio.admin
+    folder = world.hand_out("ab", version="former")
+    (batch,) = world.batches("former")
+    # The mark and the title are as that release made them.
+    photos = batch.lists["annotator1"]
+    mark = digest(["former", batch.entry.path.name, batch.entry.details["at"], "annotator1", photos])
+    project = {"title": "former c0 #1 annotator1", "description": f"Keep this mark: surfacevis-{mark}"}
+    old = admin.post("/api/projects", json=project | {"label_config": (folder / "config.xml").read_text()})["id"]
+    admin.post(f"/api/projects/{old}/import", json=batch.tasks("annotator1")[:1])
+    annotate(admin, label_studio.tasks(old)[0], "sett/bad")
+    world.hand_out("c", "c1", version="former")
+    assert sync(world.workspace, "former")
+    made = label_studio.projects("former ")
+    assert {title: photos_in(label_studio, project) for title, project in made.items()} == {
+        "former c0 #1 annotator1": ["a", "b"],
+        "former annotator1": ["c"],
+    }
+    assert world.labels("former") == {photos[0]: "sett/bad"}
 
 
 def test_run_pushes_and_pulls_by_itself(label_studio, tmp_path, cli):

@@ -7,7 +7,8 @@ import pandas as pd
 import yaml
 from PIL import Image
 
-from surfacevis.annotation.batches import choice_results, hand_out, read_batches, write_task_files
+from surfacevis.annotation.batches import choice_results, read_batches, write_task_files
+from surfacevis.annotation.dealing import hand_out
 from surfacevis.datasets import tables
 from surfacevis.datasets.job import Job
 from surfacevis.runner.workspace import Workspace
@@ -26,6 +27,11 @@ class World:
             (root / "configs" / f"{name}.yaml").write_text(yaml.safe_dump(recipe))
         self.workspace = Workspace(root)
 
+    def set(self, **settings):
+        file = self.root / "surfacevis.yaml"
+        file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | settings, sort_keys=False))
+        self.workspace = Workspace(self.root)
+
     def job(self, version="pool"):
         return Job(self.workspace, self.workspace.versions[version])
 
@@ -41,7 +47,7 @@ class World:
     def hand_out(self, photos, chunk="c0", version="pool", **options):
         photos = photos if isinstance(photos, pd.DataFrame) else self.photos(photos)
         job = self.job(version)
-        hand_out(self.workspace, job.version, chunk, photos, **{"annotators": job.annotators} | options)
+        hand_out(self.workspace, job.version, chunk, photos, **options)
         return write_task_files(self.workspace, job.version, chunk)
 
     def batches(self, version="pool"):
@@ -50,7 +56,7 @@ class World:
     def answer(self, answers, annotator=1, version="pool", batch=-1, user=None, name=None):
         """`answers` maps a photo to `type/quality`, to a dict of fields, or to SKIP. The newest batch by default."""
         export = []
-        for task in self.batches(version)[batch].tasks(f"annotator{annotator}", self.workspace.settings.classes):
+        for task in self.batches(version)[batch].tasks(f"annotator{annotator}"):
             given, number = answers.get(task["data"]["image_id"]), next(_numbers)
             if isinstance(given, str) and given != SKIP:
                 given = dict(zip(("surface", "smoothness"), given.split("/"), strict=False))

@@ -121,7 +121,7 @@ class CarelessUser(RuleBasedStateMachine):
         export, given = [], {}
         for batch in read_batches(self.site.ledger(POOL)):
             for annotator in batch.lists:
-                for task in batch.tasks(annotator, self.site.workspace.settings.classes):
+                for task in batch.tasks(annotator):
                     photo = task["data"]["image_id"]
                     if (batch.name, annotator, photo) in self.answered_tasks or sum(photo.encode()) % every:
                         continue

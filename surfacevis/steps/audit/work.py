@@ -1,6 +1,6 @@
 import math
 
-from surfacevis.annotation.batches import hand_out
+from surfacevis.annotation.dealing import hand_out
 from surfacevis.annotation.ledger import taken_elsewhere
 from surfacevis.config.version import AUDIT
 from surfacevis.datasets import learning
@@ -22,7 +22,7 @@ def run(job: Job) -> Outcome:
     gone = photos["path"].isna()
     # The OSM tags of these photos are the ones in doubt, so people do not get to see them.
     if not gone.all():
-        hand_out(job.workspace, job.version, AUDIT, photos[~gone], annotators=job.annotators, prelabels=False)
+        hand_out(job.workspace, job.version, AUDIT, photos[~gone], prelabels=False)
     dropped = {
         "not drawn": len(discards) - len(drawn),
         "that people already have": int(taken.sum()),

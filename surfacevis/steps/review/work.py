@@ -2,7 +2,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from surfacevis.annotation.batches import hand_out
+from surfacevis.annotation.dealing import hand_out
 from surfacevis.config.classes import Classes
 from surfacevis.config.version import REVIEWS
 from surfacevis.datasets import leaks, learning, tables
@@ -35,7 +35,7 @@ def review(job: Job, field: str, find_suspects: FindSuspects) -> Outcome:
     prefilled = photos[~gone].rename(columns={"surface_type": "surface", "surface_quality": "smoothness"})
     if len(prefilled):
         tasks = prefilled[["image_id", "path", "surface", "smoothness"]]
-        hand_out(job.workspace, job.version, chunk, tasks, annotators=job.annotators)
+        hand_out(job.workspace, job.version, chunk, tasks)
 
     unpredicted = int((~labels["image_id"].isin(predictions["image_id"])).sum())
     unchecked = {

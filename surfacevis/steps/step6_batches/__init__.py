@@ -10,7 +10,7 @@ from surfacevis.steps.step5_download import Download
 
 # What went to people is frozen, so these apply to later batches only.
 HAND_OUT_SETTINGS = ["annotators", "batch_size", "classifier", "imagery", "version.annotators"]
-HAND_OUT_SETTINGS += ["version.seed", "version.chunks", "version.image_size"]
+HAND_OUT_SETTINGS += ["checks", "version.seed", "version.chunks", "version.image_size"]
 
 
 class Batches(Step):
@@ -22,7 +22,7 @@ class Batches(Step):
         return [Download(self.job)]
 
     def settings(self) -> Sequence[str]:
-        return ["classes"]  # the task files list them
+        return ["classes", "classes.descriptions"]  # the task files list them
 
     def inputs(self) -> dict[str, Any]:
         ledger, filter_sources = self.job.ledger, self.job.version.filter_sources(self.chunk or "")

@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from surfacevis.annotation.batches import hand_out, write_task_files
+from surfacevis.annotation.batches import write_task_files
+from surfacevis.annotation.dealing import hand_out
 from surfacevis.annotation.ledger import Kind, taken_elsewhere
 from surfacevis.datasets import tables
 from surfacevis.datasets.chunk_photos import chunk_photos
@@ -90,12 +91,4 @@ def _hand_out_chunk(job: Job, photos: pd.DataFrame) -> None:
     recipe = job.version.chunks.get(job.chunk)
     inter_rater = bool(recipe and recipe.inter_rater)
     prelabels = not inter_rater and job.version.kind != "test"
-    hand_out(
-        job.workspace,
-        job.version,
-        job.chunk,
-        photos,
-        annotators=job.annotators,
-        inter_rater=inter_rater,
-        prelabels=prelabels,
-    )
+    hand_out(job.workspace, job.version, job.chunk, photos, inter_rater=inter_rater, prelabels=prelabels)

@@ -5,7 +5,10 @@ from typing import Any
 
 from pydantic import Field
 
+from surfacevis.annotation.answers import PAGE
 from surfacevis.annotation.ledger import export_files
+from surfacevis.annotation.names import listed_names
+from surfacevis.annotation.workload import Workload
 from surfacevis.config.version import WHOLE
 from surfacevis.datasets.chunks import Chunks
 from surfacevis.imagery.photo_ledger import copies_stamp
@@ -55,6 +58,9 @@ class FilterCost(Facts):
 
 class LabelFacts(Facts):
     chunks: dict[str, ChunkAnswers] = Field({})
+    only_second_looks: list[str] = Field([])
+    """The chunks that still have open tasks, but none that the next chunk must wait for."""
+    people: list[Workload] = Field([])
     classes: dict[str, int] = Field({})
     agreement: dict[str, Any] = Field({})
     """As `labels agreement --json` prints it."""
@@ -64,6 +70,8 @@ class LabelFacts(Facts):
     """Answers read by release 0.1.0 that today's rules would treat differently. None in that release's records."""
     files_read: int | None = None
     """The number of `answers` entries in the ledger. None in that release's records too."""
+    batches_seen: int | None = None
+    """The same for `revision` entries, which `labels recheck` adds too."""
 
 
 class Labels(Step[LabelFacts]):
@@ -83,6 +91,8 @@ class Labels(Step[LabelFacts]):
         return {
             "exports": {workspace.relative(path): workspace.digests.of(path) for path in files},
             "ledger": self.job.ledger.stamp("handout", "import", "table", "finds", "close", "discard", "retraction"),
+            "page_answers": self.job.ledger.stamp("answers", chunk=PAGE),
+            "names": listed_names(workspace.settings, self.job.version),
             "own_photos": copies_stamp(workspace),
             # Labels do not wait for photos, but the class folders show those that have come since.
             "downloads": [_run_stamp(record) for step in self.downloads() if (record := step.record)],
@@ -92,6 +102,8 @@ class Labels(Step[LabelFacts]):
         """Other commands read files into the ledger too, and such a file may be gone before this step sees it."""
         if self.facts_in(record).files_read not in (None, len(self.job.ledger.stamp("answers"))):
             return "new answers were read"
+        if self.facts_in(record).batches_seen not in (None, len(self.job.ledger.stamp("revision"))):
+            return "photos went to people again"
         return super().expiry(record)
 
     def downloads(self) -> list[Download]:

@@ -2,7 +2,7 @@
 back once, and a later round overrides an earlier one. A labelled set starts from the labels of its sources.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from os.path import isfile
 from pathlib import Path
 
@@ -10,14 +10,17 @@ import pandas as pd
 
 from surfacevis.annotation import agreement, label_table
 from surfacevis.annotation.answers import REVISE
+from surfacevis.annotation.batches import Purpose
 from surfacevis.annotation.class_changes import refuse_orphans
+from surfacevis.annotation.flags import flags, given_answers
 from surfacevis.annotation.folders import mirror, photo_name
 from surfacevis.annotation.intake import Intake
 from surfacevis.annotation.label_table import class_names
 from surfacevis.annotation.notes import notes_on
-from surfacevis.annotation.revisions import send_revisions
+from surfacevis.annotation.revisions import decided_alone, pass_tasks_on, send_second_looks
 from surfacevis.annotation.rounds import Rounds
 from surfacevis.annotation.upgrade import older_cases
+from surfacevis.annotation.workload import Workload, flag_lines
 from surfacevis.datasets import tables
 from surfacevis.datasets.chunks import Chunks
 from surfacevis.datasets.job import Job
@@ -27,6 +30,13 @@ from surfacevis.runner.stage import Outcome
 from surfacevis.steps.step7_labels import ChunkAnswers, FilterCost, LabelFacts, Labels, SearchYield
 from surfacevis.steps.step7_labels.filter_cost import filter_cost
 
+_SENT = {
+    "revision": "undecided photos went back for revision, in a new batch",
+    "dissent": "photos went to a further person, because one answer contradicts several",
+    "skipped": "skipped tasks went to someone else",
+    "moved": "open tasks of people who have left went to the others",
+}
+
 
 def run(job: Job) -> Outcome:
     intake = Intake(job.ledger)
@@ -35,8 +45,11 @@ def run(job: Job) -> Outcome:
     inherited = [source_labels(job.of(source)) for source in Chunks(job).sources]
     inherited_ids = {photo for table in inherited for photo in table["image_id"].tolist()}
     rounds = Rounds(history, inherited_ids)
-    if revisions := send_revisions(job.workspace, job.version, rounds):
-        rounds = Rounds(history, inherited_ids)
+    sent: dict[Purpose, int] = {}
+    for send in (pass_tasks_on, send_second_looks):
+        if counts_sent := send(job.version, rounds):
+            sent |= counts_sent
+            rounds = Rounds(history, inherited_ids)
 
     own = label_table.verdicts(rounds, job.version.name)
     facts = label_table.photo_facts(job.ledger, own["image_id"])
@@ -54,23 +67,52 @@ def run(job: Job) -> Outcome:
     chunks = _chunk_counts(job, rounds)
     dropped["skipped or closed unanswered"] = sum(counts.unanswered for counts in chunks.values())
     notes = [*notes_on(findings, rounds, job.version.name), *agreement.describe(figures), *folder_notes]
-    if revisions:
-        notes.append(f"{revisions:,} undecided photos went back for revision, in a new batch.")
+    people = _people(job, rounds)
+    notes += [*(f"{count:,} {_SENT[purpose]}." for purpose, count in sent.items() if count), *flag_lines(people)]
     if absent := int(labels["path"].isna().sum()):
         notes.append(f"{absent:,} photos are not on disk, so annotated/ lacks them. Step 5 fetches them.")
     counts = class_names(labels).value_counts()
     outcome = Outcome(int(usable.sum()), "labels", dropped, notes, outputs)
     outcome.facts = LabelFacts(
         chunks=chunks,
+        only_second_looks=[name for name in chunks if chunks[name].open and _lets_next_chunk_go(rounds, name)],
+        people=people,
         classes={name: int(counts[name]) for name in job.settings.classes.names if name in counts},
         agreement=figures,
         finds=_finds(job, united),
         filter_cost=filter_cost(job, labels) if job.version.audit else FilterCost(),
         older_cases=older_cases(history),
-        files_read=len(job.ledger.stamp("answers")),
+        files_read=sum(entry.kind == "answers" for entry in history.applied.values()),
+        batches_seen=sum(one.entry.kind == "revision" for one in rounds.by_number.values()),
     )
     outcome.is_news = job.force or _is_news(job, outcome)
     return outcome
+
+
+def _people(job: Job, rounds: Rounds) -> list[Workload]:
+    handed_out_at = defaultdict(list)
+    for task in rounds.open_tasks:
+        handed_out_at[task.annotator].append(task.batch.entry.details["at"])
+    answers = Counter(rounds.names.person(answer) for answer, _ in given_answers(rounds))
+    flagged = flags(rounds)
+    alone = decided_alone(rounds) if flagged else {}
+    return [
+        Workload(
+            name=name,
+            version=job.version.name,
+            open=len(handed_out_at[name]),
+            since=min(handed_out_at[name], default=None),
+            answers=answers[name],
+            flags=flagged.get(name, []),
+            decided_alone=len(alone.get(name, ())) if name in flagged else 0,
+        )
+        for name in sorted({*handed_out_at, *answers, *flagged})
+    ]
+
+
+def _lets_next_chunk_go(rounds: Rounds, chunk: str) -> bool:
+    batches = [one.batch for one in rounds.by_number.values() if one.batch and one.chunk == chunk]
+    return all(batch.is_checked for batch in batches) and not rounds.first_tasks_open(chunk)
 
 
 def _is_news(job: Job, outcome: Outcome) -> bool:
@@ -115,7 +157,7 @@ def _fill_folders(job: Job, labels: pd.DataFrame) -> tuple[Path, list[str]]:
 
 def _chunk_counts(job: Job, rounds: Rounds) -> dict[str, ChunkAnswers]:
     counts: Counter[tuple[str, str]] = Counter()
-    waiting = {task.image_id for task in rounds.open_tasks}
+    waiting = {task.image_id for task in rounds.open_tasks if not task.is_decoy}
     for photo, its_rounds in rounds.of_photo.items():
         label = rounds.labels.get(photo)
         state = ("unusable" if label.verdict.unusable else "labelled") if label else "unanswered"

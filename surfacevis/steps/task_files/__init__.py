@@ -16,7 +16,7 @@ class TaskFiles(Step):
     passive_settings = HAND_OUT_SETTINGS
 
     def settings(self) -> Sequence[str]:
-        return ["classes"]
+        return ["classes", "classes.descriptions"]
 
     def inputs(self) -> dict[str, Any]:
         batches = self.job.ledger.stamp("handout", chunk=self.chunk)

@@ -1,0 +1,120 @@
+"""Signs that a person's answers cannot be trusted. A flag changes no label: it tells the lab where to look."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from statistics import median
+from typing import NamedTuple
+
+from surfacevis.annotation.answers import PAGE, REVISE, Answer
+from surfacevis.annotation.rounds import Rounds
+from surfacevis.annotation.voting import Verdict
+
+CHANCE = 0.005
+"""A count is flagged only if a careful person would reach it less often than this."""
+MIN_ACCEPTED_DECOYS = 2
+USUAL_DISAGREEMENT = 0.15
+
+
+class _Pace(NamedTuple):
+    where: str
+    least_seconds: float
+    run: int
+    """How many answers in a row the median is taken over."""
+
+
+_LABEL_STUDIO, _GRID = _Pace("in Label Studio", 1.0, 20), _Pace("on the labelling page", 0.2, 60)
+Flags = Iterator[tuple[str, str]]
+
+
+def flags(rounds: Rounds) -> dict[str, list[str]]:
+    """By person: what stands out, each as a phrase with its figures."""
+    found = defaultdict(list)
+    for check in (_accepts_decoys, _accepts_everything, _is_too_fast, _often_disagrees):
+        for person, phrase in check(rounds):
+            found[person].append(phrase)
+    return dict(found)
+
+
+def given_answers(rounds: Rounds) -> Iterator[tuple[Answer, dict[str, str]]]:
+    """Every vote in a batch, with the suggestion that it began from."""
+    for one in rounds.by_number.values():
+        suggestions = one.batch.suggestions if one.batch and one.answers else {}
+        for photo in one.answers.keys() | one.stand_ins.keys():
+            for answer in one.votes(photo):
+                yield answer, suggestions.get(photo, {})
+
+
+def _accepts_decoys(rounds: Rounds) -> Flags:
+    shown: Counter[str] = Counter()
+    accepted: Counter[str] = Counter()
+    for task, answer in rounds.decoy_answers.items():
+        if answer.kind != "skip":
+            person, suggested = rounds.names.person(answer), task.batch.suggestion(task.annotator, task.image_id)
+            shown[person] += 1
+            accepted[person] += rounds.read(answer).surface == suggested.get("surface")
+    for person, count in accepted.items():
+        if count >= MIN_ACCEPTED_DECOYS and 2 * count > shown[person]:
+            yield person, f"accepted {count:,} of {shown[person]:,} decoys"
+
+
+def _accepts_everything(rounds: Rounds) -> Flags:
+    """Photos are dealt at random, so everyone meets about the same share of wrong suggestions."""
+    shown: Counter[str] = Counter()
+    changed: Counter[str] = Counter()
+    for answer, suggested in given_answers(rounds):
+        if suggested:
+            person, reading = rounds.names.person(answer), rounds.read(answer)
+            shown[person] += 1
+            changed[person] += any(getattr(reading, name) != value for name, value in suggested.items())
+    for person, count in shown.items():
+        others = (changed.total() - changed[person]) / max(1, shown.total() - count)
+        is_far_below = changed[person] / count < others / 10
+        if is_far_below and _chance_of_at_most(changed[person], changed.total(), count / shown.total()) < CHANCE:
+            yield person, f"changed {changed[person]:,} of {count:,} suggestions, where the others change {others:.0%}"
+
+
+def _is_too_fast(rounds: Rounds) -> Flags:
+    timed = defaultdict(list)
+    for answer, _ in given_answers(rounds):
+        if answer.seconds:  # Label Studio gives 0 where it did not measure
+            pace = _GRID if answer.tool == PAGE else _LABEL_STUDIO
+            timed[rounds.names.person(answer), pace].append((answer.updated_at, answer.seconds))
+    for (person, pace), answers in timed.items():
+        seconds = [value for _, value in sorted(answers)]
+        runs = [seconds[start : start + pace.run] for start in range(0, len(seconds) - pace.run + 1, pace.run)]
+        if fast := [value for run in runs if median(run) < pace.least_seconds for value in run]:
+            yield person, f"gave {len(fast):,} answers {pace.where} at {median(fast):.2g} s a photo"
+
+
+def _often_disagrees(rounds: Rounds) -> Flags:
+    """Against the label, on photos that several people have seen. Neighbouring grades are a matter of opinion."""
+    rank = rounds.ledger.workspace.settings.classes.rank
+
+    def is_far(own: Verdict, label: Verdict) -> bool:
+        if own.smoothness and label.smoothness:
+            return own.surface != label.surface or abs(rank(own.smoothness) - rank(label.smoothness)) > 1
+        return own.unusable != REVISE and bool(own.unusable) != bool(label.unusable)
+
+    shared: Counter[str] = Counter()
+    apart: Counter[str] = Counter()
+    for photo, label in rounds.labels.items():
+        if len(opinions := rounds.opinions[photo]) > 1 and label.verdict.unusable != REVISE:
+            for person, answer in opinions.items():
+                shared[person] += 1
+                apart[person] += is_far(rounds.verdict([answer]), label.verdict)
+    for person, count in shared.items():
+        others = (apart.total() - apart[person]) / max(1, shared.total() - count)
+        usual = min(0.9, max(USUAL_DISAGREEMENT, 1.5 * others))
+        if _chance_of_at_most(count - apart[person], count, 1 - usual) < CHANCE:
+            yield person, f"disagreed with the others on {apart[person]:,} of {count:,} shared photos"
+
+
+def _chance_of_at_most(hits: int, trials: int, share: float) -> float:
+    """The binomial distribution function, in logarithms so that thousands of trials do not overflow."""
+
+    def chance_of(count: int) -> float:
+        ways = math.lgamma(trials + 1) - math.lgamma(count + 1) - math.lgamma(trials - count + 1)
+        return math.exp(ways + count * math.log(share) + (trials - count) * math.log1p(-share))
+
+    return sum(map(chance_of, range(hits + 1)))

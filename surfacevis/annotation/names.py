@@ -1,0 +1,70 @@
+"""Who is who: the annotators in the settings, and the Label Studio accounts that answer their tasks."""
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from surfacevis.annotation.answers import PAGE, Answer
+from surfacevis.config.people import is_numbered, person_name
+from surfacevis.config.settings import Settings
+from surfacevis.config.version import Version
+from surfacevis.errors import UserError, nearest
+
+if TYPE_CHECKING:
+    from surfacevis.annotation.history import Recorded
+
+
+def annotators(settings: Settings, version: Version) -> list[str]:
+    """Those who get new tasks."""
+    given = version.annotators or settings.annotators
+    return given if isinstance(given, list) else [f"annotator{number}" for number in range(1, given + 1)]
+
+
+def listed_names(settings: Settings, version: Version) -> list[str]:
+    """Empty where the settings give a number."""
+    given = version.annotators or settings.annotators
+    return given if isinstance(given, list) else []
+
+
+def has_left(name: str, listed: list[str]) -> bool:
+    """Only a list can say who has left. Replacing a number by names takes nobody's open tasks away."""
+    return bool(listed) and name not in listed and (not is_numbered(name) or any(map(is_numbered, listed)))
+
+
+def one_of(typed: str, names: list[str], version: str) -> str:
+    if (name := person_name(typed)) not in names:
+        raise UserError(f"There is no '{typed}' among the annotators of {version}. {nearest(name, names)}")
+    return name
+
+
+class Names:
+    """Label Studio has no assignments, so an annotator is the account that has answered most of their tasks."""
+
+    def __init__(self, records: "list[Recorded]") -> None:
+        answers = [record.answer for record in records]
+        self._emails = {answer.annotator: answer.email for answer in answers if answer.email}
+        pairs = Counter((one.assigned_to, one.annotator) for one in answers if one.assigned_to and one.tool != PAGE)
+        self._account_of: dict[str, str] = {}
+        self._name_of: dict[str, str] = {}
+        for (name, account), _ in pairs.most_common():
+            if self._account_of.setdefault(name, account) == account:
+                self._name_of.setdefault(account, name)
+
+    def account(self, annotator: str) -> str:
+        """How the author of an answer is shown."""
+        return self._emails.get(annotator) or (f"user {annotator}" if annotator.isdecimal() else annotator or "unnamed")
+
+    def person(self, answer: Answer) -> str:
+        """The annotator's name. Someone who only helps out in another's project goes by their account."""
+        is_own_task = self._account_of.get(answer.assigned_to) == answer.annotator
+        if answer.assigned_to and (is_own_task or answer.annotator == answer.assigned_to):
+            return answer.assigned_to
+        return self._name_of.get(answer.annotator) or self.account(answer.annotator)
+
+    def is_by(self, answer: Answer, typed: str) -> bool:
+        return not self.spellings(answer).isdisjoint({typed.strip().lower(), "-".join(typed.lower().split())})
+
+    def spellings(self, answer: Answer) -> set[str]:
+        """What `--by` may call the author of an answer."""
+        user = f"user {answer.annotator}" if answer.annotator.isdecimal() else ""
+        names = (answer.annotator, user, self.person(answer), self._emails.get(answer.annotator))
+        return {name.lower() for name in names if name}
