@@ -110,8 +110,14 @@ class Reader:
         self._types = {tidy(given): name for given, name in names.items() if name in classes.types}
         self._qualities = {tidy(given): name for given, name in names.items() if name in classes.qualities}
         self.pairs = set(classes.pairs)
+        self._known: dict[tuple[str, ...], Reading] = {}
 
     def __call__(self, answer: Answer) -> Reading:
+        if (choices := answer.choices) not in self._known:
+            self._known[choices] = self._read(answer)
+        return self._known[choices]
+
+    def _read(self, answer: Answer) -> Reading:
         if answer.kind in ("skip", "unannotated"):
             return Reading("skipped" if answer.kind == "skip" else "unannotated")
         if answer.nostreet:

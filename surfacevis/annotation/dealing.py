@@ -51,8 +51,8 @@ def hand_out(
 
     settled = settled_photos(list(versions.values()))
     guide, share = examples(workspace, settled), workspace.settings.checks.decoys
-    not_decoys = {*ids, *(photo for shown in guide.values() for photo in shown)}
-    supply = [one for one in settled if one.is_confirmed and one.image_id not in not_decoys]
+    outgoing = set(ids)
+    supply = [one for one in settled if one.is_confirmed and one.image_id not in outgoing]
     decoys = _Decoys(workspace, version, supply, list(versions.values())) if share and prelabels else None
     return add_batches(
         workspace, version, chunk, photos, lists, "first", prelabels=prelabels, decoys=decoys, examples=guide

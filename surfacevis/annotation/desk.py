@@ -138,10 +138,7 @@ class Desk:
     def guide(self) -> Guide:
         workspace = self._workspace
         has_decoys = bool(workspace.settings.checks.decoys) or any(task.is_decoy for task in self.rounds.open_tasks)
-        decoys = {task.image_id for task in self.rounds.open_tasks if task.is_decoy}
-        settled = [
-            one for one in settled_photos(list(workspace_rounds(workspace).values())) if one.image_id not in decoys
-        ]
+        settled = settled_photos(list(workspace_rounds(workspace).values()))
         return class_guide(workspace, examples(workspace, settled), has_decoys=has_decoys)
 
     def _is_own(self, answer: Answer) -> bool:

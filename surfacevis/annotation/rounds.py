@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 from surfacevis.annotation.answers import PAGE, REVISE, Answer, Reader, standing
@@ -38,6 +38,8 @@ class Round:
     def votes(self, photo: str) -> list[Answer]:
         if self.batch and photo in self.batch.replaces:
             return []
+        if len(own := self.answers.get(photo, [])) < 2 and photo not in self.stand_ins:  # the usual case, quickly
+            return [answer for answer in own if answer.kind not in ("skip", "unannotated")]
         votes = list(standing(self.all_answers(photo)).values())
         if votes[1:] and (on_page := {answer.assigned_to for answer in votes if answer.tool == PAGE}):
             # One task that was answered both on the page and in Label Studio is one vote.
@@ -89,6 +91,7 @@ class Rounds:
         """`inherited` are photos that corrections may name although this version never handed them out."""
         self.ledger = ledger = history.ledger
         self.read = Reader(ledger.workspace.settings.classes)
+        self._vote = cache(partial(vote, pairs=self.read.pairs))
         self.taken_back = history.taken_back()
         self.names = Names(history.records)
         self.of_photo: dict[str, list[Round]] = {}
@@ -196,7 +199,7 @@ class Rounds:
         return max(begun, key=_start) if begun else min(rounds, key=_start, default=None)
 
     def verdict(self, votes: list[Answer]) -> Verdict:
-        return vote([self.read(answer) for answer in votes], self.read.pairs)
+        return self._vote(tuple(map(self.read, votes)))
 
     def _decide(self, photo: str, rounds: list[Round]) -> None:
         """A later round overrides an earlier one, unless it is one person against several."""

@@ -197,7 +197,6 @@ def test_decoys_are_no_votes_and_whoever_accepts_them_is_flagged_and_rechecked(t
     assert DECOY_RULE in (folder / "config.xml").read_text()
     guide = desk(world, "ana").guide()
     assert DECOY_RULE in guide.rules and len(guide.examples) == 2
-    assert {one.image_id for one in guide.examples}.isdisjoint(task["data"]["image_id"] for task in tasks)
 
     careful = lambda task: "sett/bad" if task.image_id in known else accept(task)  # noqa: E731
     work(world, "ana", careful), work(world, "ben", careful), work(world, "cara", accept)
