@@ -15,8 +15,9 @@ from surfacevis.annotation.ledger import Ledger, all_ledgers, export_files
 from surfacevis.annotation.upgrade import classes_before_upgrade, record_upgrade
 from surfacevis.config.classes import Classes
 from surfacevis.config.settings import SETTINGS_FILE
-from surfacevis.errors import UserError
+from surfacevis.errors import UserError, nearest
 from surfacevis.files import write_json
+from surfacevis.progress import log
 from surfacevis.runner.workspace import Workspace
 
 
@@ -32,6 +33,7 @@ def check_classes(workspace: Workspace, *, read_only: bool = False) -> None:
     ledgers = list(all_ledgers(workspace))
     refuse_orphans(ledgers)
     if ledgers and not read_only:
+        _warn_of_unknown_names(classes, _accepted(workspace))
         with suppress(PermissionError):  # a workspace that may only be read is checked each time
             for ledger in ledgers:
                 record_upgrade(ledger)
@@ -43,6 +45,13 @@ def refuse_orphans(ledgers: list[Ledger]) -> None:
     orphans = {ledger.version: found for ledger in ledgers if (found := _orphans(ledger))}
     if orphans:
         raise UserError(_message(orphans, ledgers[0].workspace.settings.classes))
+
+
+def _warn_of_unknown_names(classes: Classes, accepted: dict) -> None:
+    """A new entry in `renamed` whose old name is misspelt renames nothing. It may also be meant as an OSM tag."""
+    names = {part for name in accepted.get("names", []) for part in name.split("/")}
+    for old in sorted(classes.renamed.keys() - names - accepted["renamed"].keys()) if names else ():
+        log.warning(f"classes.renamed: no type or quality was called '{old}'. {nearest(old, names)}")
 
 
 def _accepted_file(workspace: Workspace) -> Path:

@@ -61,7 +61,14 @@ def follow(source: Path, copy: Path) -> None:
         copy_photo(source, copy)
 
 
-def replace_links(folder: Path) -> None:
+def adopt(folder: Path, earlier_layout: Callable[[], Layout]) -> None:
+    """Record which files are ours in a folder that surfacevis 0.1 filled. Only the stored photos tell, so this has to
+    come before any of them changes."""
+    if not (folder / _RECORD).exists():
+        write_json(folder / _RECORD, list(_read_record(folder, earlier_layout).values()))
+
+
+def _replace_links(folder: Path) -> None:
     """Turn the hard links that surfacevis 0.1 made into copies."""
     for path in folder.rglob("*.jpg"):
         if path.lstat().st_nlink > 1 and path.is_file():
@@ -106,7 +113,7 @@ def _read_record(folder: Path, earlier_layout: Callable[[], Layout]) -> dict[str
     try:
         copies = [_Copy(*row) for row in json.loads((folder / _RECORD).read_bytes())]
     except (FileNotFoundError, ValueError):
-        replace_links(folder)
+        _replace_links(folder)
         layout = earlier_layout() if any(folder.iterdir()) else {}
         copies = [_Copy.of(name, source) for name, source in layout.items() if Path(source).is_file()]
     return {_file_name(copy.name): copy for copy in copies}

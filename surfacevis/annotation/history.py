@@ -50,7 +50,9 @@ class History:
         self.by_digest: dict[str, Entry] = {}
         self.task_states: dict[tuple[str, ...], set[TaskState]] = defaultdict(set)
         self.upgrade: Entry | None = None
-        self._taken_back: dict[tuple[int, int], str] = {}
+        self.retracted: dict[tuple[int, int], Entry] = {}
+        """For each retracted answer, by its record's id: the entry that retracted it."""
+        self._removed: set[tuple[int, int]] = set()
         self.applied: dict[int, Entry] = {}
         self.catch_up()
 
@@ -75,7 +77,9 @@ class History:
             self.tables[details["new"]] = self.tables.pop(details["old"])
             self.last_read[details["new"]] = self.last_read.pop(details["old"])
         elif entry.kind == "retraction":
-            self._taken_back |= dict.fromkeys(((number, row) for number, row in details["answers"]), RETRACTED)
+            self.retracted |= dict.fromkeys(((number, row) for number, row in details["answers"]), entry)
+            for number, row in details.get("undone", []):
+                self.retracted.pop((number, row), None)
         elif entry.kind == "upgrade" and not self.upgrade:
             self.upgrade = entry
             for file, photos in details["removed_rows"].items():
@@ -89,7 +93,7 @@ class History:
         if entry.details.get("is_table"):
             table = self.tables.setdefault(file, {})
             for photo in entry.details.get("removed", []):
-                self._taken_back |= dict.fromkeys((record.id for record in table.pop(photo, [])), REMOVED)
+                self._removed.update(record.id for record in table.pop(photo, []))
             for record in records:
                 table.setdefault(record.answer.image_id, []).append(record)
 
@@ -105,7 +109,8 @@ class History:
     def taken_back(self) -> dict[tuple[int, int], str]:
         """Why each answer that no longer counts does not, by its record's id."""
         deleted = (record for record, before_upgrade in self.deletions() if not before_upgrade)
-        reasons = dict.fromkeys((record.id for record in deleted), DELETED) | self._taken_back
+        reasons = dict.fromkeys((record.id for record in deleted), DELETED)
+        reasons |= dict.fromkeys(self.retracted, RETRACTED) | dict.fromkeys(self._removed, REMOVED)
         if withdrawn := withdrawn_ids(self.ledger.workspace):
             reasons |= {record.id: WITHDRAWN for record in self.records if record.answer.image_id in withdrawn}
         return reasons
@@ -131,7 +136,10 @@ class History:
         return [(record, before_upgrade[record.answer.annotation]) for record in every_edit] if before_upgrade else []
 
     def retract(self, records: list[Recorded]) -> None:
-        self.apply(self.ledger.add("retraction", "answers", answers=[record.id for record in records]))
+        self.apply(self.ledger.add("retraction", "answers", answers=[record.id for record in records], undoable=True))
+
+    def undo_retraction(self, records: list[Recorded]) -> None:
+        self.apply(self.ledger.add("retraction", "answers", answers=[], undone=[record.id for record in records]))
 
 
 def _stored(entry: Entry, fields: tuple[str, ...]) -> Iterator[tuple]:

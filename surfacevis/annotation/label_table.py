@@ -1,9 +1,12 @@
 """The `labels` table: each photo's verdict, with what is known about the photo."""
 
+from pathlib import Path
+
 import pandas as pd
 
 from surfacevis.annotation.answers import REVISE
 from surfacevis.annotation.exports import EXPORTED_LABEL
+from surfacevis.annotation.folders import Layout, photo_name
 from surfacevis.annotation.ledger import Ledger
 from surfacevis.annotation.rounds import Rounds
 from surfacevis.annotation.voting import plurality
@@ -101,3 +104,10 @@ def is_in(ids: pd.Series, others: pd.Series) -> pd.Series:
 def class_names(labels: pd.DataFrame) -> pd.Series:
     """`type/quality`, and nothing for a photo that has no class."""
     return labels["surface_type"] + "/" + labels["surface_quality"]
+
+
+def class_layout(root: Path, labels: pd.DataFrame) -> Layout:
+    """Where each stored photo goes in `annotated/`. `root` is the workspace's."""
+    shown = labels[labels["path"].notna()]
+    names = class_names(shown).fillna(shown["unusable"]) + "/" + shown["image_id"].map(photo_name).astype("str")
+    return dict(zip(names.tolist(), (f"{root}/" + shown["path"]).tolist(), strict=True))

@@ -34,7 +34,7 @@ Kind = Literal[
     "answers",  # answers were read from an export
     "tasks",  # which answers Label Studio's tasks held, by which a deleted answer is noticed
     "moved",  # a table of corrections was renamed or deleted
-    "retraction",  # earlier answers stopped counting
+    "retraction",  # earlier answers stopped counting, or that was undone
     "upgrade",  # what release 0.1.0 had read, noted once so that later rules change none of its labels
     "close",  # a round was ended early
     "holdout",  # the tiles held out for testing, fixed at the first hand-out
@@ -45,6 +45,7 @@ Kind = Literal[
 ]
 FROZEN: tuple[Kind, ...] = ("handout", "discard", "import")
 PULLED = "pulled"  # the folder, beside the ledger, of what came from a Label Studio server
+_WRONG_FORMATS = dict.fromkeys((".xlsx", ".xls", ".ods", ".numbers"), "save it as CSV") | {".zip": "unpack it"}
 
 
 @dataclass(frozen=True)
@@ -180,3 +181,18 @@ def export_files(workspace: Workspace, version: str) -> list[Path]:
             tops.append(other)
     files = (path for top in tops for path in (top.rglob("[!.~]*") if top.is_dir() else [top]))
     return sorted(path for path in files if path.is_file())
+
+
+def unread_files(workspace: Workspace, version: str) -> list[str]:
+    """A sentence for each file that may hold answers, but is in the wrong place or format and has no readable twin."""
+    folder, files = workspace.annotations / version, export_files(workspace, version)
+    readable = [path for path in files if path.is_relative_to(folder) and path.suffix.lower() not in _WRONG_FORMATS]
+    stems, sentences = {path.stem for path in readable}, []
+    for path in sorted(set(files) - set(readable)):
+        if advice := _WRONG_FORMATS.get(path.suffix.lower()):
+            has_twin = path.stem in stems
+        else:
+            advice, has_twin = "move it", workspace.digests.of(path) in map(workspace.digests.of, readable)
+        if not has_twin:
+            sentences.append(f"{workspace.relative(path)} is not read: {advice} to annotations/{version}/")
+    return sentences

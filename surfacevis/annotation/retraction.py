@@ -13,11 +13,27 @@ def answers_to_retract(
     history: History, photos: Collection[str], file: str | Path | None, by: str | None
 ) -> list[Recorded]:
     """Those that fit everything given, and still count. A photo, file or name that fits none is refused."""
+    taken_back = history.taken_back()
+    return [record for record in _matching(history, photos, file, by) if record.id not in taken_back]
+
+
+def last_retracted(
+    history: History, photos: Collection[str], file: str | Path | None, by: str | None
+) -> list[Recorded]:
+    """Of the retracted answers that fit everything given, those of the latest `labels retract`.
+
+    What people took back themselves on the labelling page is not `undoable`.
+    """
+    entries = {answer: entry.number for answer, entry in history.retracted.items() if entry.details.get("undoable")}
+    records = [record for record in _matching(history, photos, file, by) if record.id in entries]
+    latest = max((entries[record.id] for record in records), default=None)
+    return [record for record in records if entries[record.id] == latest]
+
+
+def _matching(history: History, photos: Collection[str], file: str | Path | None, by: str | None) -> list[Recorded]:
     records = _from_file(history, Path(file)) if file else history.records
     records = _by_person(history, records, by) if by else records
-    records = _about_photos(history.ledger, records, photos) if photos else records
-    taken_back = history.taken_back()
-    return [record for record in records if record.id not in taken_back]
+    return _about_photos(history.ledger, records, photos) if photos else records
 
 
 def _from_file(history: History, file: Path) -> list[Recorded]:
@@ -61,7 +77,7 @@ def _about_photos(ledger: Ledger, records: list[Recorded], photos: Collection[st
     wanted = {str(photo).strip().removesuffix(".jpg") for photo in photos}
     if unknown := wanted - {record.answer.image_id for record in records}:
         raise UserError(
-            f"{ledger.version} has no such answer about the photo {min(unknown)}, so nothing was retracted. "
+            f"{ledger.version} has no such answer about the photo {min(unknown)}, so nothing was changed. "
             f"For its answers and their versions: surfacevis labels history {min(unknown)}"
         )
     return [record for record in records if record.answer.image_id in wanted]

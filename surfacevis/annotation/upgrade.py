@@ -1,14 +1,16 @@
 """What release 0.1.0 had read. Under its rules nothing could be taken back, and the labels that it gave are kept.
 
 The first run after the upgrade notes the state of its files in the ledger. Later changes follow today's rules.
-Unless that release read corrections, this loads no table library.
+Only that run loads a table library.
 """
 
 from collections import defaultdict
 from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
 from typing import Any
 
-from surfacevis.annotation.folders import replace_links
+from surfacevis.annotation.folders import Layout, adopt
 from surfacevis.annotation.history import READ_BY_FIRST_RELEASE, History, Recorded
 from surfacevis.annotation.ledger import Entry, Ledger, export_files
 from surfacevis.config.classes import Classes
@@ -27,8 +29,16 @@ def record_upgrade(ledger: Ledger) -> None:
         since = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         # That release's class folders are hard links to the store, and step 7 may not run for a long time.
         for folder in ledger.workspace.data.glob("versions/*/annotated"):
-            replace_links(folder)
+            adopt(folder, partial(_filed_layout, ledger.workspace.root, folder.with_name("labels.parquet")))
         ledger.add("upgrade", "answers", since=since, classes=classes, **_state_of_tables(ledger))
+
+
+def _filed_layout(root: Path, table: Path) -> Layout:
+    import pandas as pd
+
+    from surfacevis.annotation.label_table import class_layout, typed
+
+    return class_layout(root, typed(pd.read_parquet(table))) if table.exists() else {}
 
 
 def classes_before_upgrade(ledger: Ledger) -> list[str]:

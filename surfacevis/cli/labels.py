@@ -64,8 +64,9 @@ def agreement(version: str, as_json: bool) -> None:
 @click.argument("photos", nargs=-1, metavar="[ID]...")
 @click.option("--file", metavar="FILE", help="Only what was read from this file in annotations/, even a deleted one.")
 @click.option("--by", metavar="NAME", help="Only this person's: a name, an email or a user number.")
+@click.option("--undo", is_flag=True, help="Count the last retraction's answers again. Repeat for earlier ones.")
 @version_option
-def retract(photos: tuple[str, ...], file: str | None, by: str | None, version: str) -> None:
+def retract(photos: tuple[str, ...], file: str | None, by: str | None, undo: bool, version: str) -> None:
     """Stop counting answers or corrections. The history keeps them.
 
     Give photo ids, a file, a person, or several of these to narrow it down.
@@ -76,7 +77,7 @@ def retract(photos: tuple[str, ...], file: str | None, by: str | None, version: 
     """
     from surfacevis.commands import labelling
 
-    click.echo("\n".join(labelling.retract(workspace(), version, photos, file=file, by=by)))
+    click.echo("\n".join(labelling.retract(workspace(), version, photos, file=file, by=by, undo=undo)))
 
 
 @labels.command()

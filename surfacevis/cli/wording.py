@@ -32,8 +32,7 @@ def status(result: "Status") -> str:
         parts.append("\n".join([heading, *([_table(rows)] if rows else [])]))
     if result.people:
         parts.append("\n".join([_table([_person_row(**person) for person in result.people]), *result.flags]))
-    if result.older_cases:
-        parts.append("\n".join(result.older_cases))
+    parts += ["\n".join(lines) for lines in (result.older_cases, result.unread_files) if lines]
     return "\n\n".join([*parts, f"Next: {result.next}"])
 
 

@@ -13,7 +13,7 @@ from surfacevis.annotation.intake import current_history
 from surfacevis.annotation.ledger import Ledger, all_ledgers
 from surfacevis.annotation.names import annotators
 from surfacevis.annotation.originals import read_id_list
-from surfacevis.annotation.retraction import answers_to_retract
+from surfacevis.annotation.retraction import answers_to_retract, last_retracted
 from surfacevis.annotation.revisions import close_chunk, send_for_recheck
 from surfacevis.annotation.rounds import ANY_PHOTO, Rounds
 from surfacevis.annotation.server import read_login
@@ -105,13 +105,14 @@ def retract(
     *,
     file: str | Path | None = None,
     by: str | None = None,
+    undo: bool = False,
 ) -> Retracted:
     """Stop counting the answers and corrections that fit everything given. The history keeps them.
 
     `file` is the one that they were read from, which need not exist any more. `by` is an annotator's name, email
-    or user number.
+    or user number. With `undo`, the answers of the latest retraction that fit count again.
     """
-    if not (photos or file or by):
+    if not (photos or file or by or undo):
         raise UserError("Say which answers to retract: give photo ids, --file or --by.")
     workspace, target, chunk = open_version(workspace, version)
     if chunk:
@@ -119,9 +120,9 @@ def retract(
     ledger = Ledger(workspace, target.name)
     with workspace.lock(target.name):
         history = current_history(ledger)
-        records = answers_to_retract(history, [photos] if isinstance(photos, str) else photos, file, by)
-        if records:
-            history.retract(records)
+        find, apply = (last_retracted, history.undo_retraction) if undo else (answers_to_retract, history.retract)
+        if records := find(history, [photos] if isinstance(photos, str) else photos, file, by):
+            apply(records)
     try:
         check_classes(workspace)
     except UserError as refusal:  # retracting is one way out of it, and may take several commands
@@ -129,7 +130,8 @@ def retract(
     else:
         labels = refresh_labels(workspace, target.name)
     about = sorted({record.answer.image_id for record in records})
-    return Retracted(len(records), about, any(not record.answer.from_table for record in records), labels)
+    any_from_label_studio = any(not record.answer.from_table for record in records)
+    return Retracted(target.name, len(records), about, any_from_label_studio, labels, is_undone=undo)
 
 
 def recheck(workspace: Where, version: str | None = None, *, by: str) -> Rechecked:

@@ -53,17 +53,22 @@ class Closed(Lines):
 
 @dataclass
 class Retracted(Lines):
+    version: str
     answers: int
     photos: list[str]
     any_from_label_studio: bool
     labels: list[str]
+    is_undone: bool
 
     def describe(self) -> Iterator[str]:
-        if self.answers:
-            yield f"Retracted {self.answers:,} answers about {len(self.photos):,} photos."
+        answers = f"{self.answers:,} answers about {len(self.photos):,} photos"
+        if self.is_undone:
+            yield f"No longer retracted: {answers}." if self.answers else "There is no such retraction to undo."
+        elif self.answers:
+            yield f"Retracted {answers}. To undo that: surfacevis labels retract --undo --version {self.version}"
         else:
             yield "None of them counts now."
-        if self.any_from_label_studio:
+        if self.any_from_label_studio and not self.is_undone:
             yield "Where Label Studio still holds such an answer, edit or delete it there to label the photo again."
         yield from self.labels
 

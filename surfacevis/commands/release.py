@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from surfacevis.annotation.answers import REVISE
+from surfacevis.annotation.ledger import unread_files
 from surfacevis.annotation.scripted import SCRIPTED
 from surfacevis.commands.release_result import Released
 from surfacevis.config.version import WHOLE
@@ -79,6 +80,7 @@ def release(
         left_out=about["left_out"],
         overlaps=about["overlaps"],
         open_tasks=about["open_tasks"],
+        unread_files=[line for source in about["sources"] for line in unread_files(workspace, source["version"])],
         unlicensed=int(photos["licence"].isna().sum()),
         edited_by_hand=list(filter(pictures.hand_edits, ids)),
         mostly_blurred=list(filter(pictures.is_mostly_blurred, ids)),

@@ -21,6 +21,8 @@ class Released(Lines):
     overlaps: dict[str, list[str]]
     """The training photos of an imported split that are close to its test photos, by how."""
     open_tasks: int
+    unread_files: list[str]
+    """A sentence for each file that may hold answers, but is in the wrong place or format."""
     unlicensed: int
     edited_by_hand: list[str]
     mostly_blurred: list[str]
@@ -41,6 +43,7 @@ class Released(Lines):
             yield f"no test photo: to have some, release a labelled set that has `{TEST_SET}` among its `labels`"
         if self.open_tasks:
             yield f"{self.open_tasks:,} tasks are still open"
+        yield from self.unread_files
         if self.unlicensed:
             yield f"{self.unlicensed:,} photos have no stated licence"
         if edited := self.edited_by_hand:

@@ -5,6 +5,7 @@ from typing import Any, TypedDict
 
 from surfacevis.annotation.class_changes import check_classes
 from surfacevis.annotation.history import History
+from surfacevis.annotation.ledger import unread_files
 from surfacevis.annotation.upgrade import may_have_older_cases, older_cases
 from surfacevis.annotation.workload import Workload, flag_lines
 from surfacevis.datasets.job import Job
@@ -76,6 +77,8 @@ class Status:
     """Each `Workload` of step 7, in this version and in those that it waits for."""
     flags: list[str]
     """A sentence for each person whose work stands out."""
+    unread_files: list[str]
+    """A sentence for each file that may hold answers, but is in the wrong place or format."""
 
 
 def status(workspace: Where, version: str | None = None) -> Status:
@@ -100,6 +103,7 @@ def status(workspace: Where, version: str | None = None) -> Status:
         _older_cases(job, labelled),
         [person.model_dump() for person in people],
         flag_lines(people),
+        unread_files(job.workspace, job.version.name),
     )
 
 

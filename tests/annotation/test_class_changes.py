@@ -177,3 +177,11 @@ def test_merged_qualities_move_the_quality_values(gives_its_scale):
     assert now["surface_quality"].tolist() == ["good", "good", "intermediate", "bad"]
     assert now["quality_value"].tolist() == [1, 1, 2, 3]
     assert under_current_names(now, Classes(renamed={"excellent": "good"})).equals(now)
+
+
+def test_a_misspelt_old_name_is_pointed_out_once(world, caplog):
+    check_classes(world.workspace)
+    for renamed in ({"set": "paving_stones"}, {"set": "paving_stones", "concrete": "asphalt"}):
+        set_classes(world, renamed=renamed)
+        check_classes(world.workspace)
+    assert caplog.messages == ["classes.renamed: no type or quality was called 'set'. Did you mean 'sett'?"]

@@ -216,11 +216,28 @@ def test_retract_by_file_person_and_photo(world, cli):
     assert rebuilt(world) == {"a": "sett/good", "b": "sett/bad"}
     for arguments, words in [
         ((), "give photo ids"),
-        (("a", "nobody"), "nothing was retracted"),
+        (("a", "nobody"), "nothing was changed"),
         (("--by", "user 7"), "Did you mean 'user 1'"),
         (("--file", "exprot.json"), "Did you mean 'export.json'"),
     ]:
         assert words in retract(*arguments, exit_code=2)
+
+
+def test_retractions_are_undone_latest_first(world, cli):
+    def undo(*arguments):
+        return cli("-C", world.root, "labels", "retract", "--undo", *arguments, "--version", "pool").output
+
+    corrections = world.correct("d,sett,bad")
+    surfacevis.retract(world.workspace, "pool", ["a"])
+    surfacevis.retract(world.workspace, "pool", file=corrections)
+    assert "retract --undo --version pool" in surfacevis.retract(world.workspace, "pool", by="annotator1")[0]
+    assert "No longer retracted: 1 answers" in undo("b") and set(world.table().index) == {"b"}
+    assert "No longer retracted: 2 answers" in undo("--by", "annotator1")
+    assert rebuilt(world) == dict.fromkeys("bcd", "asphalt/good")
+    world.correct()  # a row that has left its file stays out
+    undo()
+    undo()
+    assert rebuilt(world) == ANSWERED and "no such retraction" in undo()
 
 
 def test_a_retracted_answer_does_not_come_back_with_its_file(world):

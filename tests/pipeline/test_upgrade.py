@@ -88,6 +88,16 @@ def test_a_towns_photos_keep_their_ids_labels_and_recipe(stored, without_data):
     assert_same_labels(stored, "town", "city")
 
 
+def test_the_class_folders_let_go_of_a_photo_that_is_deleted_after_the_upgrade(stored):
+    root = stored / "town"
+    surfacevis.run(root, "city")
+    (copy,) = root.glob("data/versions/city/annotated/*/*/img_0-*.jpg")
+    next(root.rglob("[Ii][Mm][Gg]_0.*")).unlink()
+    lines = []
+    surfacevis.run(root, "city", report=lines.append)
+    assert not copy.exists() and not any("by hand" in line for line in lines)
+
+
 def test_an_earlier_release_of_the_dataset_survives_a_new_one(stored, server):
     root = stored / "lab"
     before = {path.read_bytes() for path in (root / "releases").rglob("*") if path.is_file()}

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import yaml
 
+import surfacevis
 from tests.annotation.world import World
 from tests.stand_ins.mapillary import TOKEN, Mapillary
 from tests.stand_ins.service import generated_picture
@@ -126,6 +127,22 @@ def test_a_pool_is_released_again_although_its_earlier_steps_are_not_done(tmp_pa
     world.answer({"a": "sett/bad"})
     for _ in range(2):
         assert "Released 1 labels" in cli("-C", tmp_path, "release", "--version", "pool", "--table-only").output
+
+
+def test_status_and_release_name_corrections_that_are_not_read(tmp_path):
+    world = World(tmp_path, annotators=1)
+    world.hand_out(world.photos("a", creator="ana"), "all")
+    world.answer({"a": "sett/bad"})
+    misplaced = world.correct("a,sett,good", name="../fix.csv")
+    world.drop("edited.xlsx", "PK")
+    expected = [
+        "annotations/fix.csv is not read: move it to annotations/pool/",
+        "annotations/pool/edited.xlsx is not read: save it as CSV to annotations/pool/",
+    ]
+    assert surfacevis.release(tmp_path, "pool", sizes=()).unread_files == expected
+    assert surfacevis.status(tmp_path, "pool").unread_files == expected
+    world.drop("edited.csv", misplaced.read_text())
+    assert surfacevis.status(tmp_path, "pool").unread_files == []
 
 
 def test_a_labelled_set_is_never_released_with_labels_that_are_out_of_date(tmp_path, cli):

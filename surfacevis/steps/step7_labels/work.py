@@ -13,9 +13,9 @@ from surfacevis.annotation.answers import REVISE
 from surfacevis.annotation.batches import Purpose
 from surfacevis.annotation.class_changes import refuse_orphans
 from surfacevis.annotation.flags import flags, given_answers
-from surfacevis.annotation.folders import mirror, photo_name
+from surfacevis.annotation.folders import Layout, mirror
 from surfacevis.annotation.intake import Intake
-from surfacevis.annotation.label_table import class_names
+from surfacevis.annotation.label_table import class_layout, class_names
 from surfacevis.annotation.notes import notes_on
 from surfacevis.annotation.revisions import decided_alone, pass_tasks_on, send_second_looks
 from surfacevis.annotation.rounds import Rounds
@@ -70,7 +70,7 @@ def run(job: Job) -> Outcome:
     people = _people(job, rounds)
     notes += [*(f"{count:,} {_SENT[purpose]}." for purpose, count in sent.items() if count), *flag_lines(people)]
     if absent := int(labels["path"].isna().sum()):
-        notes.append(f"{absent:,} photos are not on disk, so annotated/ lacks them. Step 5 fetches them.")
+        notes.append(f"{absent:,} photos are not on disk, so annotated/ lacks them. Step 5 fetches any it can.")
     counts = class_names(labels).value_counts()
     outcome = Outcome(int(usable.sum()), "labels", dropped, notes, outputs)
     outcome.facts = LabelFacts(
@@ -141,16 +141,11 @@ def _stored_paths(job: Job, labels: pd.DataFrame) -> pd.Series:
 def _fill_folders(job: Job, labels: pd.DataFrame) -> tuple[Path, list[str]]:
     """Returns notes, and a marker whose loss makes the step stale. Hashing every photo for that would take minutes."""
 
-    def layout(labels: pd.DataFrame) -> dict[str, str]:
-        shown = labels[labels["path"].notna()]
-        names = class_names(shown).fillna(shown["unusable"]) + "/" + shown["image_id"].map(photo_name).astype("str")
-        return dict(zip(names.tolist(), (f"{job.workspace.root}/" + shown["path"]).tolist(), strict=True))
-
-    def earlier_layout() -> dict[str, str]:
-        return layout(tables.read(job, "labels")) if tables.table_files(job, "labels") else {}
+    def earlier_layout() -> Layout:
+        return class_layout(job.workspace.root, tables.read(job, "labels")) if tables.table_files(job, "labels") else {}
 
     folder = job.folder / "annotated"
-    notes = mirror(folder, layout(labels), earlier_layout)
+    notes = mirror(folder, class_layout(job.workspace.root, labels), earlier_layout)
     (folder / ".complete").touch()
     return folder / ".complete", notes
 
