@@ -42,8 +42,7 @@ def typed(table: pd.DataFrame) -> pd.DataFrame:
 
 def verdicts(rounds: Rounds, version: str) -> pd.DataFrame:
     """`status` is `labelled`, `unusable`, `revising` (people will look again) or `unresolved` (they will not)."""
-    in_work = {task.image_id for task in rounds.open_tasks if not task.is_decoy}
-    in_work |= {photo for photo, _ in rounds.to_look_at_again()}
+    in_work = rounds.holders.keys() | {photo for photo, _ in rounds.to_look_at_again()}
     rows = []
     for photo, (verdict, deciding, votes) in rounds.labels.items():
         if verdict.unusable == REVISE:

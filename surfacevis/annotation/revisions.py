@@ -20,43 +20,41 @@ MAX_SKIPS = 3
 """A photo that this many people have skipped goes to nobody else."""
 
 
-def pass_tasks_on(version: Version, rounds: Rounds) -> Counter[Purpose]:
-    """Give others the tasks that were skipped, and the open ones of people who have left. Returns how many."""
+def pass_tasks_on(version: Version, rounds: Rounds) -> dict[str, int]:
+    """Give others the tasks that were skipped, and the open ones of people who have left. Counts them by purpose."""
     settings = rounds.ledger.workspace.settings
     everyone, listed = annotators(settings, version), listed_names(settings, version)
     abandoned = [task for task in rounds.open_tasks if has_left(task.annotator, listed)]
-    through = max(rounds.by_number, default=0)
     wanted: list[tuple[Purpose, Task]] = [("moved", task) for task in abandoned if not task.is_decoy]
     wanted += [("skipped", task) for task in _skipped(rounds)]
 
     groups: dict[tuple[str, Purpose, bool], list[tuple[str, Task]]] = defaultdict(list)
     load = Counter(task.annotator for task in rounds.open_tasks)
-    takers: dict[str, set[str]] = defaultdict(set)
+    holders = {task.image_id: set(rounds.holders.get(task.image_id, ())) for _, task in wanted}
     for purpose, task in wanted:
         photo = task.image_id
         origin = rounds.origin(rounds.by_number[task.batch.entry.number], photo)
-        seen = rounds.seen_by(photo) | takers[photo]
-        # Nobody votes twice in a round. But a second look must be had, if need be from someone who knows the photo.
-        in_round = {*map(rounds.names.person, origin.all_answers(photo)), *origin.unanswered(photo), *takers[photo]}
-        in_round |= {name for later in origin.stand_ins.get(photo, ()) for name in later.unanswered(photo)}
+        seen = rounds.seen_by(photo) | holders[photo]
+        # Nobody votes twice in a round. But a leaver's revision may go to someone who knows the photo from before.
+        in_round = {*map(rounds.names.person, origin.all_answers(photo)), *holders[photo]}
         if free := [name for name in everyone if name not in (in_round if purpose == "moved" else seen)]:
             name = min(free, key=lambda name: (name in seen, load[name]))
             load[name] += 1
-            takers[photo].add(name)
+            holders[photo].add(name)
             groups[task.batch.entry.chunk, purpose, task.batch.entry.details["prelabels"]].append((name, task))
 
-    sent: Counter[Purpose] = Counter()
+    sent: Counter[str] = Counter()
     for (chunk, purpose, prelabels), moves in groups.items():
         lists: Lists = defaultdict(list)
         for name, task in moves:
             lists[name].append(task.image_id)
         _send(rounds.ledger, version, chunk, lists, purpose, prelabels, [task.id for _, task in moves])
         sent[purpose] += len(moves)
-    for chunk in dict.fromkeys(task.batch.entry.chunk for task in abandoned):
-        left = sorted({task.annotator for task in abandoned if task.batch.entry.chunk == chunk})
-        rounds.ledger.add("close", chunk, through=through, revise=True, left=left)
-        sent["moved"] += 0  # so that the caller sees that the ledger has changed
-    return sent
+    taken_over = {task for moves in groups.values() for _, task in moves}
+    ended = [task for task in abandoned if task not in taken_over]
+    for chunk in dict.fromkeys(task.batch.entry.chunk for task in ended):
+        rounds.ledger.add("close", chunk, only=[task.id for task in ended if task.batch.entry.chunk == chunk])
+    return sent + Counter(ended=len(ended))
 
 
 def _skipped(rounds: Rounds) -> Iterator[Task]:
@@ -74,12 +72,12 @@ def _skipped(rounds: Rounds) -> Iterator[Task]:
             )
             for name in sorted(skips.intersection(one.batch.annotators_of[photo])):
                 task = Task(one.batch, name, photo)
-                is_dealt_with = task.id in rounds.passed_on or one.has_vote_of(name, photo)
+                is_dealt_with = task.id in rounds.given_up or one.has_vote_of(name, photo)
                 if not (is_dealt_with or is_overridden or len(skippers) >= MAX_SKIPS):
                     yield task
 
 
-def send_second_looks(version: Version, rounds: Rounds) -> Counter[Purpose]:
+def send_second_looks(version: Version, rounds: Rounds) -> dict[str, int]:
     """Hand out a chunk's undecided photos and lone dissents once its first tasks are done, as one batch each."""
     workspace = rounds.ledger.workspace
     everyone = annotators(workspace.settings, version)
@@ -96,7 +94,7 @@ def send_second_looks(version: Version, rounds: Rounds) -> Counter[Purpose]:
             return set(map(rounds.names.person, rounds.dissents[photo].votes))
         return seen
 
-    sent: Counter[Purpose] = Counter()
+    sent: Counter[str] = Counter()
     for (chunk, purpose), photos in groups.items():
         _send(rounds.ledger, version, chunk, to_fresh_eyes(sorted(photos), everyone, less_suited), purpose)
         sent[purpose] += len(photos)
@@ -110,10 +108,9 @@ def send_second_looks(version: Version, rounds: Rounds) -> Counter[Purpose]:
 
 def decided_alone(rounds: Rounds) -> dict[str, list[str]]:
     """By person: the photos whose label rests on their word alone, and that nobody else is about to look at."""
-    busy = {task.image_id for task in rounds.open_tasks if not task.is_decoy}
     photos = defaultdict(list)
     for photo, (verdict, deciding, votes) in rounds.labels.items():
-        if deciding.batch and verdict.unusable != REVISE and photo not in busy:
+        if deciding.batch and verdict.unusable != REVISE and photo not in rounds.holders:
             opinions = rounds.opinions[photo].items()
             agreeing = {person for person, answer in opinions if rounds.verdict([answer]).name == verdict.name}
             if len(votes) == 1 and agreeing == {person := rounds.names.person(votes[0])}:

@@ -14,6 +14,8 @@ from surfacevis.annotation.names import Names
 from surfacevis.annotation.voting import Verdict, is_lone_dissent, vote
 from surfacevis.config.version import REVIEWS
 
+_REVIEW_CHUNKS = set(REVIEWS.values())
+
 
 @dataclass(eq=False)
 class Round:
@@ -24,8 +26,6 @@ class Round:
     batch: Batch | None = None
     closed: bool = False
     revisable: bool = False
-    left: Container[str] = ()
-    """The annotators whose tasks ended because they left."""
     answers: dict[str, list[Answer]] = field(default_factory=dict)
     """To its own tasks. By photo, in the order in which they were recorded."""
     stand_ins: dict[str, list["Round"]] = field(default_factory=dict)
@@ -57,8 +57,7 @@ class Round:
             answer.assigned_to if answer.assigned_to in asked else answer.annotator
             for answer in self.answers.get(photo, ())
         }
-        waiting = [name for name in asked if name not in done][: max(0, len(asked) - len(done))]
-        return [name for name in waiting if name not in self.left]
+        return [name for name in asked if name not in done][: max(0, len(asked) - len(done))]
 
     def has_vote_of(self, annotator: str, photo: str) -> bool:
         return any(one.assigned_to == annotator and one.kind != "skip" for one in self.answers.get(photo, ()))
@@ -101,14 +100,15 @@ class Rounds:
         self.decoy_answers: dict[Task, Answer] = {}
         self.by_number: dict[int, Round] = {}
         """The round of each batch."""
-        self.passed_on: set[TaskId] = set()
-        """Tasks that someone else has taken over."""
+        closes = ledger.entries("close")
+        self.given_up = {TaskId(*task) for close in closes for task in close.details.get("only", ())}
+        """Tasks that someone else has taken over, or that ended when their annotator left."""
         self._ambiguous_users = _users_of_several_servers(history.records)
         self._by_batch: dict[str, Round] = {}
         self._decoy_tasks: dict[str, list[Task]] = defaultdict(list)
-        closes = ledger.entries("close")
+        whole_chunk_closes = [close for close in closes if "only" not in close.details]
         for batch in read_batches(ledger):
-            self._add_batch(batch, closes)
+            self._add_batch(batch, whole_chunk_closes)
         for entry in ledger.entries("import"):
             self._open(Round(entry, "import", entry.chunk), entry.rows(["image_id"])["image_id"].tolist())
         self._place(history.counting(), inherited)
@@ -124,20 +124,18 @@ class Rounds:
             self.open_tasks += self._waiting(photo, rounds)
         for task in (task for tasks in self._decoy_tasks.values() for task in tasks):
             its_round = self.by_number[task.batch.entry.number]
-            if not (task in self.decoy_answers or its_round.closed or task.annotator in its_round.left):
+            if not (task in self.decoy_answers or its_round.closed or task.id in self.given_up):
                 self.open_tasks.append(task)
 
     def _add_batch(self, batch: Batch, closes: list[Entry]) -> None:
         entry = batch.entry
-        later = [one.details for one in closes if one.chunk == entry.chunk and entry.number <= one.details["through"]]
-        ends = [close for close in later if "left" not in close]
+        ends = [one.details for one in closes if one.chunk == entry.chunk and entry.number <= one.details["through"]]
         revisable = batch.purpose not in ("revision", "dissent") and all(close["revise"] for close in ends)
-        left = {name for close in later for name in close.get("left", ())}
-        new = Round(entry, batch.purpose, entry.chunk, batch, bool(ends), revisable, left)
+        new = Round(entry, batch.purpose, entry.chunk, batch, bool(ends), revisable)
         self._by_batch[batch.name] = self.by_number[entry.number] = new
         self._open(new, list(batch.annotators_of))
         for photo, tasks in batch.replaces.items():
-            self.passed_on.update(tasks)
+            self.given_up.update(tasks)
             self.by_number[tasks[0].batch].stand_ins.setdefault(photo, []).append(new)
         for annotator, photos in batch.decoys.items():
             for photo in photos:
@@ -203,7 +201,7 @@ class Rounds:
 
     def _decide(self, photo: str, rounds: list[Round]) -> None:
         """A later round overrides an earlier one, unless it is one person against several."""
-        label, opinions = self._before_review(photo, rounds[0])
+        label, opinions = self._before_review(photo, rounds)
         inherited, dissent = label, None
         for one in rounds:
             if not (votes := one.votes(photo)):
@@ -238,9 +236,11 @@ class Rounds:
             return further._replace(votes=list(standing([*dissent.votes, *further.votes]).values()))
         return Label(self.verdict(everyone), further.round, everyone) if label.verdict.unusable == REVISE else label
 
-    def _before_review(self, photo: str, first: Round) -> tuple[Label | None, dict[str, Answer]]:
+    def _before_review(self, photo: str, rounds: list[Round]) -> tuple[Label | None, dict[str, Answer]]:
         """What people said in the source version, for a photo that this labelled set has sent to review."""
-        if first.batch and first.batch.is_checked and first.chunk in REVIEWS.values() and first.all_answers(photo):
+        if any(
+            one.chunk in _REVIEW_CHUNKS and one.batch and one.batch.is_checked and one.votes(photo) for one in rounds
+        ):
             for source in reversed(self.sources):
                 if photo in source.labels:
                     return source.labels[photo], dict(source.opinions[photo])
@@ -276,7 +276,7 @@ class Rounds:
             )
             if is_needed and _start(origin) >= last_heard and not came_late:
                 tasks += [Task(one.batch, name, photo) for name in names]
-        return [task for task in tasks if task.id not in self.passed_on]
+        return [task for task in tasks if task.id not in self.given_up]
 
     def origin(self, one: Round, photo: str) -> Round:
         """The round in which the answers to this one count: itself, unless it took the task over."""
@@ -284,11 +284,19 @@ class Rounds:
             one = self.by_number[one.batch.replaces[photo][0].batch]
         return one
 
+    @cached_property
+    def holders(self) -> dict[str, set[str]]:
+        """By photo: who has it as an open task. A decoy is not being decided, so it does not count."""
+        names = defaultdict(set)
+        for task in (task for task in self.open_tasks if not task.is_decoy):
+            names[task.image_id].add(task.annotator)
+        return dict(names)
+
     def seen_by(self, photo: str) -> set[str]:
         """Everyone who has answered or skipped the photo, or has it open. For a labelled set, also in its sources."""
-        seen = {task.annotator for task in self._decoy_tasks.get(photo, ())}
+        seen = {task.annotator for task in self._decoy_tasks.get(photo, ())} | self.holders.get(photo, set())
         for one in self.of_photo.get(photo, ()):
-            seen |= {*map(self.names.person, one.answers.get(photo, ())), *one.unanswered(photo)}
+            seen.update(map(self.names.person, one.answers.get(photo, ())))
         return seen.union(*(source.seen_by(photo) for source in self.sources))
 
     def labels_so_far(self, photo: str) -> set[str]:
@@ -302,13 +310,12 @@ class Rounds:
 
     def to_look_at_again(self) -> Iterator[tuple[str, Label]]:
         """Undecided photos and lone dissents that nobody is working on. Each goes back only once."""
-        busy = {task.image_id for task in self.open_tasks if not task.is_decoy}
         for photo, label in (self.labels | self.dissents).items():
             if photo in self.dissents:
                 purpose, is_due = "dissent", not label.round.closed or label.round.revisable
             else:
                 purpose, is_due = "revision", label.verdict.unusable == REVISE and label.round.revisable
-            if is_due and photo not in busy:
+            if is_due and photo not in self.holders:
                 later = (one for one in self.of_photo[photo] if _start(one) > _start(label.round))
                 if not any(one.name == purpose for one in later):
                     yield photo, label

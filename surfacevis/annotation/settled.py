@@ -36,7 +36,7 @@ def settled_photos(versions: list[Rounds]) -> list[Settled]:
             paths[photo] = path
             if is_test:
                 ruled_out.add(photo)
-        ruled_out |= {task.image_id for task in rounds.open_tasks if not task.is_decoy} | rounds.dissents.keys()
+        ruled_out |= rounds.holders.keys() | rounds.dissents.keys()
         flagged = flags(rounds).keys()
         for photo, label in rounds.labels.items():
             opinions = rounds.opinions[photo]

@@ -18,6 +18,7 @@ from surfacevis.annotation.ledger import Ledger
 from surfacevis.config.settings import Settings
 from surfacevis.errors import UserError
 from tests.annotation.world import SKIP, World
+from tests.imagery.world import save_photo
 
 TEAM = ["ana", "ben", "cara"]
 SET = {"set": {"kind": "labelled", "labels": ["pool"]}}
@@ -118,6 +119,34 @@ def test_the_tasks_of_someone_who_leaves_move_and_keep_their_two_votes(tmp_path)
     assert "ben" not in open_photos(world)
 
 
+def test_a_leavers_retracted_answer_goes_to_someone_else(tmp_path):
+    world = World(tmp_path, annotators=["ana", "ben"])
+    world.hand_out("abcd")
+    answered, _ = desk(world, "ben").tasks()
+    desk(world, "ben").answer([Choice(answered.id, "sett", "bad")])
+    world.set(annotators=["ana"])
+    assert len(open_photos(world)["ana"]) == 3
+    surfacevis.retract(tmp_path, "pool", by="Ben")
+    assert sorted(open_photos(world)["ana"]) == list("abcd")
+
+
+def test_an_open_revision_does_not_hold_up_the_next_chunk(tmp_path):
+    for number in range(4):
+        save_photo(tmp_path / f"camera/{number}.jpg", 8.7, 49.4 + number / 1000, seed=number)
+    recipe = {"matching": None, "chunks": {"c0": {"per_class": 2}, "c1": {"per_class": "all"}}}
+    world = World(tmp_path, {"pool": recipe}, annotators=["ana"], imagery={"source": "folder", "path": "camera"})
+    surfacevis.run(tmp_path, "pool")
+    own = desk(world, "ana")
+    first, second = own.tasks()
+    own.answer([Choice(first.id, unusable="revise")])
+    surfacevis.run(tmp_path, "pool")
+    assert own.tasks() == [second]
+    own.answer([Choice(second.id, "sett", "bad")])
+    assert len(surfacevis.run(tmp_path, "pool").waiting) == 2
+    assert [(task.chunk, task.purpose) for task in own.tasks()] == [("c0", "revision"), *[("c1", "first")] * 2]
+    assert surfacevis.run(tmp_path, "pool").ran == []
+
+
 def test_names_in_place_of_a_number_take_no_task_away(tmp_path):
     world = World(tmp_path, annotators=2)
     world.hand_out("ab")
@@ -135,9 +164,10 @@ def test_a_lone_reviewer_against_several_goes_to_a_further_person(tmp_path, furt
     world.step7()
     world.set(annotators=[*TEAM, "dan"])
     world.hand_out("a", "type-review", "set")
-    work(world, "cara", "asphalt/bad", "set")
-    assert (open_photos(world, "set"), world.labels("set")) == ({"dan": ["a"]}, {"a": "sett/bad"})
-    work(world, "dan", further, "set")
+    world.hand_out("a", "quality-review", "set")
+    work(world, "dan", "asphalt/bad", "set")
+    assert (open_photos(world, "set"), world.labels("set")) == ({"cara": ["a"]}, {"a": "sett/bad"})
+    work(world, "cara", further, "set")
     assert (open_photos(world, "set"), world.labels("set")) == ({}, {"a": label})
     desk(world, "ana", "set").correct([Choice("a", "concrete", "good")])
     shutil.rmtree(world.workspace.data)

@@ -1,5 +1,6 @@
 """New answers join the history, and the labels are derived from all of it: the most votes win, an undecided photo goes
-back once, and a later round overrides an earlier one. A labelled set starts from the labels of its sources.
+back once, and a later round overrides an earlier one, unless it is one person against several. A labelled set starts
+from the labels of its sources.
 """
 
 from collections import Counter, defaultdict
@@ -10,7 +11,6 @@ import pandas as pd
 
 from surfacevis.annotation import agreement, label_table
 from surfacevis.annotation.answers import REVISE
-from surfacevis.annotation.batches import Purpose
 from surfacevis.annotation.class_changes import refuse_orphans
 from surfacevis.annotation.flags import flags, given_answers
 from surfacevis.annotation.folders import Layout, mirror
@@ -35,6 +35,7 @@ _SENT = {
     "dissent": "photos went to a further person, because one answer contradicts several",
     "skipped": "skipped tasks went to someone else",
     "moved": "open tasks of people who have left went to the others",
+    "ended": "open tasks of people who have left ended, as they were decoys or everyone else has the photo",
 }
 
 
@@ -45,7 +46,7 @@ def run(job: Job) -> Outcome:
     inherited = [source_labels(job.of(source)) for source in Chunks(job).sources]
     inherited_ids = {photo for table in inherited for photo in table["image_id"].tolist()}
     rounds = Rounds(history, inherited_ids)
-    sent: dict[Purpose, int] = {}
+    sent: dict[str, int] = {}
     for send in (pass_tasks_on, send_second_looks):
         if counts_sent := send(job.version, rounds):
             sent |= counts_sent
@@ -68,7 +69,7 @@ def run(job: Job) -> Outcome:
     dropped["skipped or closed unanswered"] = sum(counts.unanswered for counts in chunks.values())
     notes = [*notes_on(findings, rounds, job.version.name), *agreement.describe(figures), *folder_notes]
     people = _people(job, rounds)
-    notes += [*(f"{count:,} {_SENT[purpose]}." for purpose, count in sent.items() if count), *flag_lines(people)]
+    notes += [*(f"{count:,} {_SENT[purpose]}." for purpose, count in sent.items()), *flag_lines(people)]
     if absent := int(labels["path"].isna().sum()):
         notes.append(f"{absent:,} photos are not on disk, so annotated/ lacks them. Step 5 fetches any it can.")
     counts = class_names(labels).value_counts()
@@ -152,13 +153,12 @@ def _fill_folders(job: Job, labels: pd.DataFrame) -> tuple[Path, list[str]]:
 
 def _chunk_counts(job: Job, rounds: Rounds) -> dict[str, ChunkAnswers]:
     counts: Counter[tuple[str, str]] = Counter()
-    waiting = {task.image_id for task in rounds.open_tasks if not task.is_decoy}
     for photo, its_rounds in rounds.of_photo.items():
         label = rounds.labels.get(photo)
         state = ("unusable" if label.verdict.unusable else "labelled") if label else "unanswered"
         for chunk in {one.chunk for one in its_rounds if one.chunk}:
             counts[chunk, "photos"] += 1
-            counts[chunk, state] += bool(label) or photo not in waiting
+            counts[chunk, state] += bool(label) or photo not in rounds.holders
     still_open = rounds.open_counts()
     return {
         chunk: ChunkAnswers(
