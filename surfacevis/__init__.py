@@ -17,7 +17,7 @@ _NAMES = {
     "pipeline.status": ["status", "versions"],
     "commands.export": ["read_table"],
     "commands.importing": ["import_files"],
-    "commands.labelling": ["push", "pull", "close", "photo_history", "agreement_of", "retract", "restore"],
+    "commands.labelling": ["push", "pull", "close", "photo_history", "agreement_of", "retract", "recheck", "restore"],
 }
 _HOMES = {name: (module, name) for module, names in _NAMES.items() for name in names} | {
     "train_classifier": ("commands.classifier", "train"),

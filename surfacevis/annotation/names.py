@@ -15,14 +15,13 @@ if TYPE_CHECKING:
 
 def annotators(settings: Settings, version: Version) -> list[str]:
     """Those who get new tasks."""
-    given = version.annotators or settings.annotators
+    given = listed_names(settings, version) or version.annotators or settings.annotators
     return given if isinstance(given, list) else [f"annotator{number}" for number in range(1, given + 1)]
 
 
 def listed_names(settings: Settings, version: Version) -> list[str]:
-    """Empty where the settings give a number."""
-    given = version.annotators or settings.annotators
-    return given if isinstance(given, list) else []
+    """Empty where the settings give only numbers. The workspace's names go before a version's number, as `city` has."""
+    return next((given for given in (version.annotators, settings.annotators) if isinstance(given, list)), [])
 
 
 def has_left(name: str, listed: list[str]) -> bool:

@@ -35,7 +35,7 @@ imagery:
 # Test cities are barred from training. Default: Cologne, Dresden, Munich, Heilbronn and Lüneburg; [] for none.
 {test_cities}
 
-# How many people share a batch. The version `city` needs only one.
+# Who shares a batch: a number, or names such as [ana, ben]. Without names, the version `city` has one person.
 annotators: 3
 
 # With a server here, `run` pushes batches and pulls answers by itself.

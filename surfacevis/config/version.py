@@ -184,7 +184,7 @@ class Version(Schema):
     annotate: Literal["all", "finds", "none"] = "all"
     """What people get: every chunk, only the finds of a rare-class search, or nothing."""
     annotators: Annotators | None = None
-    """Overrides the workspace's annotators."""
+    """Overrides the workspace's annotators. A number does not override names."""
     learn_from: list[str] = Field([])
     """The labels that a rare-class search takes its examples from, each as `V` or `V/chunk`."""
     labels: list[str] = Field([])

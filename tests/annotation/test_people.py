@@ -278,7 +278,7 @@ def test_one_task_answered_in_both_tools_is_one_vote(tmp_path):
 
 
 def test_the_desk_keeps_every_answer_beside_a_run_and_takes_one_back(tmp_path):
-    world = World(tmp_path, annotators=["ana"])
+    world = World(tmp_path, {"pool": {"annotators": 2}}, annotators=["ana"])
     world.hand_out(world.photos(numbered(8), suggested_surface="sett", suggested_smoothness="bad"))
     surfacevis.run_step(tmp_path, 7, "pool")
     one, other = Desk(world.workspace, "pool"), Desk(world.workspace, "pool", "Ana")

@@ -172,6 +172,7 @@ def test_the_page_shows_photo_pre_label_and_guide_and_needs_a_whole_answer(label
         assert ticked(page) == ["asphalt", "good"]
         page.get_by_text("sett: Kopfsteinpflaster <b> & $\N{WORD JOINER}image").click()
         page.get_by_text("über 2 cm").wait_for()
+        page.locator(".example").wait_for(state="visible")
         address = page.locator(".example").evaluate("box => getComputedStyle(box).backgroundImage").split('"')[1]
         assert page.request.get(address).body() == (tmp_path / "photos/x.jpg").read_bytes()
         page.keyboard.press("4")
