@@ -75,7 +75,7 @@ def test_the_test_set_keeps_both_caps_and_stays_ten_metres_off_the_motorway(tmp_
         for file in (tmp_path / "data/versions/test/batches/all").glob("*.json")
         for task in json.loads(file.read_bytes())
     ]
-    assert len(tasks) == 23
+    assert len(tasks) == 2 * 23  # every test photo goes to two people
     assert not any(task.get("predictions") for task in tasks)
 
 
