@@ -36,6 +36,7 @@ SLIPS = (0.02, 0.05)  # the share of their other answers that are wrong
 DECOYS = (0, 0.05)
 CHUNK, CHUNKS, FIRST_TASKS = 90, 10, 60
 CAREFUL, CARELESS = ["annotator1", "annotator2"], "annotator3"
+FIRST_SEED = 1000  # lower seeds served to set the flags' limits
 CLASSES = Classes()
 Pair = tuple[str, str]
 
@@ -222,7 +223,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int)
     parser.add_argument("--released", metavar="DIR")
     options = parser.parse_args()
-    seeds = range(options.seeds or (100 if options.part == "flags" else 20))
+    seeds = range(FIRST_SEED, FIRST_SEED + (options.seeds or (100 if options.part == "flags" else 20)))
     if options.part == "flags":
         measure_flags(seeds)
     elif options.part == "released":

@@ -10,8 +10,9 @@ from surfacevis.annotation.answers import PAGE, REVISE, Answer
 from surfacevis.annotation.rounds import Rounds
 from surfacevis.annotation.voting import Verdict
 
-CHANCE = 0.005
-"""A count is flagged only if a careful person would reach it less often than this."""
+# A count is flagged only if a careful person would reach it less often than this. The bar for few changes is lower,
+# because that flag also needs a tenfold gap to the others.
+CHANCE_OF_DISAGREEING, CHANCE_OF_FEW_CHANGES = 0.005, 0.02
 MIN_ACCEPTED_DECOYS = 2
 USUAL_DISAGREEMENT = 0.15
 
@@ -70,7 +71,8 @@ def _accepts_everything(rounds: Rounds) -> Flags:
     for person, count in shown.items():
         others = (changed.total() - changed[person]) / max(1, shown.total() - count)
         is_far_below = changed[person] / count < others / 10
-        if is_far_below and _chance_of_at_most(changed[person], changed.total(), count / shown.total()) < CHANCE:
+        own_share = count / shown.total()
+        if is_far_below and _chance_of_at_most(changed[person], changed.total(), own_share) < CHANCE_OF_FEW_CHANGES:
             yield person, f"changed {changed[person]:,} of {count:,} suggestions, where the others change {others:.0%}"
 
 
@@ -106,7 +108,7 @@ def _often_disagrees(rounds: Rounds) -> Flags:
     for person, count in shared.items():
         others = (apart.total() - apart[person]) / max(1, shared.total() - count)
         usual = min(0.9, max(USUAL_DISAGREEMENT, 1.5 * others))
-        if _chance_of_at_most(count - apart[person], count, 1 - usual) < CHANCE:
+        if _chance_of_at_most(count - apart[person], count, 1 - usual) < CHANCE_OF_DISAGREEING:
             yield person, f"disagreed with the others on {apart[person]:,} of {count:,} shared photos"
 
 

@@ -35,7 +35,7 @@ _SENT = {
     "dissent": "photos went to a further person, because one answer contradicts several",
     "skipped": "skipped tasks went to someone else",
     "moved": "open tasks of people who have left went to the others",
-    "ended": "open tasks of people who have left ended, as they were decoys or everyone else has the photo",
+    "ended": "open tasks of people who have left ended, as they were decoys or all others have had the photo",
 }
 
 
