@@ -237,6 +237,8 @@ def test_decoys_are_no_votes_and_whoever_accepts_them_is_flagged_and_rechecked(t
     cli("-C", tmp_path, "run-step", 7, "--version", "pool")
     advice = "cara, who accepted 2 of 2 decoys. To have the 8 labels that rest on them alone checked: surfacevis labels"
     assert advice in cli("-C", tmp_path, "status", "--version", "pool").output
+    page = surfacevis.report(tmp_path, "pool").read_text()
+    assert advice in page and '<td class="text">accepted 2 of 2 decoys</td>' in page
 
     recheck = ("-C", tmp_path, "labels", "recheck", "--version", "set", "--by")
     assert "cara" in cli(*recheck, "carla", exit_code=2).output
