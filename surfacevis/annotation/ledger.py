@@ -164,6 +164,14 @@ def all_ledgers(workspace: Workspace) -> Iterator[Ledger]:
         yield Ledger(workspace, folder.parent.name)
 
 
+def refuse_empty_files(workspace: Workspace) -> None:
+    """A run with nothing to do opens no entry, so without this it would notice only when the backups are gone too."""
+    for ledger in all_ledgers(workspace):
+        for file in os.scandir(ledger.folder):
+            if file.name[0].isdecimal() and file.name.endswith((".json", ".parquet")) and not file.stat().st_size:
+                raise _damaged(Path(file.path))
+
+
 def taken_elsewhere(workspace: Workspace, version: str) -> set[str]:
     """The photos that another version has given to people, or has imported."""
     others = (ledger for ledger in all_ledgers(workspace) if ledger.version != version)

@@ -44,7 +44,8 @@ def run(version: str, chunk: str | None, until: int, dry_run: bool, refresh: boo
     else:
         from surfacevis.pipeline import running
 
-        say(wording.run_result(running.run(workspace(), version, chunk, until=until, refresh=refresh, report=say)))
+        result = running.run(workspace(), version, chunk, until=until, refresh=refresh, report=say)
+        say(wording.run_result(result, until if until < running.LAST_STEP else None))
 
 
 @click.command("run-step")
@@ -67,7 +68,7 @@ def run_step(step: int, version: str, chunk: str | None, force: bool, quiet: boo
     from surfacevis.pipeline import running
 
     say = printer(quiet)
-    say(wording.run_result(running.run_step(workspace(), step, version, chunk, force=force, report=say)))
+    say(wording.run_result(running.run_step(workspace(), step, version, chunk, force=force, report=say), step))
 
 
 @click.command()

@@ -11,8 +11,10 @@ if TYPE_CHECKING:
     from surfacevis.pipeline.status import Status, StepRow
 
 
-def run_result(result: "Result") -> str:
-    return "\n".join(f"Waiting for {what}" for what in result.waiting) or f"{result.version}: up to date."
+def run_result(result: "Result", last_step: int | None = None) -> str:
+    """`last_step` is where the command was told to stop, so that later steps may still be due."""
+    state = "up to date" if last_step is None else f"step {last_step} is up to date"
+    return "\n".join(f"Waiting for {what}" for what in result.waiting) or f"{result.version}: {state}."
 
 
 def preview(result: "Preview") -> str:

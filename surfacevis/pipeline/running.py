@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from surfacevis.annotation.class_changes import check_classes
-from surfacevis.annotation.ledger import Ledger
+from surfacevis.annotation.ledger import Ledger, refuse_empty_files
 from surfacevis.config.version import TEST_SET, Version
 from surfacevis.datasets.job import Job, RunContext
 from surfacevis.datasets.upkeep import catch_up
@@ -169,6 +169,7 @@ def running(job: Job, schedule: Schedule, report: Report) -> Iterator[tuple[Runn
                 report(line)
 
     with workspace.lock(job.version.name), journal(workspace, job.version.name, result):
+        refuse_empty_files(workspace)
         check_classes(workspace)
         catch_up(workspace)
         yield Runner(workspace, schedule, finished), result

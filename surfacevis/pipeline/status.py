@@ -5,7 +5,7 @@ from typing import Any, TypedDict
 
 from surfacevis.annotation.class_changes import check_classes
 from surfacevis.annotation.history import History
-from surfacevis.annotation.ledger import unread_files
+from surfacevis.annotation.ledger import refuse_empty_files, unread_files
 from surfacevis.annotation.upgrade import may_have_older_cases, older_cases
 from surfacevis.annotation.workload import Workload, flag_lines
 from surfacevis.datasets.job import Job
@@ -84,6 +84,7 @@ class Status:
 def status(workspace: Where, version: str | None = None) -> Status:
     """Each step's state, each class's counts, and what to do next."""
     job = Job(*open_version(workspace, version)).for_chunk(None)
+    refuse_empty_files(job.workspace)
     check_classes(job.workspace, read_only=True)
     plan = Plan(job)
     runner, ways_back = Runner(job.workspace, plan), plan.ways_back()

@@ -282,3 +282,11 @@ def test_a_damaged_ledger_file_is_named(world, cli, pattern, content):
     path.write_bytes(content)
     output = cli("-C", world.root, "run-step", 7, "--version", "pool", exit_code=2).output
     assert f"{path.name} is empty, damaged or missing" in output
+
+
+def test_an_emptied_ledger_file_is_named_although_no_step_is_due(world, cli):
+    surfacevis.run_step(world.workspace, 7, "pool")
+    (path,) = world.job().ledger.folder.glob("*.answers.*.parquet")
+    path.write_bytes(b"")
+    for command in (["run-step", 7], ["status"]):
+        assert f"{path.name} is empty" in cli("-C", world.root, *command, "--version", "pool", exit_code=2).output

@@ -36,7 +36,8 @@ def test_steps_run_one_by_one_and_name_what_must_come_first(site, cli):
         assert f"surfacevis run-step {first} --version mine" in refused.stderr
     assert site.server.log == []
     for step in range(7):
-        assert f"step {step}" in cli("-C", site.root, "run-step", step, "--version", "mine").stdout
+        said = cli("-C", site.root, "run-step", step, "--version", "mine").stdout
+        assert f", step {step} " in said and "mine: up to date" not in said
     site.answer("mine")
     cli("-C", site.root, "run-step", 7, "--version", "mine")
     assert set(site.states("mine").values()) == {"done"}
