@@ -10,6 +10,7 @@ from surfacevis.datasets.job import Job
 from surfacevis.sampling.columns import TextSet
 from surfacevis.sampling.selection import ALREADY_KEPT
 
+CAME_BACK = "came back"  # as the `reason` in a later `lost` entry of the ledger, it cancels the earlier one
 _TEXT = ["image_id", "sequence_id", "creator_id", "tile", "highway", "surface", "smoothness", "chunk", "split"]
 _TYPES = dict.fromkeys(_TEXT, "str") | {"captured_at": "Int64", "way_id": "Int64", "is_pano": "boolean"}
 _TYPES |= dict.fromkeys(["compass_angle", "lon", "lat", "distance_m"], "float64")
@@ -30,11 +31,20 @@ def frozen(job: Job, *extra: str) -> pd.DataFrame:
     return conform(rows[~rows["chunk"].isin([AUDIT, *REVIEWS.values()])].drop_duplicates("image_id"), *extra)
 
 
+def lost(job: Job) -> pd.DataFrame:
+    """The `image_id`, `reason` and `chunk` of the photos that were selected, could not be had, and have not come back.
+
+    One that another version took has no `reason`.
+    """
+    rows = job.ledger.rows("lost", columns=["image_id", "reason"]).drop_duplicates("image_id", keep="last")
+    return rows[~rows["reason"].isin([CAME_BACK])]
+
+
 def excluded(job: Job, frozen: pd.DataFrame) -> dict[str, TextSet]:
     return {
         ALREADY_KEPT: TextSet(frozen["image_id"]),
         "that another version has": TextSet(taken_elsewhere(job.workspace, job.version.name)),
-        "no longer available": TextSet(job.ledger.rows("lost", columns=["image_id"])["image_id"]),
+        "no longer available": TextSet(lost(job)["image_id"]),
     }
 
 

@@ -1,6 +1,6 @@
 import pandas as pd
 
-from surfacevis.datasets import tables
+from surfacevis.datasets import picks, tables
 from surfacevis.datasets.chunk_photos import chunk_photos
 from surfacevis.datasets.chunks import Chunks
 from surfacevis.datasets.job import Job, SharedFiles
@@ -11,17 +11,17 @@ from surfacevis.steps.step0_test_cities import LOST_PHOTOS
 
 def run(job: Job) -> Outcome:
     assert job.chunk
-    downloads = PhotoStore(job.workspace).download(list(chunk_photos(job)["image_id"]), job.version.image_size)
+    store = PhotoStore(job.workspace)
+    downloads = store.download(list(chunk_photos(job)["image_id"]), job.version.image_size)
     frozen = job.ledger.rows("handout", "discard", columns=["image_id"])["image_id"]
     lost = downloads.loc[_is_gone(downloads) & ~downloads["image_id"].isin(frozen), ["image_id", "reason"]]
-    notes = []
+    notes = _report_returned(job, store)
     if len(lost) and Chunks(job).is_drawn(job.chunk):
         job.ledger.add(LOST_PHOTOS.kind, job.chunk, lost)
         notes.append(f"Back to step 4, which replaces {len(lost):,} photos where the caps leave spares.")
 
     # A photo that was replaced keeps its row, so that the table says what became of it.
-    replaced = job.ledger.rows(LOST_PHOTOS.kind, chunk=job.chunk, columns=["image_id", "reason"]).dropna()
-    downloads = pd.concat([downloads, replaced.drop(columns="chunk").assign(path="")]).drop_duplicates("image_id")
+    downloads = pd.concat([downloads, _replaced(job).assign(path="")]).drop_duplicates("image_id")
     present = downloads["path"][~_is_gone(downloads)]
     return Outcome(
         kept=len(present),
@@ -30,6 +30,25 @@ def run(job: Job) -> Outcome:
         outputs=[tables.write(job, "downloads", downloads.astype("str").sort_values("image_id"), job.chunk)],
         facts=SharedFiles(file_list=job.list_files(f"photos.{job.chunk}", list(present))),
     )
+
+
+def _replaced(job: Job) -> pd.DataFrame:
+    """The `image_id` and `reason` of this chunk's photos that were gone, so that step 4 took them out."""
+    lost = picks.lost(job).dropna()
+    return lost.loc[lost["chunk"] == job.chunk, ["image_id", "reason"]]
+
+
+def _report_returned(job: Job, store: PhotoStore) -> list[str]:
+    """Tell step 4 of replaced photos that can be had after all, such as a damaged file that was copied again."""
+    assert job.chunk
+    if not (ids := list(_replaced(job)["image_id"])):
+        return []
+    found = (store.download if job.force else store.lookup)(ids, job.version.image_size)
+    returned = found.loc[~_is_gone(found), ["image_id"]]
+    if returned.empty:
+        return []
+    job.ledger.add(LOST_PHOTOS.kind, job.chunk, returned.assign(reason=picks.CAME_BACK))
+    return [f"Back to step 4: {len(returned):,} photos that were gone have come back."]
 
 
 def _is_gone(downloads: pd.DataFrame) -> pd.Series:
