@@ -135,6 +135,8 @@ def _area_files(name: str, value: Any) -> Iterator[str]:
     """The polygon files that a setting names. Their contents count too."""
     if isinstance(value, str) and name.rpartition(".")[2] in _AREAS:
         yield value
+        if value.lower().endswith(".shp"):  # its coordinate system is in a file of its own
+            yield value[:-3] + ("PRJ" if value.endswith("SHP") else "prj")
     elif isinstance(value, BaseModel):
         for key in _AREAS:
             yield from _area_files(key, vars(value).get(key))

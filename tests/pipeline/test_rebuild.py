@@ -2,12 +2,15 @@
 
 import shutil
 
+import geopandas
 import pandas as pd
+import pyproj
 import pytest
+import shapely
 
 import surfacevis
 from surfacevis.steps.review import work as review
-from tests.towns import grid_town, numbered
+from tests.towns import CORNER, grid_town, numbered, tile_box
 
 IN_CHUNKS = {"c0": {"per_class": 1, "inter_rater": True}, "c1": {"per_class": 1}, "c2": {"per_class": "all"}}
 
@@ -47,6 +50,43 @@ def test_extra_tiles_and_lost_photos_survive_the_loss_of_data(site):
     site.run("mine")
     for name, table in before.items():
         pd.testing.assert_frame_equal(site.table(name, "mine"), table)
+
+
+def test_a_damaged_photo_is_selected_again_once_it_is_mended(tmp_path, real_data, without_vision):
+    shutil.copytree(real_data / "odd_files/kml-folders", tmp_path, dirs_exist_ok=True, copy_function=shutil.copyfile)
+    for folder in (tmp_path, tmp_path / "photos"):
+        folder.chmod(0o755)
+    photo = tmp_path / "photos/east.jpg"
+    whole = photo.read_bytes()
+    photo.write_bytes(whole[:-200])
+    surfacevis.run(tmp_path, "city")
+    assert surfacevis.read_table(tmp_path, "downloads", "city")["reason"].tolist() == ["damaged picture"]
+    photo.write_bytes(whole)
+    assert surfacevis.run(tmp_path, "city").waiting == ["1 answers to city/all, in annotations/city/"]
+    assert surfacevis.read_table(tmp_path, "downloads", "city")["reason"].isna().tolist() == [True]
+
+
+def test_a_photo_that_was_wrongly_written_off_is_taken_back(site):
+    site.version("mine", selection={"classes": ["sett/bad"]})
+    site.run("mine", until=4)
+    before = site.table("selection", "mine")
+    site.server.deleted = {before["image_id"][0]}
+    site.run("mine", until=5)
+    assert len(site.table("selection", "mine")) == len(before) - 1
+    site.server.deleted = set()
+    index = site.root / "data/photos/mapillary/1024/index.jsonl"
+    index.write_text("".join(line for line in index.read_text().splitlines(True) if "deleted from" not in line))
+    surfacevis.run_step(site.root, 5, "mine", force=True)
+    pd.testing.assert_frame_equal(site.table("selection", "mine"), before)
+
+
+def test_a_shapefiles_coordinate_system_is_an_input(site):
+    area = geopandas.GeoSeries([shapely.box(*tile_box(*CORNER))], crs=4326).to_crs(25832)
+    area.to_file(site.root / "area.shp")
+    site.set(area="area.shp")
+    site.run("mine", until=1)
+    (site.root / "area.prj").write_text(pyproj.CRS(25833).to_wkt("WKT1_ESRI"))
+    assert site.states("mine")[1] == "stale"
 
 
 def test_status_shows_why_a_step_was_sent_back(site):
