@@ -42,7 +42,8 @@ def _parts(workspace: Where, table: str, version: str | None, chunk: str | None)
 
         frames = iter([read_predictions(job)])
     elif not tables.table_files(job, name):
-        command = f"surfacevis run-step {steps[name].number} --version {job.version.name}"
+        number = steps[name].number
+        command = f"surfacevis {'run' if number is None else f'run-step {number}'} --version {job.version.name}"
         raise UserError(f"{job.version.name} has no table '{name}' yet. Run: {command}")
     else:
         frames = map(tables.to_pandas, _in_blocks(tables.parts(job, name)))

@@ -181,9 +181,8 @@ def steps_by_table() -> dict[str, type[Step]]:
     def descendants(step: type[Step]) -> list[type[Step]]:
         return [found for child in step.__subclasses__() for found in (child, *descendants(child))]
 
-    makers = sorted((step for step in descendants(Step) if step.number is not None), key=lambda step: step.number or 0)
     found: dict[str, type[Step]] = {}
-    for step in makers:
+    for step in sorted(descendants(Step), key=lambda step: (step.number is None, step.number)):
         if step.table:
             found.setdefault(step.table, step)
     return found

@@ -6,10 +6,13 @@ import pytest
 import yaml
 
 from surfacevis.annotation.ledger import Ledger
+from surfacevis.commands.export import read_table
 from surfacevis.datasets.chunks import Chunks, Origin, Progress
 from surfacevis.datasets.job import Job
+from surfacevis.errors import UserError
 from surfacevis.pipeline.plan import Plan
 from surfacevis.runner.workspace import Workspace
+from surfacevis.steps.declaration import Step
 
 PINNED = yaml.safe_load(Path(__file__).with_name("plans.yaml").read_text())
 
@@ -47,6 +50,15 @@ def test_plans_are_as_pinned(tmp_path, case):
 
 def test_every_packaged_version_is_pinned(tmp_path):
     assert list(PINNED["every packaged version"]["plans"]) == workspace_with(tmp_path).versions.names()
+
+
+def test_a_new_step_without_a_number_has_its_table_exported(tmp_path, monkeypatch):
+    class Sharpness(Step):
+        key, title = "sharpness", "sharpness"
+
+    monkeypatch.setattr(Sharpness, "table", "sharpness")
+    with pytest.raises(UserError, match=r"no table 'sharpness' yet\. Run: surfacevis run --version city"):
+        read_table(workspace_with(tmp_path), "sharpness", "city")
 
 
 def test_the_ways_back_are_in_the_plan(tmp_path):
