@@ -1,12 +1,13 @@
 """Downloading an OSM extract: from Geofabrik by its region's name, or from any URL."""
 
+import difflib
 import glob
 import hashlib
 import json
 import os
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import urlsplit
@@ -14,7 +15,7 @@ from urllib.parse import urlsplit
 import filelock
 import requests
 
-from surfacevis.errors import TryLaterError, UserError, nearest, protect
+from surfacevis.errors import TryLaterError, UserError, protect
 from surfacevis.files import PARTIAL_PREFIX
 from surfacevis.outputs import replacing
 from surfacevis.progress import bar, log
@@ -52,19 +53,19 @@ def fetch_extract(region_or_url: str, folder: Path, *, base_url: str | None = No
             if found := _with_retries(_look_at, session, url):
                 folder.mkdir(parents=True, exist_ok=True)
                 return _fetch(session, url, found, folder)
+            if not is_url:
+                raise _no_region(typed, _with_retries(_read_index, session, base_url))
     except (ValueError, requests.TooManyRedirects):
         raise UserError(f"{_shown(url)} is not a URL that leads to a file. Check it in a browser.") from None
     except TransientError as error:
         problem = f"{_shown(url)} could not be downloaded ({error})"
         raise TryLaterError(f"{problem}. Run the same command again, and it goes on where it stopped.") from None
-    if is_url:
-        raise UserError(f"{_shown(typed)} leads to a web page or to nothing, not to an extract. Link to a .osm.pbf.")
-    raise _no_region(typed)
+    raise UserError(f"{_shown(typed)} leads to a web page or to nothing, not to an extract. Link to a .osm.pbf.")
 
 
 def _find_region(session: requests.Session, typed: str, base_url: str) -> str:
     """The whole path, such as `europe/france/bretagne`, of a region's name or of the end of its path."""
-    name = re.sub(r"(-latest)?(\.osm)?(\.pbf|\.html)?$", "", _spelled(typed).strip("/"), count=1)
+    name = _region_name(typed)
     if not _REGION.fullmatch(name):
         raise UserError(f"'{typed}' is neither a URL nor a Geofabrik region, such as bremen or europe/germany.")
     if name.partition("/")[0] in _CONTINENTS:
@@ -77,7 +78,7 @@ def _find_region(session: requests.Session, typed: str, base_url: str) -> str:
     if len(paths) > 1:
         raise UserError(f"Geofabrik has several regions '{typed}'. Give one of: {', '.join(sorted(paths))}.")
     if not paths:
-        raise _no_region(typed, nearest(name.rpartition("/")[2], [path.rpartition("/")[2] for path in titles]))
+        raise _no_region(typed, titles)
     return paths[0]
 
 
@@ -99,6 +100,10 @@ def _read_index(session: requests.Session, base_url: str) -> dict[str, str]:
     return {path: title for path, title in titles.items() if _REGION.fullmatch(path)}
 
 
+def _region_name(typed: str) -> str:
+    return re.sub(r"(-latest)?(\.osm)?(\.pbf|\.html)?$", "", _spelled(typed).strip("/"), count=1)
+
+
 def _spelled(name: str) -> str:
     """As in Geofabrik's paths: `Île-de-France` is `ile-de-france`, and `Thüringen` is `thueringen`."""
     letters = unicodedata.normalize("NFKD", unicodedata.normalize("NFC", name).lower().translate(_SPELLING))
@@ -109,9 +114,13 @@ def _region_url(base_url: str, path: str) -> str:
     return f"{base_url}/{path}-latest.osm.pbf"
 
 
-def _no_region(typed: str, hint: str = "") -> UserError:
-    advice = "Give its whole path, such as europe/france/bretagne, or a URL."
-    return UserError(" ".join(filter(None, [f"Geofabrik has no region '{typed}'.", hint, advice])))
+def _no_region(typed: str, paths: Iterable[str]) -> UserError:
+    """Offers the regions whose name is most like the last part of what was typed."""
+    names = {path: path.rpartition("/")[2] for path in paths}
+    closest = difflib.get_close_matches(_region_name(typed).rpartition("/")[2], names.values(), n=1)
+    if similar := sorted(path for path, name in names.items() if name in closest):
+        return UserError(f"Geofabrik has no region '{typed}'. Did you mean {' or '.join(similar)}?")
+    return UserError(f"Geofabrik has no region '{typed}'. Give a name or path such as europe/germany/bremen, or a URL.")
 
 
 def _shown(url: str) -> str:

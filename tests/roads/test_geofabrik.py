@@ -163,7 +163,10 @@ def test_url_without_md5_is_taken_with_a_warning(site, tmp_path, caplog):
         ("{}/own.osm", {"content": extract(b" ")[:-9]}, UserError, "damaged"),
         ("{}/page", {}, UserError, "web page"),
         ("atlantis", {}, UserError, "no region 'atlantis'"),
-        ("bretange", {}, UserError, "Did you mean 'bretagne'"),
+        ("bretange", {}, UserError, "Did you mean europe/france/bretagne"),
+        ("europe/france/bretange", {}, UserError, "Did you mean europe/france/bretagne"),
+        ("europe/oberbayern", {}, UserError, "Did you mean europe/germany/bayern/oberbayern"),
+        ("north-america/georgia", {}, UserError, "Did you mean europe/georgia or north-america/us/georgia"),
         ("../bremen", {}, UserError, "neither a URL nor"),
     ],
 )
