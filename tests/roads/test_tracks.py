@@ -78,6 +78,13 @@ def test_the_photos_on_both_sides_of_a_pause_keep_their_roads(tmp_path, second):
     assert matched(job, photos) == ([1] * 10 + [2] * 20, {})
 
 
+@pytest.mark.parametrize("apart_m", [90, 111, 190])
+def test_one_photo_of_each_street_is_matched(tmp_path, apart_m):
+    job = world(tmp_path, {way: ([(0, way * apart_m), (200, way * apart_m)], STREET) for way in range(1, 6)})
+    photos = photos_at([(100, way * apart_m + 1) for way in range(1, 6)], range(0, 300, 60))
+    assert matched(job, photos) == ([1, 2, 3, 4, 5], {})
+
+
 def test_riding_against_a_one_way_street_is_matched(tmp_path):
     job = world(tmp_path, {1: ([(0, 0), (400, 0)], STREET | {"oneway": "yes"})})
     for speed in (5, 12):

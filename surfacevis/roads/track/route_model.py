@@ -15,7 +15,9 @@ from surfacevis.roads.track.network import Network
 
 _OFF_NETWORK = 2.6  # for each fix
 _LEAVE_OR_JOIN = 5.0
-_JUMP = 9.0  # to a road that no short route leads to, such as over a kerb
+# A jump goes to a road that no short route leads to. Between near photos that is rare, such as over a kerb. Between
+# far ones it is usual, as for someone who takes one photo of each street.
+_JUMP_STEPS_M, _JUMP_COSTS = (50, 100), (9.0, 1.0)
 _U_TURN = 7.0
 _RIGHT_ANGLE = 0.2
 _TAIL = 12  # degrees of freedom of Student's t: a position sometimes leaps
@@ -35,7 +37,8 @@ def candidate_chances(network: Network, fixes: Fixes, found: Candidates, noise: 
     moves = _moves(network, fixes, found, noise)
     count = len(fixes.x)
     fresh = np.exp(-found.cost - (found.left_m / noise.spread_m[found.fix]) ** 2 / 2)
-    stay_off, cross, jump = np.exp([-_OFF_NETWORK, -_LEAVE_OR_JOIN, -_JUMP])
+    stay_off, cross = np.exp([-_OFF_NETWORK, -_LEAVE_OR_JOIN])
+    jump = np.exp(-np.interp(fixes.step_m, _JUMP_STEPS_M, _JUMP_COSTS))
     fix_at = np.searchsorted(fixes.step, np.arange(fixes.step[-1] + 2))
     candidate_at = np.searchsorted(found.fix, fix_at)
     move_at = np.searchsorted(moves.end, candidate_at)
@@ -47,7 +50,7 @@ def candidate_chances(network: Network, fixes: Fixes, found: Candidates, noise: 
         fix, was_off = found.fix[own] - at.start, forward_off[fixes.previous[at]]
         flow = forward[moves.start[arriving]] * moves.likelihood[arriving]
         on = np.bincount(moves.end[arriving] - own.start, flow, len(fix))
-        on = on + fresh[own] * (was_off * cross + (1 - was_off) * jump)[fix]
+        on = on + fresh[own] * (was_off * cross + (1 - was_off) * jump[at])[fix]
         off = stay_off * (was_off + (1 - was_off) * cross) * (cross if at.start == 0 else 1)
         scale[at] = np.bincount(fix, on, len(off)) + off
         forward[own], forward_off[at] = on / scale[at][fix], off / scale[at]
@@ -59,7 +62,7 @@ def candidate_chances(network: Network, fixes: Fixes, found: Candidates, noise: 
         afresh = np.bincount(fix, fresh[own] * ahead, len(previous))
         backward_off[previous] = cross * afresh + ahead_off
         unlinked = np.ones(earlier_at.stop - earlier_at.start)  # stays 1 for the last fix of a window
-        unlinked[previous - earlier_at.start] = jump * afresh + cross * ahead_off
+        unlinked[previous - earlier_at.start] = jump[at] * afresh + cross * ahead_off
         flow = ahead[moves.end[arriving] - own.start] * moves.likelihood[arriving]
         linked = np.bincount(moves.start[arriving] - earlier.start, flow, earlier.stop - earlier.start)
         backward[earlier] = linked + unlinked[found.fix[earlier] - earlier_at.start]
@@ -78,7 +81,7 @@ def _moves(network: Network, fixes: Fixes, found: Candidates, noise: Noise) -> _
     np.maximum.at(reach_m, found.arc, 1.4 * next_step_m[found.fix] + 2.5 * noise.spread_m[found.fix] - to_end_m)
     between_m, turns = network.routes(reach_m).between(found.arc[start], found.arc[end])
 
-    # Most pairs have no route. Those are jumps, which all cost the same.
+    # Most pairs have no route. Those are jumps, whose cost does not depend on the pair.
     same_edge = found.arc[start] >> 1 == found.arc[end] >> 1
     linked = np.flatnonzero(same_edge | (between_m < np.inf))
     start, end, same_edge = start[linked], end[linked], same_edge[linked]
