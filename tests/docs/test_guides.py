@@ -49,7 +49,7 @@ def test_a_city_maps_its_streets_from_its_own_photos(cli, label_studio):
     reader = Reader(cli, label_studio=label_studio)
     reader.follow("docs/guides/map-a-city.md", lambda photo: ("sett" if photo[0] in "12" else "asphalt", "good"))
     assert len(surfacevis.read_table(".", "labels", "city")) == len(photos)
-    mapped = geopandas.read_file("roads.gpkg", layer="ways")
+    mapped = geopandas.read_file("roads.gpkg", layer="segments")
     assert (set(mapped["way_id"]), set(mapped["source"].dropna())) == (set(ways), {"people"})
     assert Path("roads.html").exists()
 
