@@ -1,0 +1,30 @@
+"""label."""
+
+import click
+
+from surfacevis.cli.options import version_option, workspace
+
+
+@click.command()
+@version_option
+@click.option("--as", "name", metavar="NAME", help="Who is labelling. Needed if there are several annotators.")
+@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="Default: 8765, or else any free one.")
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+def label(version: str, name: str | None, port: int | None, no_browser: bool) -> None:
+    """Label photos in your browser, a grid at a time.
+
+    Only this computer can reach the page. Stop with Ctrl+C: what the page has called saved is in the ledger.
+
+    \b
+    Example:
+      surfacevis label --version city
+    """
+    import webbrowser
+
+    from surfacevis.commands import label as library
+
+    page = library.label(workspace(), version, name=name, port=port)
+    click.echo(f"The labelling page is at {page.url}\nStop it with Ctrl+C.")
+    if not no_browser:
+        webbrowser.open(page.url)
+    page.wait()
