@@ -9,6 +9,8 @@ import pytest
 import shapely
 
 import surfacevis
+from surfacevis.datasets.predictors import Purpose, predictor_for
+from surfacevis.prediction.table import complete
 from surfacevis.steps.review import work as review
 from tests.towns import CORNER, grid_town, numbered, tile_box
 
@@ -112,6 +114,33 @@ def test_a_review_started_by_hand_gets_its_task_files_back(site, monkeypatch, ac
         shutil.rmtree(site.root / "data")
     assert site.run("mine").waiting == ["4 answers to mine/type-review, in annotations/mine/"]
     assert sum(map(len, site.tasks("mine", "type-review").values())) == 4
+
+
+@pytest.mark.parametrize("reviewed", ["mine", "set"])
+def test_a_finished_review_is_not_held_again_after_the_loss_of_data(site, monkeypatch, reviewed):
+    trainings = []
+
+    def doubt_another_photo(_, photos):  # as a model may, that has learnt from the review's answers
+        trainings.append(photos["image_id"].sort_values().iloc[len(trainings)])
+        said = photos[["image_id", "surface_type"]].assign(type_probability=0.9)
+        return complete(
+            said.assign(surface_type=said["surface_type"].mask(said["image_id"] == trainings[-1], "asphalt"))
+        )
+
+    monkeypatch.setattr(type(predictor_for(None, Purpose.TYPE_REVIEW)), "predict", doubt_another_photo)
+    site.version("mine", selection={"per_class": 2, "classes": ["sett"]}, review=["type"] * (reviewed == "mine"))
+    site.version("set", kind="labelled", labels=["mine"], review=["type"])
+    site.run("mine")
+    site.answer("mine")
+    assert site.run(reviewed).waiting == [f"1 answers to {reviewed}/type-review, in annotations/{reviewed}/"]
+    site.answer(reviewed, lambda photo: ("asphalt", "good"))
+    assert not site.run(reviewed).waiting
+    before = site.table("review", reviewed)
+    shutil.rmtree(site.root / "data")
+    assert (site.run(reviewed).waiting, len(trainings)) == ([], 1)
+    pd.testing.assert_frame_equal(site.table("review", reviewed), before)
+    surfacevis.run_step(site.root, 8, reviewed, force=True)
+    assert len(trainings) == 2
 
 
 def test_new_imagery_passes_a_finished_inter_rater_chunk_by_but_a_new_size_reopens_it(site):

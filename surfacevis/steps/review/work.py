@@ -3,19 +3,25 @@ from collections.abc import Callable
 import pandas as pd
 
 from surfacevis.annotation.dealing import hand_out
+from surfacevis.annotation.ledger import Entry
 from surfacevis.config.classes import Classes
 from surfacevis.config.version import REVIEWS
 from surfacevis.datasets import leaks, learning, tables
-from surfacevis.datasets.job import Job
+from surfacevis.datasets.chunks import Chunks
+from surfacevis.datasets.lineage import source_labels
 from surfacevis.datasets.predictors import Purpose, predictor_for
+from surfacevis.runner.fingerprints import digest
+from surfacevis.runner.runner import digests_of
 from surfacevis.runner.stage import Outcome
+from surfacevis.steps.review import Review
 from surfacevis.steps.step6_batches.work import task_files
 
 FindSuspects = Callable[[pd.DataFrame, pd.DataFrame, Classes], pd.DataFrame]
 
 
-def review(job: Job, field: str, find_suspects: FindSuspects) -> Outcome:
+def review(step: Review, find_suspects: FindSuspects) -> Outcome:
     """List the suspect labels of a field, and hand out those that people have not yet had in such a review."""
+    job, field = step.job, step.field
     chunk, everything = REVIEWS[field], tables.read(job, "labels")
     is_reviewed = learning.is_usable(everything) & everything[f"surface_{field}"].notna()
     if job.version.review_types:
@@ -23,9 +29,8 @@ def review(job: Job, field: str, find_suspects: FindSuspects) -> Outcome:
     # Mending test labels only where a model objects would flatter that model.
     is_test, would_leak = leaks.is_test(everything), leaks.leaking(job.workspace, everything).notna()
     labels = everything[is_reviewed & ~is_test & ~would_leak]
-    predictor = predictor_for(job, Purpose.TYPE_REVIEW if field == "type" else Purpose.QUALITY_REVIEW)
-    predictions = predictor.predict(labels)
-    suspects = find_suspects(labels, predictions, job.settings.classes).assign(review=field)
+    found = _suspects(step, labels, find_suspects)
+    suspects = found.rows()
     path = tables.write(job, "review", suspects, field)
 
     sent = job.ledger.rows("handout", chunk=chunk, columns=["image_id"])
@@ -37,16 +42,36 @@ def review(job: Job, field: str, find_suspects: FindSuspects) -> Outcome:
         tasks = prefilled[["image_id", "path", "surface", "smoothness"]]
         hand_out(job.workspace, job.version, chunk, tasks)
 
-    unpredicted = int((~labels["image_id"].isin(predictions["image_id"])).sum())
     unchecked = {
-        "without a prediction": unpredicted,
+        "without a prediction": found.details["unpredicted"],
         "held out for testing": int((is_reviewed & is_test).sum()),
         "too close to the test set": int((is_reviewed & would_leak).sum()),
     }
     notes = [
         f"The model doubts {len(suspects):,} of them. {(~gone).sum():,} went to people now, and {seen.sum():,} had "
         "been sent before." + (f" {gone.sum():,} photos are gone." if gone.any() else ""),
-        *predictor.notes,
+        *found.details["notes"],
     ]
     outputs = [path, *task_files(job, chunk)]
-    return Outcome(len(labels) - unpredicted, "labels", unchecked, notes, outputs, verbs=("checked", "skipped"))
+    return Outcome(found.details["checked"], "labels", unchecked, notes, outputs, verbs=("checked", "skipped"))
+
+
+def _suspects(step: Review, labels: pd.DataFrame, find_suspects: FindSuspects) -> Entry:
+    """The ledger's entry with the suspect labels. They are looked for only if the review's inputs are new.
+
+    A review's answers change the labels. After the loss of `data/`, a model trained on those would doubt others,
+    and people would get a batch that nobody asked for.
+    """
+    job, chunk = step.job, REVIEWS[step.field]
+    sources = (source_labels(job.of(source)) for source in Chunks(job).sources)
+    source_rows = [table[["image_id", "surface_type", "surface_quality"]].to_csv(index=False) for table in sources]
+    inputs = digest([digests_of(step.fingerprint()), source_rows])
+    earlier = job.ledger.entries("suspects", chunk=chunk)
+    if earlier and earlier[-1].details["inputs"] == inputs and not job.force:
+        return earlier[-1]
+    predictor = predictor_for(job, Purpose.TYPE_REVIEW if step.field == "type" else Purpose.QUALITY_REVIEW)
+    predictions = predictor.predict(labels)
+    suspects = find_suspects(labels, predictions, job.settings.classes).assign(review=step.field)
+    checked = int(labels["image_id"].isin(predictions["image_id"]).sum())
+    counts = {"checked": checked, "unpredicted": len(labels) - checked}
+    return job.ledger.add("suspects", chunk, suspects, inputs=inputs, notes=list(predictor.notes), **counts)
