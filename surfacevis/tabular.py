@@ -141,7 +141,7 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
         write_parts([table], path)
 
 
-def write_parts(parts: Iterable[pd.DataFrame], path: Path) -> int:
+def write_parts(parts: Iterable[pd.DataFrame], path: Path, layer: str | None = None) -> int:
     """As `write_table`, for a table too large to hold. Returns the number of rows."""
     suffix, rows = path.suffix.lower(), 0
     if suffix not in SUFFIXES:
@@ -156,7 +156,7 @@ def write_parts(parts: Iterable[pd.DataFrame], path: Path) -> int:
     if suffix == ".gpkg":
         from surfacevis.geopackage import write_geopackage
 
-        write_geopackage(path, {path.stem: (_with_geometry(part, path) for part in counted())})
+        write_geopackage(path, {layer or path.stem: (_with_geometry(part, path) for part in counted())})
         return rows
     with replacing(path) as partial:
         if suffix == ".csv":

@@ -114,7 +114,8 @@ def versions(as_json: bool) -> None:
 @version_option
 @chunk_option
 @click.option("-o", "--output", type=OUTPUT, required=True, metavar="FILE", help="A .csv, .parquet, .gpkg or .geojson.")
-def export(table: str, version: str, chunk: str | None, output: Path) -> None:
+@click.option("--layer", metavar="NAME", help="The layer of a .gpkg to write. Default: the name of the file.")
+def export(table: str, version: str, chunk: str | None, output: Path, layer: str | None) -> None:
     """Write one of a version's tables to a file.
 
     TABLE is test-images, tiles, images, matches, selection, downloads, predictions, labels or review.
@@ -125,4 +126,6 @@ def export(table: str, version: str, chunk: str | None, output: Path) -> None:
     """
     from surfacevis.commands import export as library
 
-    click.echo(f"Wrote {library.export(workspace(), table, version, output, chunk):,} rows to {output}")
+    rows = library.export(workspace(), table, version, output, chunk, layer=layer)
+    where = f"the layer '{layer or output.stem}' of {output}" if output.suffix.lower() == ".gpkg" else output
+    click.echo(f"Wrote {rows:,} rows to {where}")

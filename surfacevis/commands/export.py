@@ -24,10 +24,23 @@ def read_table(workspace: Where, table: str, version: str | None = None, chunk: 
     return pd.concat(_parts(workspace, table, version, chunk), ignore_index=True)
 
 
-def export(workspace: Where, table: str, version: str, output: str | Path, chunk: str | None = None) -> int:
-    """Write a table as .csv, .parquet, .gpkg or .geojson, a part at a time. Returns the number of rows."""
+def export(
+    workspace: Where,
+    table: str,
+    version: str,
+    output: str | Path,
+    chunk: str | None = None,
+    *,
+    layer: str | None = None,
+) -> int:
+    """Write a table as .csv, .parquet, .gpkg or .geojson, a part at a time. Returns the number of rows.
+
+    In a GeoPackage it is the layer `layer`, which is by default named after the file.
+    """
+    if layer and Path(output).suffix.lower() != ".gpkg":
+        raise UserError(f"Only a GeoPackage has layers. End the name of {output} in .gpkg, or leave out --layer.")
     parts = _parts(workspace, table, version, chunk)
-    return write_parts(map(with_exported_label, parts) if table.lower() == "labels" else parts, Path(output))
+    return write_parts(map(with_exported_label, parts) if table.lower() == "labels" else parts, Path(output), layer)
 
 
 def _parts(workspace: Where, table: str, version: str | None, chunk: str | None) -> Iterator[pd.DataFrame]:

@@ -4,6 +4,7 @@ import shutil
 
 import geopandas
 import pandas as pd
+import pyogrio
 import pyproj
 import pytest
 import shapely
@@ -191,3 +192,17 @@ def test_the_workspace_may_name_its_version_and_c_may_stand_anywhere(site, cli):
     for words in (["-C", site.root, "labels", "agreement"], ["labels", "-C", site.root, "agreement"]):
         cli(*words)
     assert surfacevis.status(site.root).version == "mine"
+
+
+def test_a_dry_run_of_a_labelled_set_names_the_ways_back_in_its_pools(site):
+    site.version("set", kind="labelled", labels=["mine"])
+    ways_back = surfacevis.preview(site.root, "set").may_go_back
+    assert [way.partition(",")[0] for way in ways_back] == ["step 4 (select) of mine"]
+
+
+def test_several_tables_share_one_geopackage(site, cli):
+    site.run("mine", until=2)
+    project = site.root / "project.gpkg"
+    cli("export", "tiles", "-o", project, "--version", "mine", "-C", site.root)
+    cli("export", "images", "-o", project, "--layer", "photos", "--version", "mine", "-C", site.root)
+    assert [len(pyogrio.read_dataframe(project, layer=name)) for name in ("project", "photos")] == [4, 288]
