@@ -36,19 +36,19 @@ def real(naip: Path, output: Path) -> None:
     chips, labels = read_chips(naip), pd.read_csv(naip / "labels.csv")
     paved, saved = np.array([chip.paved for chip in chips]), output / "out-of-fold.csv"
     if not saved.exists():
-        chances = pd.DataFrame(np.nan, range(len(chips)), [*NETWORKS, "mean colour"])
+        scores = pd.DataFrame(np.nan, range(len(chips)), [*NETWORKS, "mean colour"])
         folds = StratifiedGroupKFold(4, shuffle=True, random_state=0).split(paved, paved, [c.region for c in chips])
         for known, asked in folds:
             training, test = [chips[index] for index in known], [chips[index] for index in asked]
-            chances.loc[asked, "mean colour"] = mean_colour(training, test)
+            scores.loc[asked, "mean colour"] = mean_colour(training, test)
             for name, use_way in NETWORKS.items():
                 with timed(f"Training a fold, {name}"):
                     model = fit(training, use_way=use_way, val_share=0, epochs=8, batch=8)
-                chances.loc[asked, name] = model.answers(model.chances(test))["paved_probability"].to_numpy()
+                scores.loc[asked, name] = model.answers(model.probabilities(test))["paved_probability"].to_numpy()
                 if use_way:
                     model.save(output / "fold.safetensors")
-        chances.to_csv(saved, index=False)
-    chances = pd.read_csv(saved).assign(**{"always paved": 1.0})
+        scores.to_csv(saved, index=False)
+    scores = pd.read_csv(saved).assign(**{"always paved": 1.0})
     groups = {
         "All 60 real chips": labels["id"] >= 0,
         "The 40 not picked by upstream's result": ~labels["id"].between(36, 55),
@@ -56,8 +56,8 @@ def real(naip: Path, output: Path) -> None:
         "Upstream's 10 mistakes": labels["id"].between(46, 55),
     }
     for title, rows in groups.items():
-        show(title, pd.DataFrame({name: measure(paved[rows], chances[name][rows].to_numpy()) for name in chances}))
-    counts = pd.crosstab(~paved, chances["MaskCNN"] < 0.5).to_numpy()
+        show(title, pd.DataFrame({name: measure(paved[rows], scores[name][rows].to_numpy()) for name in scores}))
+    counts = pd.crosstab(~paved, scores["MaskCNN"] < 0.5).to_numpy()
     plots.confusion_matrix(output / "confusion.png", counts, ["paved", "unpaved"], "Out of fold")
     hidden = pd.Series([hidden_share(chip.truth, chip.way) for chip in chips])
     print(f"Hidden share of the pseudo-truth against upstream's: correlation {hidden.corr(labels['obscured']):.2f}")

@@ -37,7 +37,7 @@ _ID_HEADINGS = {"id", "ids", "image_id", "image id", PUBLISHED_ID}
 
 
 def table_name(table: pd.DataFrame, path: Path) -> str | None:
-    """Which of our tables a file stands in for."""
+    """Which of our tables a file replaces."""
     columns = {_SPELLINGS.get(name, name) for name in table.columns}
     if "image_id" not in columns:
         return "tiles" if {"x", "y"} <= columns or "tile" in columns else None

@@ -17,7 +17,7 @@ def import_(files: tuple[Path, ...], version: str, chunk: str | None) -> None:
     """Bring in labels and tables that you already have.
 
     FILES are Label Studio exports, tables of labels, the published V1.0 table, and the id lists and the tile,
-    metadata, selection and prediction CSVs of StreetSurfaceVis. They stand in for the recipe of the version or chunk;
+    metadata, selection and prediction CSVs of StreetSurfaceVis. They replace the recipe of the version or chunk;
     a new name makes a new version. No roads and no token are needed.
 
     \b

@@ -1,4 +1,4 @@
-"""`import`: files that people already have stand in for a version's or a chunk's recipe."""
+"""`import`: files that people already have take the place of a version's or a chunk's recipe."""
 
 import re
 from collections import defaultdict
@@ -152,7 +152,7 @@ def _refuse_partial_import(job: Job, photos: set[str]) -> None:
         rounds = [*([AUDIT] if job.version.audit else []), *map(REVIEWS.get, job.version.review), "review"]
         raise UserError(
             f"{job.version.name} unites {len(united):,} photos, and these files name {len(photos):,}. To add them as "
-            f"a round, give --chunk {rounds[0]}. To have them stand in for the whole set, give --chunk {WHOLE}."
+            f"a round, give --chunk {rounds[0]}. To have them replace the whole set, give --chunk {WHOLE}."
         )
 
 

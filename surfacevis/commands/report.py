@@ -40,7 +40,7 @@ def report(workspace: Where, version: str, output: str | Path | None = None) -> 
     cities = {city.name: geo.read_area(workspace, city.area) for city in workspace.settings.test_cities}
     roads = next((origin.roads for origin in origins if origin.roads and origin.roads.exists()), None)
     agreement = {other.version.name: Labels(other).facts.agreement for other in jobs}
-    shelves, why_no_gallery = _gallery(jobs, gallery.choose(photos, names))
+    sections, why_no_gallery = _gallery(jobs, gallery.choose(photos, names))
 
     page = build_page(
         "report.html",
@@ -55,7 +55,7 @@ def report(workspace: Where, version: str, output: str | Path | None = None) -> 
         filter_cost=state.filter_cost,
         drawing=places.draw(placed, tiles, held_out, cities, roads, classes),
         placed=len(placed),
-        gallery=shelves,
+        gallery=sections,
         why_no_gallery=why_no_gallery,
         is_blurred=SharedPictures(workspace).blurs,
         service=workspace.settings.imagery.source.title(),
@@ -67,8 +67,8 @@ def report(workspace: Where, version: str, output: str | Path | None = None) -> 
     return path
 
 
-def _gallery(jobs: list[Job], chosen: pd.DataFrame) -> tuple[list[gallery.Shelf], str]:
-    """The shelves, or the reason why no photo may be shown: the rest of the report is still worth having."""
+def _gallery(jobs: list[Job], chosen: pd.DataFrame) -> tuple[list[gallery.Section], str]:
+    """The sections, or the reason why no photo may be shown: the rest of the report is still worth having."""
     workspace = jobs[-1].workspace
     store, sizes = PhotoStore(workspace), dict.fromkeys(job.version.image_size for job in jobs)
     downloads = pd.concat(store.lookup(chosen["image_id"], size) for size in sizes).drop_duplicates("image_id")
@@ -77,7 +77,7 @@ def _gallery(jobs: list[Job], chosen: pd.DataFrame) -> tuple[list[gallery.Shelf]
     except UserError as error:
         log.warning("The report has no gallery. %s", error)
         return [], str(error)
-    return gallery.shelves(chosen.merge(downloads), addresses), ""
+    return gallery.sections(chosen.merge(downloads), addresses), ""
 
 
 def _page_path(path: Path, *, is_folder: bool) -> Path:

@@ -229,7 +229,7 @@ def _field(size: str) -> str:
 
 
 def _best_first(size: str) -> list[str]:
-    """For a missing size the next larger stands in, or else the next smaller."""
+    """The size asked for, then the larger ones, then the smaller ones."""
     place = SIZES.index(size)
     return [*SIZES[place:], *reversed(SIZES[:place])]
 

@@ -82,7 +82,7 @@ class _Segments:
         return mm << MM_SHIFT | self.road[segment] << ROAD_SHIFT | (distance & REST_MASK) << 1 | in_end
 
 
-class Straights(Protocol):
+class StraightSegments(Protocol):
     """Straight pieces of road in the plane: where each starts, its direction as a unit vector, and its length."""
 
     x: np.ndarray
@@ -93,7 +93,7 @@ class Straights(Protocol):
 
 
 def segments_near(
-    segments: Straights, x: np.ndarray, y: np.ndarray, grid: Grid
+    segments: StraightSegments, x: np.ndarray, y: np.ndarray, grid: Grid
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each photo the start and length of its cell's run in a list of segments, and that list."""
     west, south, side, size, reach = grid

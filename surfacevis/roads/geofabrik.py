@@ -50,7 +50,7 @@ def fetch_extract(region_or_url: str, folder: Path, *, base_url: str | None = No
             session.headers.update({"User-Agent": "surfacevis", "Accept-Encoding": "identity"})
             if not is_url:
                 url = _region_url(base_url, _find_region(session, typed, base_url))
-            if found := _with_retries(_look_at, session, url):
+            if found := _with_retries(_probe, session, url):
                 folder.mkdir(parents=True, exist_ok=True)
                 return _fetch(session, url, found, folder)
             if not is_url:
@@ -74,7 +74,7 @@ def _find_region(session: requests.Session, typed: str, base_url: str) -> str:
         paths = [path for path, title in titles.items() if f"/{path}".endswith(f"/{name}") or title == name]
     else:  # a mirror may lack the index
         guesses = (f"{parent}{name}" for parent in _USUAL_PARENTS)
-        paths = [path for path in guesses if _with_retries(_look_at, session, _region_url(base_url, path))]
+        paths = [path for path in guesses if _with_retries(_probe, session, _region_url(base_url, path))]
     if len(paths) > 1:
         raise UserError(f"Geofabrik has several regions '{typed}'. Give one of: {', '.join(sorted(paths))}.")
     if not paths:
@@ -94,17 +94,17 @@ def _read_index(session: requests.Session, base_url: str) -> dict[str, str]:
         regions = [feature["properties"] for feature in json.loads(content)["features"]]
         paths = [urlsplit(region["urls"]["pbf"].removeprefix(base_url)).path for region in regions]
         paths = [path.strip("/").removesuffix("-latest.osm.pbf") for path in paths]
-        titles = {path: _spelled(region.get("name", "")) for path, region in zip(paths, regions, strict=True)}
+        titles = {path: _slug(region.get("name", "")) for path, region in zip(paths, regions, strict=True)}
     except (ValueError, LookupError, TypeError, AttributeError):
         return {}
     return {path: title for path, title in titles.items() if _REGION.fullmatch(path)}
 
 
 def _region_name(typed: str) -> str:
-    return re.sub(r"(-latest)?(\.osm)?(\.pbf|\.html)?$", "", _spelled(typed).strip("/"), count=1)
+    return re.sub(r"(-latest)?(\.osm)?(\.pbf|\.html)?$", "", _slug(typed).strip("/"), count=1)
 
 
-def _spelled(name: str) -> str:
+def _slug(name: str) -> str:
     """As in Geofabrik's paths: `Île-de-France` is `ile-de-france`, and `Thüringen` is `thueringen`."""
     letters = unicodedata.normalize("NFKD", unicodedata.normalize("NFC", name).lower().translate(_SPELLING))
     return "".join(letter for letter in letters if not unicodedata.combining(letter))
@@ -148,7 +148,7 @@ def _get(session: requests.Session, url: str, **headers: str) -> requests.Respon
     return response
 
 
-def _look_at(session: requests.Session, url: str) -> requests.Response | None:
+def _probe(session: requests.Session, url: str) -> requests.Response | None:
     """The answer after redirects, without its body. None if there is no file."""
     with _get(session, url) as response:
         if response.status_code in (401, 403):

@@ -13,7 +13,7 @@ from surfacevis.config.version import Matching
 from surfacevis.roads import tags
 from surfacevis.roads.lines import widen
 from surfacevis.roads.matcher import Matcher, Search
-from surfacevis.roads.table import meeting, roads_in, traffic_columns
+from surfacevis.roads.table import overlapping, roads_in, traffic_columns
 
 TAG_COLUMNS = ["highway", "surface", "smoothness", *tags.CYCLEWAY_COLUMNS]
 _CONTEXT_M = 400  # how far a route is followed beyond the photos that are being matched
@@ -39,17 +39,17 @@ def intersect(
     buffer = matching.rule == "any"
     if buffer:
         tagged = tags.flag(pc.and_(roads["surface"].is_valid(), roads["smoothness"].is_valid()))
-        roads = roads.filter(tagged & ~np.any(list(_barred(roads, matching).values()), axis=0))
-    barred = _barred(roads, matching)
+        roads = roads.filter(tagged & ~np.any(list(_excluded_roads(roads, matching).values()), axis=0))
+    excluded = _excluded_roads(roads, matching)
 
     search = Search(matching.max_distance_m, matching.trim, skip_ends=buffer)
-    nearest = matcher.nearest(part, photos, roads, ~np.any(list(barred.values()), axis=0), search)
+    nearest = matcher.nearest(part, photos, roads, ~np.any(list(excluded.values()), axis=0), search)
 
     dropped = {
         "without a position": sum(map(len, tiles)) - len(photos),
         f"with no {'tagged ' * buffer}road within {matching.max_distance_m:g} m": len(photos) - len(nearest.photo),
     }
-    reasons = {f"nearest to {what}": is_barred[nearest.road] for what, is_barred in barred.items()}
+    reasons = {f"nearest to {what}": is_excluded[nearest.road] for what, is_excluded in excluded.items()}
     kept = _drop(reasons | {"near the end of their road": nearest.in_trimmed_end}, dropped)
     measures = {"distance_m": nearest.distance_m[kept]}
     return _tagged(photos.take(nearest.photo[kept]), roads, nearest.road[kept], measures, classes, dropped)
@@ -83,7 +83,8 @@ def intersect_tracks(
     dropped = {"without a position": sum(map(len, tiles)) - len(photos)}
     reasons = {"on no road that OSM has": road < 0, "between equally likely ways": probability < MIN_PROBABILITY}
     reasons |= {
-        f"matched to {what}": np.append(is_barred, False)[road] for what, is_barred in _barred(roads, matching).items()
+        f"matched to {what}": np.append(is_excluded, False)[road]
+        for what, is_excluded in _excluded_roads(roads, matching).items()
     }
     kept = np.flatnonzero(_drop(reasons, dropped))
     matcher.store(part, photos, kept, roads["way_id"].to_numpy()[road[kept]], routed.distance_m[kept])
@@ -116,7 +117,7 @@ def _tagged(
 
 def _near(photos: pa.Table, boxes: np.ndarray) -> pa.Table:
     lon, lat = photos["lon"].to_numpy(), photos["lat"].to_numpy()
-    return photos.filter(meeting([lon, lat, lon, lat], boxes))
+    return photos.filter(overlapping([lon, lat, lon, lat], boxes))
 
 
 def _with_position(photos: pa.Table) -> pa.Table:
@@ -129,12 +130,12 @@ def _box(photos: pa.Table) -> list[float]:
     return [lon.min(), lat.min(), lon.max(), lat.max()]
 
 
-def _barred(roads: pa.Table, matching: Matching) -> dict[str, np.ndarray]:
+def _excluded_roads(roads: pa.Table, matching: Matching) -> dict[str, np.ndarray]:
     """The roads that give no match even to a photo that is on them, by what they are."""
-    barred = {"a tunnel": tags.flag(roads["is_tunnel"]), "a square": tags.flag(roads["is_area"])}
+    excluded = {"a tunnel": tags.flag(roads["is_tunnel"]), "a square": tags.flag(roads["is_area"])}
     if matching.roads == "car":
-        barred["a way closed to cars"] = ~tags.flag(roads["for_cars"])
-    return barred
+        excluded["a way closed to cars"] = ~tags.flag(roads["for_cars"])
+    return excluded
 
 
 def _clean_tags(roads: pa.Table, photos: np.ndarray, classes: Classes) -> tuple[dict[str, pa.Array], dict[str, int]]:

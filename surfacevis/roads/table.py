@@ -71,30 +71,30 @@ def near_roads(
 def roads_in(snapshot: Path, boxes: np.ndarray, columns: Sequence[str]) -> pa.Table:
     """The roads whose box meets one of the boxes, by `way_id`. Only the row groups that hold them are read."""
     path = snapshot / ROADS_FILE
-    metadata, group_bounds = _contents(path, path.stat().st_mtime_ns)
-    groups = np.flatnonzero(meeting(group_bounds, boxes)).tolist()
+    metadata, group_bounds = _cached_metadata(path, path.stat().st_mtime_ns)
+    groups = np.flatnonzero(overlapping(group_bounds, boxes)).tolist()
     with pq.ParquetFile(path, metadata=metadata) as file:
         roads = file.read_row_groups(groups, list(dict.fromkeys([*columns, "way_id", "bbox"])), use_threads=False)
-    rows = np.flatnonzero(meeting([edge.to_numpy() for edge in roads["bbox"].flatten()], boxes))
+    rows = np.flatnonzero(overlapping([edge.to_numpy() for edge in roads["bbox"].flatten()], boxes))
     return roads.select(columns).take(rows[np.argsort(roads["way_id"].to_numpy()[rows])])
 
 
 def traffic_columns(snapshot: Path) -> list[str]:
     """Those of `tags.TRAFFIC_COLUMNS` that the snapshot has."""
     path = snapshot / ROADS_FILE
-    names = _contents(path, path.stat().st_mtime_ns)[0].schema.names
+    names = _cached_metadata(path, path.stat().st_mtime_ns)[0].schema.names
     return [name for name in tags.TRAFFIC_COLUMNS if name in names]
 
 
 @lru_cache(maxsize=2)
-def _contents(path: Path, _modified: int) -> tuple[pq.FileMetaData, list[np.ndarray]]:
+def _cached_metadata(path: Path, _modified: int) -> tuple[pq.FileMetaData, list[np.ndarray]]:
     """A country's footer takes longer to parse than a town's roads take to read."""
     groups = pq.ParquetFile(path.with_name(GROUPS_FILE)).read()
     return pq.read_metadata(path), [edge.to_numpy() for edge in groups.columns]
 
 
-def meeting(bounds: list[np.ndarray], boxes: np.ndarray) -> np.ndarray:
-    """Which of the `bounds`, given as four columns, meet one of the boxes."""
+def overlapping(bounds: list[np.ndarray], boxes: np.ndarray) -> np.ndarray:
+    """Which of the `bounds`, given as four columns, overlap one of the boxes."""
     xmin, ymin, xmax, ymax = bounds
     meets = np.zeros(len(xmin), bool)
     for turn in (-360, 0, 360):  # a box at the antimeridian also meets what lies beyond it

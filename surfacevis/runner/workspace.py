@@ -44,7 +44,7 @@ class Workspace:
 
     @cached_property
     def settings(self) -> Settings:
-        """The defaults stand in for a missing file, so that importing and listing need none."""
+        """Without the file the defaults apply, so that importing and listing need none."""
         path = self.root / SETTINGS_FILE
         return yaml_file.validate(yaml_file.read(path) if path.exists() else {}, Settings, path)
 

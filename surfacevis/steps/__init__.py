@@ -1,1 +1,1 @@
-"""The steps of the method, and the commands that run them."""
+"""The steps of the method: a folder for each, with its declaration and its work."""

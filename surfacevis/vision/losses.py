@@ -8,8 +8,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits as bce
 
 _CLEARANCE = 8  # pixels, at least: outlines are drawn loosely
 _PEAK_WEIGHT = 0.1
-_HINT_WEIGHT = 0.5
-_HINT_CELL = 4  # pixels
+_AUXILIARY_WEIGHT = 0.5
+_AUXILIARY_CELL = 4  # pixels
 
 
 def dice(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
@@ -39,10 +39,10 @@ def combined_with_peaks(logits: torch.Tensor, targets: torch.Tensor) -> torch.Te
     return combined(logits, targets) + _PEAK_WEIGHT * peaks(logits, targets)
 
 
-def hinted(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor | float:
-    """For maps that are only learnt on the side (N × maps × H × W). It is taken on cells, as a crack is a hairline."""
-    return _HINT_WEIGHT * sum(
-        combined(functional.avg_pool2d(found, _HINT_CELL), functional.max_pool2d(true, _HINT_CELL))
+def auxiliary(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor | float:
+    """The loss of the auxiliary maps (N × maps × H × W). It is taken on cells, since a crack is a hairline."""
+    return _AUXILIARY_WEIGHT * sum(
+        combined(functional.avg_pool2d(found, _AUXILIARY_CELL), functional.max_pool2d(true, _AUXILIARY_CELL))
         for found, true in zip(logits.unbind(1), targets.unbind(1), strict=True)
     )
 

@@ -33,7 +33,7 @@ class Task(Protocol):
         """Batches in an epoch."""
 
     def batches(self, rng: np.random.Generator) -> Iterable[Batch]:
-        """One epoch. All chance comes from `rng` or torch's own generator, so that a run can be repeated."""
+        """One epoch. All randomness comes from `rng` or torch's own generator, so that a run can be repeated."""
 
     def loss(self, network: nn.Module, batch: Batch) -> torch.Tensor:
         """The loss of a batch, which is on the network's device by now."""

@@ -39,7 +39,7 @@ class UNet(nn.Module):
     at the finest. Work at full size would take most of a CPU's time, so the last step is not a convolution: after a
     backbone the logits are interpolated, and after the plain encoder each cell predicts its 2 × 2 pixels.
 
-    `hints` more maps may be learnt on the side. `with_hints` gives them all, as N × (1 + hints) × H × W.
+    It can learn `auxiliary_maps` beside the main one. `with_auxiliary` gives all maps, as N × maps × H × W.
     """
 
     def __init__(
@@ -50,7 +50,7 @@ class UNet(nn.Module):
         width: int = 32,
         finest: int = 2,
         deepest: int = 32,
-        hints: int = 0,
+        auxiliary_maps: int = 0,
     ) -> None:
         super().__init__()
         if backbone:
@@ -68,10 +68,10 @@ class UNet(nn.Module):
             outputs = width * (2 + level) // 2
             self.decoder.append(_Up(below, skip, outputs))
             below = outputs
-        self.head = nn.Conv2d(below, (1 + hints) * self.subpixels**2, 3, padding=1)
+        self.head = nn.Conv2d(below, (1 + auxiliary_maps) * self.subpixels**2, 3, padding=1)
         nn.init.constant_(self.head.bias, -3.0)  # type: ignore[arg-type]  # what we look for is rare
 
-    def forward(self, pictures: torch.Tensor, with_hints: bool = False) -> torch.Tensor:
+    def forward(self, pictures: torch.Tensor, with_auxiliary: bool = False) -> torch.Tensor:
         height, width = pictures.shape[-2:]
         padded = functional.pad(self.normalise(pictures), (0, -width % self.stride, 0, -height % self.stride))
         *skips, features = self.backbone(padded.contiguous(memory_format=torch.channels_last))
@@ -80,7 +80,7 @@ class UNet(nn.Module):
         logits = functional.pixel_shuffle(self.head(features).float(), self.subpixels)
         if logits.shape[-1] != padded.shape[-1]:
             logits = functional.interpolate(logits, padded.shape[-2:], mode="bilinear")
-        return logits[..., :height, :width] if with_hints else logits[:, 0, :height, :width]
+        return logits[..., :height, :width] if with_auxiliary else logits[:, 0, :height, :width]
 
 
 class _Up(nn.Module):

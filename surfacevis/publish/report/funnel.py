@@ -14,13 +14,13 @@ LOSSES = [DELETED, VETOED, UNUSABLE, OTHER_CLASS]
 GAINED = "Gained from other rows"
 NO_CLASS = "other OSM tags or none"
 ENOUGH = 0.8  # of the quota: some photos are always unusable
-_MORE_GROUND = "choose a larger area, or search untagged photos with “surfacevis find similar”"
+_SEARCH_WIDER = "choose a larger area, or search untagged photos with “surfacevis find similar”"
 
 # Column: why a class is short there, and what helps.
 _CAUSES = {
-    ROADS: ("OSM has no road with these tags", _MORE_GROUND),
+    ROADS: ("OSM has no road with these tags", _SEARCH_WIDER),
     IN_TILES: ("step 1: no tile has such a road", "draw more tiles, or set tiles.strategy to per_class"),
-    MATCHED: ("step 3: few photos lie on such roads", _MORE_GROUND),
+    MATCHED: ("step 3: few photos lie on such roads", _SEARCH_WIDER),
     ELIGIBLE: ("step 4: few photos are eligible", "loosen the rules under “photos”"),
     SELECTED: ("step 4: {cap}", "raise the caps, or add tiles"),
     DELETED: ("step 5: photos were deleted", "raise the caps, so that step 4 has spares"),
@@ -28,7 +28,7 @@ _CAUSES = {
     UNUSABLE: ("step 7: people found them unusable", "raise the quota"),
     OTHER_CLASS: ("step 7: people chose other classes", "raise the quota, or search with “surfacevis find similar”"),
 }
-_UNTRACED = ("under half of an even share", "search for more with “surfacevis find similar”")
+_UNKNOWN_CAUSE = ("under half of an even share", "search for more with “surfacevis find similar”")
 
 
 @dataclass
@@ -60,15 +60,15 @@ def trace(
     quotas: Mapping[str, int],
     caps: Mapping[str, str],
 ) -> Funnel:
-    """`supply` has the counts up to eligibility, by column and class. `caps` has step 4's word on each short class."""
-    fates = _fates(photos, names)
-    columns = {**supply, **fates}
+    """`supply` has the counts up to eligibility, by column and class. `caps` has why step 4 left a class short."""
+    outcomes = _outcomes(photos, names)
+    columns = {**supply, **outcomes}
     labelled = Counter(photos["label"].dropna())
     still_open = Counter(photos.loc[photos["is_open"], "osm_class"].dropna())
     # Without a quota, short means less than half of an even share.
     fair = (labelled.total() + still_open.total()) / len(names) / 2
     rows, remedies = [], dict[str, list[str]]()
-    present = {*quotas, *labelled, *fates.get(SELECTED, ())}
+    present = {*quotas, *labelled, *outcomes.get(SELECTED, ())}
     for name in [name for name in names if name in present or not quotas]:
         row = Row(
             name, labelled[name], still_open[name], {column: counts.get(name, 0) for column, counts in columns.items()}
@@ -76,17 +76,17 @@ def trace(
         target = quotas.get(name, 0) if quotas else fair
         if name in caps or labelled[name] + still_open[name] < target * (ENOUGH if quotas else 1):
             row.lost_at = _greatest_loss(row.counts, target)
-            why, remedy = _CAUSES.get(row.lost_at, _UNTRACED)
+            why, remedy = _CAUSES.get(row.lost_at, _UNKNOWN_CAUSE)
             row.why = why.format(cap=caps.get(name, "the quota"))
             remedies.setdefault(remedy, []).append(name)
         rows.append(row)
     if NO_CLASS in present:
-        rows.append(Row(NO_CLASS, 0, 0, {column: counts[NO_CLASS] for column, counts in fates.items()}))
+        rows.append(Row(NO_CLASS, 0, 0, {column: counts[NO_CLASS] for column, counts in outcomes.items()}))
     sums = {column: sum(row.counts.get(column, 0) for row in rows) for column in columns}
     groups = {
         "What there was to select from": list(supply),
-        "What became of the selected photos": [column for column in fates if column != GAINED],
-        "": [column for column in fates if column == GAINED],
+        "What became of the selected photos": [column for column in outcomes if column != GAINED],
+        "": [column for column in outcomes if column == GAINED],
     }
     return Funnel(
         {heading: members for heading, members in groups.items() if members},
@@ -98,13 +98,13 @@ def trace(
     )
 
 
-def _fates(photos: pd.DataFrame, names: list[str]) -> dict[str, Counter[str]]:
+def _outcomes(photos: pd.DataFrame, names: list[str]) -> dict[str, Counter[str]]:
     """The photos by their OSM class and what became of them. A column with no photos is left out."""
     if photos["osm_class"].isna().all():
         return {}
     osm_class = photos["osm_class"].where(photos["osm_class"].isin(names), NO_CLASS)
     is_labelled, agrees = photos["label"].notna(), photos["label"] == osm_class
-    fates = {
+    outcomes = {
         DELETED: photos["is_gone"],
         VETOED: photos["is_vetoed"],
         UNUSABLE: photos["is_answered"] & ~is_labelled,
@@ -112,8 +112,11 @@ def _fates(photos: pd.DataFrame, names: list[str]) -> dict[str, Counter[str]]:
         CONFIRMED: agrees,
         OPEN: photos["is_open"],
     }
-    columns = {SELECTED: Counter(osm_class), **{fate: Counter(osm_class[rows]) for fate, rows in fates.items()}}
-    columns[GAINED] = Counter(photos.loc[fates[OTHER_CLASS], "label"])
+    columns = {
+        SELECTED: Counter(osm_class),
+        **{outcome: Counter(osm_class[rows]) for outcome, rows in outcomes.items()},
+    }
+    columns[GAINED] = Counter(photos.loc[outcomes[OTHER_CLASS], "label"])
     return {column: counts for column, counts in columns.items() if counts}
 
 

@@ -20,14 +20,14 @@ class Picture:
 
 
 @dataclass
-class Shelf:
+class Section:
     name: str
     note: str
     photos: list[Picture]
 
 
 def choose(photos: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-    """The `image_id`, `shelf` and `note` of a few photos of each class, from different sequences.
+    """The `image_id`, `section` and `note` of a few photos of each class, from different sequences.
 
     They are labelled ones where a class has any, or else those that OSM gives it.
     """
@@ -39,16 +39,16 @@ def choose(photos: pd.DataFrame, names: list[str]) -> pd.DataFrame:
         members, note = stored[stored["label"] == name], ""
         if members.empty:
             members, note = waiting[waiting["osm_class"] == name], "by OSM's tags: not labelled yet"
-        groups.append(members[:PHOTOS_A_CLASS].assign(shelf=name, note=note))
-    groups.append(waiting[waiting["osm_class"].isna()][:PHOTOS_A_CLASS].assign(shelf="not labelled yet", note=""))
-    return pd.concat(groups)[["image_id", "shelf", "note"]]
+        groups.append(members[:PHOTOS_A_CLASS].assign(section=name, note=note))
+    groups.append(waiting[waiting["osm_class"].isna()][:PHOTOS_A_CLASS].assign(section="not labelled yet", note=""))
+    return pd.concat(groups)[["image_id", "section", "note"]]
 
 
-def shelves(chosen: pd.DataFrame, addresses: dict[str, str]) -> list[Shelf]:
+def sections(chosen: pd.DataFrame, addresses: dict[str, str]) -> list[Section]:
     """`chosen` has the columns of `downloads` too. A photo with no address is left out."""
-    found: dict[str, Shelf] = {}
+    found: dict[str, Section] = {}
     for photo in chosen[chosen["image_id"].isin(list(addresses))].fillna("").itertuples():
         credited = credit(photo.creator or "Creator unknown", photo.licence)
         picture = Picture(photo.image_id, addresses[photo.image_id], credited, web_link(photo.page_url))
-        found.setdefault(photo.shelf, Shelf(photo.shelf, photo.note, [])).photos.append(picture)
+        found.setdefault(photo.section, Section(photo.section, photo.note, [])).photos.append(picture)
     return list(found.values())

@@ -27,8 +27,8 @@ def render(template: str, **content: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"n": _spelt(",.0f"), "percent": _spelt(".0%"), "decimal": _spelt(".2f")}
-    environment.filters |= {"km": _spelt(",.1f"), "words": words, "packed": _packed}
+    environment.filters |= {"n": _rounded(",.0f"), "percent": _rounded(".0%"), "decimal": _rounded(".2f")}
+    environment.filters |= {"km": _rounded(",.1f"), "words": words, "packed": _packed}
     return environment.get_template(template).render(content)
 
 
@@ -56,7 +56,7 @@ def _packed(content: Any) -> str:
     return base64.b64encode(gzip.compress(text.encode(), 4, mtime=0)).decode()
 
 
-def _spelt(spec: str) -> Any:
+def _rounded(spec: str) -> Any:
     """Halves round up, as they do in the page's scripts and in spreadsheets."""
     return lambda value: "–" if pd.isna(value) else format(value + 1e-9, spec)
 

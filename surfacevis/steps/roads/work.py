@@ -60,11 +60,11 @@ def _from_database(job: Job, credential: Credential) -> Path:
     from surfacevis.roads import osmosis
 
     source_digest = digest(credential.identity)
-    shelf = job.workspace.data / "roads"
-    newest = max(filter(_is_whole, shelf.glob(f"{source_digest}-*")), default=None)
+    snapshots = job.workspace.data / "roads"
+    newest = max(filter(_is_whole, snapshots.glob(f"{source_digest}-*")), default=None)
     if newest and not (job.roads_after and datetime.fromisoformat(_about(newest)["imported_at"]) < job.roads_after):
         return newest
-    folder = shelf / f"{source_digest}-{datetime.now(UTC):%Y%m%dT%H%M%S%f}"
+    folder = snapshots / f"{source_digest}-{datetime.now(UTC):%Y%m%dT%H%M%S%f}"
     ways, source = osmosis.read_ways(credential), f"The database {credential.identity}"
     _import(folder, lambda target, scratch: write_snapshot(ways, target, scratch, source), source_digest)
     return folder

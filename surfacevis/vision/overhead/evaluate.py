@@ -23,7 +23,7 @@ _SHOWN = 4  # of the right answers, and of the wrong ones
 def evaluate(model: Path, chips: Path, output: Path, *, device: str = "auto") -> pd.DataFrame:
     """One column of measures a method; plots go to `output`. The mean colour is cross-validated on these chips."""
     classifier, samples = Classifier.load(model, device), read_chips(chips)
-    answers = classifier.answers(classifier.chances(samples))
+    answers = classifier.answers(classifier.probabilities(samples))
     paved = np.array([chip.paved for chip in samples])
     table = {
         "model": measure(paved, answers["paved_probability"].to_numpy()),
@@ -31,10 +31,10 @@ def evaluate(model: Path, chips: Path, output: Path, *, device: str = "auto") ->
     }
     regions = [chip.region for chip in samples]
     if len(set(regions)) > 1:
-        chances = np.zeros(len(samples))
+        probabilities = np.zeros(len(samples))
         for train, test in GroupKFold(min(_FOLDS, len(set(regions)))).split(paved, groups=regions):
-            chances[test] = mean_colour([samples[index] for index in train], [samples[index] for index in test])
-        table["mean colour"] = measure(paved, chances)
+            probabilities[test] = mean_colour([samples[index] for index in train], [samples[index] for index in test])
+        table["mean colour"] = measure(paved, probabilities)
     names = ["paved", "unpaved"]
     counts = confusion_matrix(paved, answers["paved"], labels=[True, False])
     plots.confusion_matrix(output / "confusion.png", counts, names)

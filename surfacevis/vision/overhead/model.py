@@ -59,7 +59,7 @@ class Classifier:
         nir = chip.nir if self.has_nir and chip.nir is not None else np.zeros_like(chip.truth)
         return np.dstack([chip.rgb, nir, chip.way * np.uint8(255 * self.settings.use_way)])
 
-    def chances(self, chips: Sequence[Chip]) -> pd.DataFrame:
+    def probabilities(self, chips: Sequence[Chip]) -> pd.DataFrame:
         """A row a chip: the probability of each material, and `hidden_share`. Rows may be averaged."""
         rows = []
         for start in range(0, len(chips), 32):
@@ -67,14 +67,14 @@ class Classifier:
             rows += torch.column_stack([logits.materials.softmax(dim=1), logits.hidden.sigmoid()]).tolist()
         return pd.DataFrame(rows, columns=[*MATERIALS, "hidden_share"])
 
-    def answers(self, chances: pd.DataFrame) -> pd.DataFrame:
+    def answers(self, probabilities: pd.DataFrame) -> pd.DataFrame:
         """`paved`, `paved_probability`, `material` and `hidden_share`. The material agrees with `paved`, or is ''."""
-        probability = chances[list(PAVED)].sum(axis=1).round(4)
+        probability = probabilities[list(PAVED)].sum(axis=1).round(4)
         table = pd.DataFrame({"paved": probability >= 0.5, "paved_probability": probability, "material": ""})
         for paved in (True, False):
             if named := [material for material in self.materials if (material in PAVED) == paved]:
-                table["material"] = table["material"].mask(table["paved"] == paved, chances[named].idxmax(axis=1))
-        return table.assign(hidden_share=chances["hidden_share"].round(3))
+                table["material"] = table["material"].mask(table["paved"] == paved, probabilities[named].idxmax(axis=1))
+        return table.assign(hidden_share=probabilities["hidden_share"].round(3))
 
     def save(self, path: Path) -> None:
         settings = {"settings": asdict(self.settings), "has_nir": self.has_nir, "materials": self.materials}
@@ -174,7 +174,7 @@ class _Task:
         if not self.held:
             return {}
         truth = pd.Series([chip.paved for chip in self.held])
-        paved = self.model.answers(self.model.chances(self.held))["paved_probability"]
+        paved = self.model.answers(self.model.probabilities(self.held))["paved_probability"]
         right = paved.where(truth, 1 - paved)
         # The mean probability of the right answer moves more smoothly than recall does on few chips.
         return {"mean_recall": (right > 0.5).groupby(truth).mean().mean(), "score": right.groupby(truth).mean().mean()}

@@ -34,7 +34,7 @@ def predict(
         cuts = mosaic.cuts(ways, CHIPS_A_WAY)
         while batch := list(islice(cuts, 32)):
             chips = [make_chip("", *split_bands(cut.pixels), cut.mask) for cut in batch]
-            parts.append(classifier.chances(chips).set_index(ways["way_id"].iloc[[cut.row for cut in batch]]))
+            parts.append(classifier.probabilities(chips).set_index(ways["way_id"].iloc[[cut.row for cut in batch]]))
     if not parts:
         raise UserError(f"No way of {roads} can be seen on {source}, for the reasons above.")
     by_way = pd.concat(parts).groupby("way_id")

@@ -20,13 +20,13 @@ from surfacevis.vision.segmentation.pairs import Pair
 LONG_SIDE = 512
 OUTLINE_LOGIT = -1.0  # until one is fitted
 _OUTLINES = (-1.0, 0.0, -2.0, -3.0, -4.0, -5.0)
-_PASTE_CHANCE = 0.3
+_PASTE_PROBABILITY = 0.3
 _MIN_FRAMES_TO_CALIBRATE = 10  # of each kind
 
 
 @dataclass(frozen=True)
 class Detection:
-    score: float  # the chance that the photo shows a pothole
+    score: float  # the probability that the photo shows a pothole
     mask: np.ndarray
     boxes: np.ndarray  # surest first
     box_scores: np.ndarray
@@ -66,24 +66,24 @@ def from_logits(
     return Detection(float(scores.max()), mask, np.rint(found[kept] * scale).astype(int), peaks[kept + 1])
 
 
-def _sample(pair: Pair, size: int, rng: np.random.Generator, hints: int = 0) -> Crop:
+def _sample(pair: Pair, size: int, rng: np.random.Generator, auxiliary_maps: int = 0) -> Crop:
     """The target's first layer is the potholes. The others are the bits of what else the mask marks."""
     centres = [augment.random_centre(pair.mask.shape, size, rng) for _ in range(3)]
     centre = max(centres, key=lambda point: point[1])  # the lowest: the sky and the far road teach little
     if rng.random() < 0.7 and len(found := boxes.regions(pair.mask)[1]):  # potholes are under 1% of pixels
         box = rng.choice(found)
         centre = rng.uniform(box[:2], box[2:]) + rng.uniform(-0.35, 0.35, 2) * size
-    layers = np.dstack([pair.mask, *((pair.others & (1 << bit)) > 0 for bit in range(hints))])
+    layers = np.dstack([pair.mask, *((pair.others & (1 << bit)) > 0 for bit in range(auxiliary_maps))])
     picture, layers = augment.warp(pair.picture, layers, centre, size, rng, degrees=7, zoom=1.5, shear=0.2)
     picture = augment.refocus(augment.relight(picture, rng, 0.5), rng)
     return augment.shade(picture, rng) if rng.random() < 0.35 else picture, np.atleast_3d(layers)
 
 
-def _transplant(crops: list[Crop], rng: np.random.Generator) -> list[Crop]:
+def _copy_paste(crops: list[Crop], rng: np.random.Generator) -> list[Crop]:
     """Put some potholes on other roads too, or the network learns which roads have them."""
     donors, mixed = [crop for crop in crops if crop[1][..., 0].any()], []
     for picture, layers in crops:
-        if donors and rng.random() < _PASTE_CHANCE:
+        if donors and rng.random() < _PASTE_PROBABILITY:
             source, donated = donors[rng.integers(len(donors))]
             picture = augment.paste(picture, source, donated[..., 0])
             layers = np.where(donated[..., :1] > layers[..., :1], donated, layers)
@@ -121,7 +121,7 @@ POTHOLES = Kind(
     _sample,
     _measure,
     weight=lambda pair: 3.0 if pair.mask.any() else 1.0,
-    mix=_transplant,
+    mix=_copy_paste,
 )
 
 
@@ -137,18 +137,18 @@ def train(
     """Train, calibrate the scores on the validation photos, and save. The options are those of `fit`."""
     kind = replace(POTHOLES, prepare=partial(shrink, long_side=options.get("long_side", LONG_SIDE)))
     pairs, held = read_split(kind, images, masks, val_images, mask_threshold)
-    hints = max(int(np.max(pair.others)) for pair in pairs).bit_length()
-    if hints:
+    auxiliary_maps = max(int(np.max(pair.others)) for pair in pairs).bit_length()
+    if auxiliary_maps:
         log.info("The masks' lower values mark other things. Those are learnt too, to tell them from potholes.")
-    kind = replace(kind, sample=partial(_sample, hints=hints))
-    model, validation = fit(kind, pairs, held, output=output, hints=hints, **options)
+    kind = replace(kind, sample=partial(_sample, auxiliary_maps=auxiliary_maps))
+    model, validation = fit(kind, pairs, held, output=output, hints=auxiliary_maps, **options)
     model.fitted = calibrate([pair.mask for pair in validation], [model.logits(pair.picture) for pair in validation])
     model.save(output)
     return model
 
 
 def calibrate(masks: Sequence[np.ndarray], logits: Sequence[np.ndarray]) -> dict[str, float]:
-    """Platt scaling from a photo's peak logit to the chance that it shows a pothole, and the best outline."""
+    """Platt scaling from a photo's peak logit to the probability that it shows a pothole, and the best outline."""
     from sklearn.linear_model import LogisticRegression
 
     present = np.array([mask.any() for mask in masks], bool)

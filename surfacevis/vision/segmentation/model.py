@@ -14,7 +14,7 @@ from surfacevis.errors import UserError
 from surfacevis.progress import log
 from surfacevis.vision import augment, backbones, modelfile, trainer
 from surfacevis.vision import device as devices
-from surfacevis.vision.losses import LOSSES, hinted
+from surfacevis.vision.losses import LOSSES, auxiliary
 from surfacevis.vision.scores import cross_entropy
 from surfacevis.vision.segmentation.pairs import Pair, hold_out, read_pairs
 from surfacevis.vision.unet import UNet
@@ -42,7 +42,7 @@ class Settings:
     width: int = 32
     finest: int = 4
     deepest: int = 16
-    hints: int = 0  # other maps that are learnt beside the task's own
+    hints: int = 0  # the number of auxiliary maps; model files store it under this name
     long_side: int | None = None  # photos are scaled down to this; maps keep their scale
 
     def network(self, backbone: backbones.Backbone | None) -> UNet:
@@ -52,7 +52,7 @@ class Settings:
             width=self.width,
             finest=self.finest,
             deepest=self.deepest,
-            hints=self.hints,
+            auxiliary_maps=self.hints,
         )
 
 
@@ -171,20 +171,20 @@ class _Task:
     def __init__(self, kind: Kind, settings: Settings, pairs: Sequence[Pair], validation: Sequence[Pair]) -> None:
         self.kind, self.settings, self.pairs, self.validation = kind, settings, pairs, validation
         weights = np.array([pair.mask.size * kind.weight(pair) for pair in pairs])
-        self.chances = weights / weights.sum()
+        self.probabilities = weights / weights.sum()
         crops = settings.coverage * sum(pair.mask.size for pair in pairs) / settings.crop**2
         self.steps = max(_MIN_STEPS, math.ceil(crops / settings.batch))
 
     def batches(self, rng: np.random.Generator) -> Iterator[trainer.Batch]:
-        for drawn in rng.choice(len(self.pairs), (self.steps, self.settings.batch), p=self.chances):
+        for drawn in rng.choice(len(self.pairs), (self.steps, self.settings.batch), p=self.probabilities):
             crops = [self.kind.sample(self.pairs[index], self.settings.crop, rng) for index in drawn]
             crops = self.kind.mix(crops, rng)
             yield augment.as_batch([crop for crop, _ in crops]), torch.from_numpy(np.stack([mask for _, mask in crops]))
 
     def loss(self, network: nn.Module, batch: trainer.Batch) -> torch.Tensor:
-        logits = network(batch[0], with_hints=True)
+        logits = network(batch[0], with_auxiliary=True)
         targets = batch[1].view(*batch[1].shape[:3], -1).permute(0, 3, 1, 2)
-        return LOSSES[self.settings.loss](logits[:, 0], targets[:, 0]) + hinted(logits[:, 1:], targets[:, 1:])
+        return LOSSES[self.settings.loss](logits[:, 0], targets[:, 0]) + auxiliary(logits[:, 1:], targets[:, 1:])
 
     def validate(self, network: nn.Module) -> dict[str, float]:
         if not self.validation:

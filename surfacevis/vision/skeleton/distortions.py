@@ -45,8 +45,8 @@ def apply(distortion: Distortion, picture: np.ndarray, rng: np.random.Generator)
 
 
 def distort(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """One noise with chance 0.8, then one blur with chance 0.6."""
-    for chance, distortions in ((0.8, NOISES), (0.6, BLURS)):
-        if rng.random() < chance:
+    """One noise with probability 0.8, then one blur with probability 0.6."""
+    for probability, distortions in ((0.8, NOISES), (0.6, BLURS)):
+        if rng.random() < probability:
             picture = apply(list(distortions.values())[rng.integers(len(distortions))], picture, rng)
     return picture

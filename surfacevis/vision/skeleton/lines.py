@@ -38,7 +38,7 @@ def blocks(lines: np.ndarray) -> np.ndarray:
 
 
 def with_missed_roads(logits: np.ndarray, raster: np.ndarray) -> np.ndarray:
-    """Where the network marks nothing across a road, as on one wider than it has seen, the road's middle stands in."""
+    """Where the network marks nothing across a road, as on one wider than it has seen, the road's middle is used."""
     road = cv2.medianBlur(raster, 5) > 127
     middle, from_lines = skeletonize(road), _distance_to(logits > END_LOGIT)
     missed = middle & (from_lines > _distance_to(~road))
@@ -55,26 +55,26 @@ def centre_lines(logits: np.ndarray) -> np.ndarray:
     """Thin the likely pixels, least likely first, so that the line that remains is the likeliest one."""
     padded = np.pad(logits, 1, constant_values=-np.inf)
     cells = bytearray((padded > FAINT_LOGIT).tobytes())
-    lines, chances = np.frombuffer(cells, bool).reshape(padded.shape), padded.ravel()
+    lines, pixel_logits = np.frombuffer(cells, bool).reshape(padded.shape), padded.ravel()
     pixels = np.flatnonzero(lines)
-    pixels = pixels[np.argsort(chances[pixels], kind="stable")]
+    pixels = pixels[np.argsort(pixel_logits[pixels], kind="stable")]
     steps = [(down * padded.shape[1] + right, 1 << bit) for bit, (down, right) in enumerate(_RING)]
 
     def ring(pixel: int) -> int:
         return sum([bit for step, bit in steps if cells[pixel + step]])
 
-    waiting = list(zip(chances[pixels].tolist(), pixels.tolist(), strict=True))  # sorted, and so a heap
+    waiting = list(zip(pixel_logits[pixels].tolist(), pixels.tolist(), strict=True))  # sorted, and so a heap
     reached = FAINT_LOGIT  # every pixel below this has had its turn
     while waiting:
-        chance, pixel = heapq.heappop(waiting)
-        reached = max(reached, chance)
+        logit, pixel = heapq.heappop(waiting)
+        reached = max(reached, logit)
         around = ring(pixel)
-        is_end = around.bit_count() == 1 and chance >= END_LOGIT
+        is_end = around.bit_count() == 1 and logit >= END_LOGIT
         if cells[pixel] and not (is_end or _HOLDS_TOGETHER[around] or _IS_ENCLOSED[around]):
             cells[pixel] = False
             for step, bit in steps:  # a neighbour that was needed until now may be free to go
-                if around & bit and chances[pixel + step] <= reached:
-                    heapq.heappush(waiting, (float(chances[pixel + step]), pixel + step))
+                if around & bit and pixel_logits[pixel + step] <= reached:
+                    heapq.heappush(waiting, (float(pixel_logits[pixel + step]), pixel + step))
 
     for pattern, turns in product(_REPAIRS, range(4)):
         _repair(np.rot90(lines, turns), pattern)

@@ -67,5 +67,5 @@ def test_other_classes_in_the_masks_are_learnt_but_never_reported(tmp_path):
 
     model, (picture, mask) = Segmenter.load(tmp_path / "model", "potholes", "cpu"), cracked_road(rng, False)
     assert not len(detect(model, picture).boxes) and len(detect(model, cracked_road(rng, True)[0]).boxes)
-    cracks = model.network(augment.as_batch([picture]), with_hints=True)[0, 2].detach().numpy() > 0
+    cracks = model.network(augment.as_batch([picture]), with_auxiliary=True)[0, 2].detach().numpy() > 0
     assert cracks[mask == 2].mean() > 0.7 and cracks[mask == 0].mean() < 0.2
