@@ -40,7 +40,11 @@ def source_stamp(workspace: Workspace) -> str | None:
     """None for a service, which cannot tell for free."""
     if workspace.settings.imagery.source != "folder":
         return None
-    return hashlib.sha256(ascii(folder_files(workspace)).encode()).hexdigest()
+    return stamp_of(folder_files(workspace))
+
+
+def stamp_of(files: list[tuple[str, int, int]]) -> str:
+    return hashlib.sha256(ascii(files).encode()).hexdigest()
 
 
 def photo_folder(workspace: Workspace) -> Path:

@@ -10,6 +10,7 @@ from surfacevis.config.version import WHOLE
 from surfacevis.datasets.chunks import Chunks
 from surfacevis.datasets.job import Job
 from surfacevis.files import write_json
+from surfacevis.imagery.stamp import folder_files, stamp_of
 from surfacevis.runner.fingerprints import digest
 from surfacevis.runner.runner import digests_of
 from surfacevis.runner.stage import RECORD_FORMAT, Record, Stage
@@ -28,6 +29,7 @@ _RENAMED = {
     "restored discards": "restored_discards",
     "the ledger": "ledger",
 }
+_FORMERLY_LISTED = re.compile(r"\.(jpe?g|png|webp|tiff?|hei[cf]|avif|dng|cr[23]|nef|arw|mp4|mov|[ct]sv)$", re.I)
 _EMPTY = {digest(value) for value in (None, [], {})}  # type: ignore[var-annotated]
 
 
@@ -60,11 +62,18 @@ def _upgraded_inputs(step: Step, record: Record) -> dict[str, str]:
     adopted = [*step.settings_fingerprint(), *(way.kind for way in step.feedback())]
     if step.job.settings.classes.renamed:  # which format 1 could not have had
         adopted = [name for name in adopted if not name.startswith("classes")]
+    if "photo_folder" in inputs and inputs["photo_folder"] == digest(_former_folder_stamp(step.job)):
+        adopted.append("photo_folder")
     if step.key == "roads":
         adopted.append("database")
     if step.key == "step7_labels" and not any("not on disk" in note for note in record.notes):
         adopted.append("downloads")
-    return inputs | digests_of({name: now[name] for name in adopted})
+    return inputs | digests_of({name: now.get(name) for name in adopted})
+
+
+def _former_folder_stamp(job: Job) -> str:
+    """Format 1 listed fewer kinds of file. A track that lay there all along must not start a new batch."""
+    return stamp_of([file for file in folder_files(job.workspace) if _FORMERLY_LISTED.search(file[0])])
 
 
 def _redefined_inputs(step: Step) -> dict[str, Any]:

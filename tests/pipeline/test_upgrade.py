@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 import surfacevis
+from surfacevis.imagery.stamp import photo_folder
 from tests.stand_ins.mapillary import TOKEN, Mapillary
 from tests.towns import grid_town
 
@@ -86,6 +87,13 @@ def test_a_towns_photos_keep_their_ids_labels_and_recipe(stored, without_data):
     result = surfacevis.run(root, "city")
     assert (result.waiting, batches(root), bool(result.ran)) == ([], before, without_data)
     assert_same_labels(stored, "town", "city")
+
+
+@pytest.mark.parametrize(("added", "state"), [("ride.gpx", "done"), ("clip.360", "done"), ("new.jpg", "stale")])
+def test_kinds_of_file_that_the_release_overlooked_are_no_change_in_the_folder(stored, added, state):
+    (photo_folder(surfacevis.Workspace(stored / "town")) / added).touch()
+    states = {step["key"]: step["state"] for step in surfacevis.status(stored / "town", "city").steps}
+    assert states["step1_tiles"] == state
 
 
 def test_the_class_folders_let_go_of_a_photo_that_is_deleted_after_the_upgrade(stored):
