@@ -60,7 +60,7 @@ def hand_out(
 
 
 def _seen_by(versions: Iterable[Rounds], photo: str) -> set[str]:
-    return {name for rounds in versions for name in rounds.seen_by(photo)}
+    return {name for rounds in versions for name in rounds.seen_here_by(photo)}
 
 
 def to_fresh_eyes(photos: Iterable[str], names: list[str], seen_by: Callable[[str], set[str]]) -> Lists:

@@ -11,6 +11,7 @@ from threading import RLock
 from typing import NamedTuple
 
 from surfacevis.annotation.answers import PAGE, REASONS, Answer
+from surfacevis.annotation.batches import Batch
 from surfacevis.annotation.guide import Guide, class_guide
 from surfacevis.annotation.history import History
 from surfacevis.annotation.ledger import Ledger
@@ -89,15 +90,21 @@ class Desk:
 
     def answer(self, choices: Sequence[Choice]) -> int:
         """Record answers, all or none. They are on disk when it returns the receipt, which `undo` takes."""
-        rounds, answers = self.rounds, []
+        answers = []
         for choice in choices:
             number, _, photo = choice.id.partition("-")
-            its_round = rounds.by_number.get(int(number)) if number.isdecimal() else None
-            if not (its_round and its_round.batch and photo in its_round.batch.lists.get(self.name, ())):
+            batch = self._batch(int(number)) if number.isdecimal() else None
+            if not (batch and photo in batch.lists.get(self.name, ())):
                 raise UserError(f"{self.name} has no task {choice.id} in {self._ledger.version}. Reload the page.")
             answer = self._answer(photo, "skip" if choice.skipped else "annotation", choice)
-            answers.append(answer._replace(batch=its_round.batch.name, assigned_to=self.name))
+            answers.append(answer._replace(batch=batch.name, assigned_to=self.name))
         return self._record(answers)
+
+    def _batch(self, number: int) -> Batch | None:
+        """A batch never changes, so an answer need not wait for the labels to be worked out anew."""
+        known = self._known[1].by_number if self._known else {}
+        its_round = known.get(number) or self.rounds.by_number.get(number)
+        return its_round.batch if its_round else None
 
     def correct(self, choices: Sequence[Choice]) -> int:
         """Record corrections, which override everyone's answers. Returns a receipt too."""

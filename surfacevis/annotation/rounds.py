@@ -294,10 +294,13 @@ class Rounds:
 
     def seen_by(self, photo: str) -> set[str]:
         """Everyone who has answered or skipped the photo, or has it open. For a labelled set, also in its sources."""
+        return self.seen_here_by(photo).union(*(source.seen_here_by(photo) for source in self.sources))
+
+    def seen_here_by(self, photo: str) -> set[str]:
         seen = {task.annotator for task in self._decoy_tasks.get(photo, ())} | self.holders.get(photo, set())
         for one in self.of_photo.get(photo, ()):
             seen.update(map(self.names.person, one.answers.get(photo, ())))
-        return seen.union(*(source.seen_by(photo) for source in self.sources))
+        return seen
 
     def labels_so_far(self, photo: str) -> set[str]:
         """The verdict of each of the photo's rounds, and each answer that its annotator has since changed."""
