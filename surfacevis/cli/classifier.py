@@ -60,13 +60,15 @@ def classifier() -> None:
 
 @classifier.command()
 @version_as()
-@click.option("--images", type=FOLDER, help="Instead of a version: a folder of type/[quality/]*.jpg.")
+@click.option(
+    "--images", type=FOLDER, help="Instead of a version: a folder of type/[quality/]*.jpg. Any folder for words."
+)
 @click.option("-o", "--output", type=OUTPUT, metavar="MODEL", help="The model file. Default: in the version's folder.")
 @click.option(
     "--labels",
-    type=click.Choice(["people", "osm"], case_sensitive=False),
+    type=click.Choice(["people", "osm", "words", "all"], case_sensitive=False),
     default="people",
-    help="osm: learn the pre-labels, for a first, weak model.",
+    help="What to learn from: people's labels (default), OSM's tags, the types' descriptions, or all three.",
 )
 @click.option("--backbone", metavar="NAME", help="A name on Hugging Face, or a folder.")
 @click.option("--width", type=click.IntRange(32, 1024), help="The width of what the model sees, in pixels.")
@@ -82,18 +84,20 @@ def train(version: str | None, images: Path | None, output: Path | None, labels:
     Example:
       surfacevis classifier train --version V0.4
       surfacevis classifier train --images photos/ -o model.safetensors
+      surfacevis classifier train --images ride/ --labels words -o model.safetensors
     """
     if not images:
         from surfacevis.commands import classifier as library
 
         model = library.train(_workspace(**flags), version, labels=labels, output=output)
-    elif images and output and not version and labels == "people":
+    elif images and output and not version and labels != "osm":
         opened = _workspace(**flags)
         from surfacevis.vision.classifier import folders
 
-        model = folders.train(images, output, opened.settings.classes, opened.settings.classifier, _site(opened))
+        settings = opened.settings
+        model = folders.train(images, output, settings.classes, settings.classifier, _site(opened), labels=labels)
     else:
-        raise click.UsageError("Give either --version V [--labels osm], or --images DIR -o MODEL.")
+        raise click.UsageError("Give either --version V, or --images DIR -o MODEL. A folder has no --labels osm.")
     click.echo("\n".join([*model.notes(), f"Model: {model.path}"]))
 
 

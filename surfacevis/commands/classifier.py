@@ -8,30 +8,40 @@ import pandas as pd
 from surfacevis.annotation.class_changes import check_classes
 from surfacevis.annotation.ledger import all_ledgers
 from surfacevis.config.version import TEST_SET, WHOLE
-from surfacevis.datasets import leaks, learning, tables
+from surfacevis.datasets import free_learning, leaks, learning, tables
 from surfacevis.datasets.chunk_photos import downloaded
 from surfacevis.datasets.job import Job
 from surfacevis.datasets.predictors import ModelFile, Purpose, model_path, predictor_for
 from surfacevis.errors import UserError
 from surfacevis.extras import require_extra
-from surfacevis.pipeline.running import open_version, refresh_labels
+from surfacevis.pipeline.running import open_version, refresh_labels, run
 from surfacevis.runner.workspace import Where
 
 if TYPE_CHECKING:
     from surfacevis.vision.classifier.evaluation import Evaluation
     from surfacevis.vision.classifier.model import Model
 
+SOURCES = {"people": ["labels"], "osm": ["osm"], "words": ["words"], "all": list(free_learning.EVERYTHING)}
+
 
 def train(
     workspace: Where, version: str | None = None, *, labels: str = "people", output: Path | None = None
 ) -> "Model":
-    """Train on the version's labels, or with `labels="osm"` on the pre-labels of its downloaded photos."""
+    """`labels` is what to learn from: `people`, `osm` (the tags), `words` (the types' descriptions), or `all`."""
+    if labels not in SOURCES:
+        raise UserError(f"labels is {labels!r}. Give one of: {', '.join(SOURCES)}.")
     job = _open(workspace, version)
-    if labels != "osm":
-        _require_labels(job, "Or start from OSM's tags, with --labels osm")
+    path = output or model_path(job)
+    if labels == "people":
+        _require_labels(job, "Or start without any: --labels words, --labels osm, or both with --labels all")
+        with job.workspace.lock(job.version.name):
+            return learning.train(job, learning.labels_of(job, [job.reference]), path)
+    _refresh_labels(job)
+    photos = _unlabelled_photos(job)
+    if labels == "osm" and photos.reindex(columns=["surface"])["surface"].isna().all():
+        raise UserError(f"The photos of {job.version.name} have no OSM tags to learn from. Leave out --labels osm.")
     with job.workspace.lock(job.version.name):
-        rows = _pre_labels(job) if labels == "osm" else learning.labels_of(job, [job.reference])
-        return learning.train(job, rows, output or model_path(job), weak=labels == "osm")
+        return free_learning.train(job, photos, path, SOURCES[labels])
 
 
 def predict(
@@ -103,20 +113,23 @@ def _open(workspace: Where, version: str | None, chunk: str | None = None) -> Jo
     return job
 
 
-def _require_labels(job: Job, advice: str) -> None:
-    """Brings them up to date, so that no model learns from an answer that has since been corrected or retracted."""
+def _refresh_labels(job: Job) -> None:
+    """So that no model learns from an answer that has since been corrected or retracted."""
     if job.ledger.stamp("handout", "import") or job.version.labels:
         refresh_labels(job.workspace, job.version.name)
+
+
+def _require_labels(job: Job, advice: str) -> None:
+    _refresh_labels(job)
     if not tables.table_files(job, "labels"):
         command = f"surfacevis run-step 7 --version {job.version.name}"
         raise UserError(f"{job.version.name} has no labels yet. Once people have answered, run: {command}. {advice}.")
 
 
-def _pre_labels(job: Job) -> pd.DataFrame:
-    photos = downloaded(job)
-    tags = photos.reindex(columns=["surface", "smoothness"]).astype("str")
-    if tags["surface"].isna().all():
-        raise UserError(f"The photos of {job.version.name} have no OSM tags to learn from. Leave out --labels osm.")
-    is_class = (tags["surface"] + "/" + tags["smoothness"]).isin(job.settings.classes.names)
-    photos = photos.assign(surface_type=tags["surface"], surface_quality=tags["smoothness"].where(is_class))
-    return photos[tags["surface"].isin(job.settings.classes.types)].assign(unusable=None)
+def _unlabelled_photos(job: Job) -> pd.DataFrame:
+    """Those that cost no request: all matched photos of one's own folder, or else the downloaded ones."""
+    if job.version.kind == "pool" and job.version.matching and job.settings.imagery.source == "folder":
+        run(job.workspace, job.version.name, until=3)
+        if tables.table_files(job, "matches"):
+            return tables.read(job, "matches")
+    return downloaded(job)

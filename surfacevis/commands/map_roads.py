@@ -24,7 +24,7 @@ from surfacevis.survey.request import (
     read_day,
     town_file,
 )
-from surfacevis.survey.steps import Layers
+from surfacevis.survey.steps import Evidence, Layers
 
 
 @dataclass
@@ -39,6 +39,9 @@ class RoadMap:
     poor_km: float
     """In the two worst grades."""
     shared_page: Path | None
+    has_grades: bool
+    learnt_from: str | None
+    """What the model learnt from, in words."""
 
 
 def map_roads(
@@ -108,5 +111,7 @@ def map_roads(
         length_km=facts.length_km,
         surveyed_km=facts.surveyed_km,
         poor_km=facts.poor_km,
+        has_grades=facts.has_grades,
+        learnt_from=Evidence(job, request).facts.learnt_from,
         shared_page=request.page.with_stem(f"{request.page.stem}-share") if share else None,
     )

@@ -37,6 +37,8 @@ class Vlm(Schema):
 class Classifier(Schema):
     backbone: str = "timm/vit_small_patch14_dinov2.lvd142m"
     """A pretrained backbone: a name on Hugging Face, or a folder."""
+    image_text_model: str | None = "google/siglip2-base-patch16-224"
+    """Reads the types' descriptions where labels are few: a SigLIP 2 on Hugging Face, or a folder. `null`: none."""
     width: int = Field(224, ge=32, le=1024)
     """The width in pixels that the focus area is scaled to. The height is three quarters of it."""
     crop: Literal["focus", "none"] = "focus"

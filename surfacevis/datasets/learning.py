@@ -76,18 +76,24 @@ def site(job: Job) -> "Site":
 
 
 def model_settings(job: Job, backbone: str | None = None) -> Classifier:
-    """A backbone's folder is relative to the workspace."""
-    backbone = backbone or job.settings.classifier.backbone
-    folder = job.workspace.path(backbone)
-    return job.settings.classifier.model_copy(update={"backbone": str(folder) if folder.is_dir() else backbone})
+    """A model's folder is relative to the workspace."""
+    settings = job.settings.classifier
+    names = {"backbone": backbone or settings.backbone, "image_text_model": settings.image_text_model}
+    folders = {key: job.workspace.path(name) for key, name in names.items() if name}
+    return settings.model_copy(update=names | {key: str(path) for key, path in folders.items() if path.is_dir()})
 
 
-def train(job: Job, labels: pd.DataFrame, path: Path, *, weak: bool = False) -> "Model":
-    """Train on the labels that neither are test photos nor give them away."""
+def way_names(photos: pd.DataFrame) -> pd.Series:
+    """Each photo's OSM way as text, or null."""
+    return pd.to_numeric(photos.reindex(columns=["way_id"])["way_id"]).astype("Int64").astype("str")
+
+
+def train(job: Job, labels: pd.DataFrame, path: Path) -> "Model":
+    """Train on people's labels alone: those that neither are test photos nor give them away."""
     where = site(job)
     from surfacevis.vision.classifier import model
 
-    return model.train(examples(job, labels), path, job.settings.classes, model_settings(job), where, weak=weak)
+    return model.train(examples(job, labels), path, job.settings.classes, model_settings(job), where)
 
 
 def load(job: Job, path: Path) -> "Model":
@@ -101,13 +107,22 @@ def load(job: Job, path: Path) -> "Model":
 
 
 def predict(job: Job, model: "Model", photos: pd.DataFrame) -> pd.DataFrame:
-    """A photo that the model learnt from gets its out-of-fold prediction, or it would only repeat its label."""
+    """A photo that the model learnt from gets its out-of-fold prediction, or it would only repeat its label.
+
+    Likewise, a photo with a `way_id` is judged without that way's tag, and its row names the way.
+    """
 
     def look_at(new: pd.DataFrame) -> pd.DataFrame:
         new = on_disk(job, new)
-        return model.predict(list(new["image_id"]), list(map(Path, new["path"])), site(job), [])
+        ids, paths, ways = list(new["image_id"]), list(map(Path, new["path"])), list(way_names(new))
+        return model.predict(ids, paths, site(job), [], ways=ways)
 
-    return table.complete(table.with_missing(model.out_of_fold(), photos, look_at))
+    rows = table.with_missing(model.out_of_fold(), photos, look_at)
+    if model.spare_of_way and "way_id" in photos:
+        rows = rows.merge(photos[["image_id", "way_id"]].drop_duplicates("image_id"))
+    if rates := model.miss_rates:
+        rows = rows.assign(**{table.MISS_RATES: rates})
+    return table.complete(rows)
 
 
 def out_of_fold(job: Job, labels: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:

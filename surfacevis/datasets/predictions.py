@@ -43,7 +43,7 @@ def keep_automatic(job: Job, predictions: pd.DataFrame) -> None:
 
 
 class PredictionCache:
-    """What one model file has said of each photo. `predict` gets `image_id` and `path` of photos that are new to it."""
+    """What one model file has said of each photo. `predict` gets the photos that are new to it, with `path`."""
 
     def __init__(self, job: Job, model: Path, predict: Callable[[pd.DataFrame], pd.DataFrame]) -> None:
         self._job, self._predict = job, predict
@@ -55,23 +55,28 @@ class PredictionCache:
 
     def predict(self, photos: pd.DataFrame) -> pd.DataFrame:
         """A row for each photo that is not gone or unreadable. Downloads those that it must look at."""
-        return table.with_missing(_united(self._parts), photos, self._predict_and_keep)
+        return table.with_missing(_united(self._parts, photos), photos, self._predict_and_keep)
 
     def _predict_and_keep(self, photos: pd.DataFrame) -> pd.DataFrame:
-        photos = self._store.download(photos["image_id"].tolist(), self._job.version.image_size)
-        photos = photos.loc[photos["path"] != "", ["image_id", "path"]]
+        stored = self._store.download(photos["image_id"].tolist(), self._job.version.image_size)
+        photos = stored.loc[stored["path"] != "", ["image_id", "path"]].merge(photos.filter(["image_id", "way_id"]))
         first_new = len(self._parts)
         with bar("Predicting", len(photos)) as advance:
             for start in range(0, len(photos), CACHE_BATCH):
                 batch = photos[start : start + CACHE_BATCH]
                 if len(rows := self._predict(batch)):
-                    with atomic(self._folder / f"{digest(rows['image_id'].tolist())}.parquet") as partial:
+                    name = digest(rows.filter(["image_id", "way_id"]).to_numpy().tolist())
+                    with atomic(self._folder / f"{name}.parquet") as partial:
                         rows.to_parquet(partial, index=False)
                     self._parts.append(rows)
                     self.new += len(rows)
                 advance(len(batch))
-        return _united(self._parts[first_new:])
+        return _united(self._parts[first_new:], photos)
 
 
-def _united(parts: list[pd.DataFrame]) -> pd.DataFrame:
-    return pd.concat([pd.DataFrame({"image_id": []}, dtype="str"), *parts]).drop_duplicates("image_id")
+def _united(parts: list[pd.DataFrame], photos: pd.DataFrame) -> pd.DataFrame:
+    """A row that names a way holds only while its photo is matched to that way."""
+    rows = pd.concat([pd.DataFrame({"image_id": []}, dtype="str"), *parts], ignore_index=True)
+    if "way_id" in rows and "way_id" in photos:
+        rows = rows.merge(photos[["image_id", "way_id"]])
+    return rows.drop_duplicates("image_id")

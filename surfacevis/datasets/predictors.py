@@ -3,22 +3,27 @@
 `predictor_for` is the one place that decides. Choosing costs nothing and imports no table library, so the plan can ask.
 """
 
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
-from surfacevis.config.version import WHOLE
+from surfacevis.config.version import TEST_SET, WHOLE
 from surfacevis.datasets.job import Job
 from surfacevis.errors import UserError
 from surfacevis.extras import has_extra, require_extra
+from surfacevis.progress import log
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from surfacevis.datasets.predictions import PredictionCache
     from surfacevis.vision.classifier.model import Model
+
+_AUTOMATIC_RECIPE = {"backbone", "image_text_model", "width", "crop", "min_rejections"}
 
 
 class Purpose(Enum):
@@ -77,18 +82,32 @@ def predictor_for(job: Job, purpose: Purpose, model: Path | None = None) -> Pred
 
 
 def _for_map(job: Job, model: Path | None) -> Predictor:
+    """The model that the user named or trained, else imported predictions, else a model made now."""
     own, name = model_path(job), job.version.name
     has_predictions = bool(job.ledger.stamp("predictions"))
-    if model or (own.exists() and (has_extra("vision") or not has_predictions)):
+    has_own = own.exists() and (has_extra("vision") if has_predictions else not _has_few_labels(own))
+    if model or has_own:
         require_extra("vision", "A model")
         return Remembered(job, model or own)
-    if not has_predictions:
-        install = "" if has_extra("vision") else '\nTraining needs the vision extra: pip install ".[vision]"'
+    if has_predictions:
+        return Stored(job, with_automatic=True)
+    if not has_extra("vision"):
         raise UserError(
-            f"{name} has no model. Train one: surfacevis classifier train --version {name}{install}\n"
-            f"Or give --model FILE, or bring predictions: surfacevis import FILE --version {name}"
+            f'{name} has no model. With the vision extra, map-roads builds one: pip install ".[vision]"\n'
+            f"Or bring predictions: surfacevis import FILE --version {name}"
         )
-    return Stored(job, with_automatic=True)
+    return Automatic(job)
+
+
+def _has_few_labels(model: Path) -> bool:
+    """Then the automatic model does better: it learns from the same labels, and from more.
+
+    This reads the safetensors header itself, as the library would import NumPy into a run with nothing to do.
+    """
+    with suppress(OSError, ValueError, KeyError, TypeError), model.open("rb") as file:
+        length = min(int.from_bytes(file.read(8), "little"), model.stat().st_size)
+        return bool(json.loads(json.loads(file.read(length))["__metadata__"]["surfacevis"])["settings"]["few_labels"])
+    return False
 
 
 def _on_request(job: Job, model: Path | None) -> Predictor:
@@ -138,7 +157,7 @@ class Stored(Predictor):
 
 
 class ModelFile(Predictor):
-    """A trained model. A weak one, which learnt from OSM's tags, says so in the name that it gives its rows."""
+    """A trained model. A weak one, which learnt from more than labels, says so in the name that it gives its rows."""
 
     def __init__(self, job: Job, path: Path) -> None:
         self._job, self.path = job, path
@@ -174,6 +193,33 @@ class Remembered(ModelFile):
         rows = under_current_names(complete(self._cache.predict(photos)), self._job.settings.classes)
         self.notes = [f"{self._job.workspace.relative(self.path)} predicted {self._cache.new:,} new photos."]
         return rows
+
+
+class Automatic(Predictor):
+    """The map's own model. It learns from the first photos that it is asked about, so it costs no other downloads."""
+
+    def __init__(self, job: Job) -> None:
+        self._job, self._lesson = job, list[str]()
+        self._trained: Remembered | None = None
+
+    def predict(self, photos: "pd.DataFrame") -> "pd.DataFrame":
+        if self._trained is None:
+            from surfacevis.datasets import free_learning
+
+            log.info("There is no model to map with, so one is built now. The first time, that takes a few minutes.")
+            model = free_learning.train(self._job, photos, model_path(self._job, "automatic"))
+            self._trained, self._lesson = Remembered(self._job, model.path), ["Built a model.", *model.notes()]
+            if model_path(self._job).exists():
+                self._lesson.append("The version's own model has few labels, and is used only if given with --model.")
+        rows = self._trained.predict(photos)
+        self.notes = [*self._lesson, *self._trained.notes]
+        return rows
+
+    def fingerprint(self) -> Any:
+        settings = self._job.settings
+        recipe = settings.classifier.model_dump(include=_AUTOMATIC_RECIPE, exclude_defaults=True)
+        tests = [settings.test_cities, self._job.of(TEST_SET).ledger.stamp("handout", "import")]
+        return ["automatic", recipe, settings.classes.descriptions, self._job.version.seed, tests]
 
 
 class Trained(Predictor):

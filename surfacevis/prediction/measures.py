@@ -9,6 +9,7 @@ from surfacevis.config.classes import Classes
 from surfacevis.prediction import table
 
 Scores = dict[str, Any]
+_FEW = 10  # a share or a correlation of fewer photos says nothing
 
 
 def class_counts(labels: pd.DataFrame) -> dict[str, int]:
@@ -64,6 +65,29 @@ def baseline(labels: pd.DataFrame, training_counts: dict[str, int], classes: Cla
     return measure(labels, table.complete(labels[["image_id"]].assign(**guess)), classes)
 
 
+def miss_rates(labels: pd.DataFrame, predictions: pd.DataFrame) -> dict[str, float]:
+    """For each type, and each class with enough labels, the share that was taken for another type.
+
+    A type that no held-out fold could predict counts as always missed.
+    """
+    both = labels.dropna(subset="surface_type").merge(
+        predictions[["image_id", "surface_type"]], "left", on="image_id", suffixes=("", "_said")
+    )
+    missed = both["surface_type"] != both["surface_type_said"]
+    by_class = missed.groupby(both["surface_type"].astype("str") + "/" + both["surface_quality"].astype("str"))
+    rates = pd.concat([missed.groupby(both["surface_type"]).mean(), by_class.mean()[by_class.size() >= _FEW]])
+    return {str(name): round(float(rate), 2) for name, rate in rates.items()}
+
+
+def meaningful(scores: Scores, labels: pd.DataFrame) -> Scores:
+    """Less the scores that a constant answer would get right: of types if there is one, of grades if each has one."""
+    varies = {
+        "type": labels["surface_type"].nunique() > 1,
+        "quality": (labels.groupby("surface_type")["surface_quality"].nunique() > 1).any(),
+    }
+    return {group: values for group, values in scores.items() if varies.get(group.partition("_")[0], True)}
+
+
 def headline(scores: Scores) -> str:
     wanted = [("type", "accuracy"), ("type", "macro_f1"), ("quality", "mae"), ("quality", "spearman")]
     present = [(group, name) for group, name in wanted if name in scores.get(group, {})]
@@ -113,6 +137,9 @@ def _quality_scores(both: pd.DataFrame, values: pd.Series, types: pd.Series, cla
 
 
 def _spearman(pairs: pd.DataFrame) -> float:
+    """None if no type has two grades: it would only measure whether the types were told apart."""
+    if len(pairs) < _FEW or pairs.groupby("type")["truth"].nunique().max() < 2:
+        return np.nan
     return pairs[["truth", "value"]].corr("spearman").iloc[0, 1]
 
 

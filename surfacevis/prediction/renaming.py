@@ -27,6 +27,10 @@ def under_current_names(predictions: pd.DataFrame, classes: Classes) -> pd.DataF
     rows[table.UNKNOWN_TYPES] = rows[table.UNKNOWN_TYPES].map(
         lambda names: _still_unknown(names.split(), parts, classes), na_action="ignore"
     )
+    if table.MISS_RATES in rows:
+        rows[table.MISS_RATES] = rows[table.MISS_RATES].map(
+            lambda text: rates_under_current_names(text, classes), na_action="ignore"
+        )
     rows = _merge_columns(_rescaled(rows, scale, classes), parts, classes)
     if any(len(parts[kind]) > 1 for kind in classes.types):
         _choose_type_again(rows, classes)
@@ -37,6 +41,12 @@ def _still_unknown(unknown: list[str], parts: dict[str, list[str]], classes: Cla
     """A predictor knows a merged type if it knew any of its parts."""
     names = dict.fromkeys(map(classes.current_name, unknown))
     return " ".join(name for name in names if set(parts.get(name, [])) <= set(unknown))
+
+
+def rates_under_current_names(text: str, classes: Classes) -> str:
+    """A merged class is missed no more often than the worst of its parts."""
+    worst_last = sorted(table.read_miss_rates(text).items(), key=lambda entry: entry[1])
+    return table.write_miss_rates({classes.current_name(name): rate for name, rate in worst_last})
 
 
 def _rescaled(rows: pd.DataFrame, scale: list[str], classes: Classes) -> pd.DataFrame:

@@ -46,6 +46,15 @@ def grouped_folds(photos: pd.DataFrame, seed: int = 0, count: int = FOLDS) -> li
     return [fold for fold in folds if len(fold.train)]
 
 
+def stretches(photos: pd.DataFrame) -> np.ndarray:
+    """A number that neighbouring frames share: those of one sequence, on one way, in one 30 m cell."""
+    photos = photos.reindex(columns=["image_id", "sequence_id", "way_id", "lon", "lat"])
+    east, north = _metres(photos)
+    alone = photos["image_id"].where(east.isna() | photos["sequence_id"].isna())
+    keys = [photos["sequence_id"], photos["way_id"], east // SAME_PLACE_M, north // SAME_PLACE_M, alone]
+    return photos.groupby(keys, dropna=False).ngroup().to_numpy()
+
+
 def _metres(photos: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
     """A sinusoidal projection about the photos' middle: true enough over a few metres."""
     lon, lat = (np.radians(photos[name].astype(float)) for name in ("lon", "lat"))

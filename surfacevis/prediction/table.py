@@ -8,6 +8,9 @@ import pandas as pd
 from surfacevis.config.classes import Classes
 
 UNKNOWN_TYPES = "unknown_types"
+FAMILIARITY = "familiarity"  # from 0 to 1: how like the photos that the model learnt from
+LEARNT_FROM = "learnt_from"  # in words
+MISS_RATES = "miss_rates"  # the share of each type's and class's held-out labels that got another type
 COLUMNS = {
     "image_id": "str",
     "predictor": "str",
@@ -20,6 +23,7 @@ COLUMNS = {
 }
 REJECTIONS = ["no_street", "not_recognizable", "other"]  # the reasons for `unusable` that are a verdict on the photo
 MIN_LABELS = 10
+POOL = 2000  # the most photos without a label that a model learns from. More would add minutes, and little else
 MIN_EXAMPLES = 3  # of a type, and of a type's qualities
 
 
@@ -38,6 +42,14 @@ def could_predict(predictions: pd.DataFrame, types: pd.Series) -> pd.Series:
     unknown = predictions[UNKNOWN_TYPES].fillna("")
     knows = [kind not in names.split() for kind, names in zip(types.astype("str").fillna(""), unknown, strict=True)]
     return pd.Series(knows, index=predictions.index, dtype=bool)
+
+
+def write_miss_rates(rates: dict[str, float]) -> str:
+    return " ".join(f"{name}={rate:.2f}" for name, rate in rates.items())
+
+
+def read_miss_rates(text: str) -> dict[str, float]:
+    return {name: float(rate) for name, _, rate in (entry.partition("=") for entry in text.split())}
 
 
 def value_column(surface_type: str) -> str:

@@ -13,6 +13,7 @@ from surfacevis.datasets.lineage import source_labels
 from surfacevis.datasets.predictors import ModelFile
 from surfacevis.imagery.photo_ledger import withdrawn_ids
 from surfacevis.imagery.sources import open_source
+from surfacevis.prediction.table import LEARNT_FROM
 from surfacevis.roads.track import tracks
 from surfacevis.runner.stage import Outcome
 from surfacevis.sampling.columns import TextSet
@@ -21,9 +22,11 @@ from surfacevis.survey.looking import look
 from surfacevis.survey.photos import area_roads
 from surfacevis.survey.request import Request
 from surfacevis.survey.segments import cut_segments
+from surfacevis.survey.steps import EvidenceFacts
 from surfacevis.survey.visits import count_photos, place_visits
 
 _COLUMNS = [*tracks.COLUMNS, "lon", "lat", "way_id", "way_probability"]
+_FOR_THE_MODEL = ["image_id", "way_id", "sequence_id", "lon", "lat"]
 _NO_PREDICTION = "with no imported prediction"
 
 
@@ -41,8 +44,12 @@ def run(job: Job, request: Request) -> Outcome:
         dropped[_NO_PREDICTION] = int((~known).sum())
         photos = photos if known.all() else place_visits(photos[known], segments)  # they are further apart now
 
+    learnt_from: set[str] = set()
+
     def predict(wanted: pd.DataFrame) -> pd.DataFrame:
-        rows = request.predictor.predict(wanted)
+        tags = segments.roads[["way_id", "surface", "smoothness"]]
+        rows = request.predictor.predict(wanted[_FOR_THE_MODEL].merge(pd.DataFrame(tags), "left"))
+        learnt_from.update(rows[LEARNT_FROM].dropna().unique() if LEARNT_FROM in rows else [])
         return rows[~(rows["usable_probability"] < job.settings.classifier.min_usable)]
 
     is_free = predicted is not None or not open_source(job.workspace).is_remote
@@ -57,7 +64,8 @@ def run(job: Job, request: Request) -> Outcome:
             f"Used the predictions of {name}, so nothing was downloaded.{train * bool(dropped[_NO_PREDICTION])}"
         )
     outputs = [tables.write(job, "evidence", seen), tables.write(job, "photo-counts", counts)]
-    return Outcome(usable, "photos", dropped, notes, outputs)
+    facts = EvidenceFacts(learnt_from="; ".join(sorted(learnt_from)) or None)
+    return Outcome(usable, "photos", dropped, notes, outputs, facts=facts)
 
 
 def _label_notes(seen: pd.DataFrame, labels: int) -> list[str]:

@@ -17,7 +17,7 @@ from surfacevis.survey.photos import area_roads
 from surfacevis.survey.request import Request
 from surfacevis.survey.result import CHANGES, Survey
 from surfacevis.survey.segments import Segments, cut_segments
-from surfacevis.survey.steps import MapFacts
+from surfacevis.survey.steps import Evidence, MapFacts
 from surfacevis.survey.visits import SURVEY_DAYS, days_of
 from surfacevis.survey.ways import sum_up, to_check
 
@@ -47,7 +47,11 @@ def run(job: Job, request: Request) -> Outcome:
     names = {"version": request.source.version.name, "layers_file": request.output.name}
     outputs += page.write_survey(job, survey, request.page, share=request.share, **names)
     dropped = {f"with {reason}": count for reason, count in survey.ways["why_not"].value_counts().items()}
-    facts = MapFacts(to_check=len(survey.to_check), **survey.total[["length_km", "surveyed_km", "poor_km"]])
+    facts = MapFacts(
+        to_check=len(survey.to_check),
+        has_grades=survey.has_grades,
+        **survey.total[["length_km", "surveyed_km", "poor_km"]],
+    )
     return Outcome(survey.ways["surface_type"].count(), "ways", dropped, notes, outputs, facts=facts)
 
 
@@ -68,6 +72,10 @@ def _survey(job: Job, request: Request) -> tuple[Survey, list[str]]:
         ways, segments = _with_overhead(request, ways, segments, classes, notes)
     segments, districts = _with_town_files(request, segments, classes, notes)
     photos = photo_points(cut, evidence, _stored(job, evidence["image_id"]))
+    if learnt_from := Evidence(job, request).facts.learnt_from:
+        for layer in (segments, ways, photos):
+            by_model = pd.Series(learnt_from, layer.index, "str").where(layer["source"] == "model")
+            layer.insert(layer.columns.get_loc("source") + 1, "learnt_from", by_model)
     survey = Survey(
         segments=segments,
         photos=photos,
@@ -78,6 +86,7 @@ def _survey(job: Job, request: Request) -> tuple[Survey, list[str]]:
         road_kinds=totals.road_kinds(segments, classes),
         total=totals.whole_area(segments, classes),
         compared_at=request.compare,
+        learnt_from=learnt_from,
     )
     return survey, notes
 

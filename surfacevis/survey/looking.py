@@ -63,7 +63,7 @@ def _look_at_newest(
         wanted = photos.loc[_next_looks(survey, segments, classes, is_free)]
         if wanted.empty:
             break
-        said = predict(wanted[["image_id"]]).drop_duplicates("image_id").set_index("image_id")
+        said = predict(wanted).drop_duplicates("image_id").set_index("image_id")
         said = said.loc[said["surface_type"].isin(classes.types), VERDICT].reindex(wanted["image_id"])
         photos.loc[wanted.index, VERDICT] = said.set_axis(wanted.index)
         photos.loc[wanted.index, "is_seen"] = True

@@ -55,3 +55,10 @@ class Survey:
     total: pd.Series
     """The totals of the whole area."""
     compared_at: date | None
+    learnt_from: str | None = None
+    """What the model learnt from. If known, the layers have it too, beside each `source` that is the model."""
+
+    @property
+    def has_grades(self) -> bool:
+        """If not, nothing is known to be poor, which is not to say that nothing is."""
+        return bool(self.segments["surface_quality"].notna().any())

@@ -29,6 +29,7 @@ _SHORT_NAMES = {
     "smoothness_missing": "smoo_none",
     "type_probability": "type_prob",
     "way_probability": "way_prob",
+    "learnt_from": "learnt",
     "source_file": "src_file",
     "source_seconds": "src_secs",
     "worst_quality": "worst_qual",

@@ -65,9 +65,16 @@ class MapMatches(Intersect):
         return [*roads_of(self.job), MapPhotos(self.job, self.request)]
 
 
-class Evidence(MapStep[Facts]):
+class EvidenceFacts(Facts):
+    learnt_from: str | None = None
+    """What the model learnt from, in words. None if no model of ours was asked."""
+
+
+class Evidence(MapStep[EvidenceFacts]):
     key, title = "evidence", "evidence"
-    passive_settings = ("classifier",)  # a model file has its own
+    facts_type = EvidenceFacts
+    # A model file has its own, and the automatic model's are in its fingerprint.
+    passive_settings = ("classifier", "test_cities", "version.seed")
 
     def needs(self) -> Sequence[Step]:
         return [*roads_of(self.job), MapMatches(self.job, self.request)]
@@ -92,6 +99,7 @@ class MapFacts(Facts):
     length_km: float = 0
     surveyed_km: float = 0
     poor_km: float = 0
+    has_grades: bool = True
 
 
 class Layers(MapStep[MapFacts]):
@@ -114,6 +122,7 @@ class Layers(MapStep[MapFacts]):
             "streets": self._town_file(self.request.streets),
             "segment_length": self.request.segment_m,
             "comparison": str(self.request.compare or ""),
+            "learnt_from": Evidence(self.job, self.request).facts.learnt_from,
             "coordinate_system": self.request.crs,
             "sharing": self.request.share and ["shared", self.job.settings.imagery.anonymised],
         }

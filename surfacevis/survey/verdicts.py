@@ -13,6 +13,7 @@ from surfacevis.survey.visits import MIN_COVERAGE, SURVEY_DAYS
 
 NO_PHOTOS, TOO_FEW, TOO_SHORT, UNCLEAR = "no photos", "too few usable photos", "too little covered", "unclear photos"
 MIN_CONFIDENCE, MAX_CONFIDENCE = 0.6, 0.99
+_MAX_UNSURE = 0.45  # many guesses that agree are no answer: a model guesses alike on all photos that are new to it
 
 # The chance that the surface starts afresh between two segments. Tuned on generated rides in Aachen.
 _CHANGE_IN_A_WAY, _CHANGE_BETWEEN_WAYS, _CHANGE_BETWEEN_SURVEYS = 0.15, 0.4, 0.5
@@ -64,10 +65,11 @@ def judge(photos: pd.DataFrame, segments: Segments, classes: Classes) -> Verdict
     table["surface_quality"] = pd.Series(np.array(classes.qualities)[grade], dtype="str").where(value.notna())
     table["quality_value"] = value.round(2)
 
+    unsure = predictions.groupby("segment")["unsure"].mean()
     objections = {
         NO_PHOTOS: table["coverage"].isna(),
         TOO_SHORT: table["coverage"] <= MIN_COVERAGE,
-        UNCLEAR: table["confidence"] < MIN_CONFIDENCE,
+        UNCLEAR: (table["confidence"] < MIN_CONFIDENCE) | (unsure.reindex(table.index) > _MAX_UNSURE),
     }
     why_not = pd.Series(np.select(list(objections.values()), list(objections), ""), dtype="str")
     table["why_not"] = why_not.mask((why_not == "") | has_label)

@@ -108,6 +108,7 @@ def to_check(ways: pd.DataFrame, classes: Classes, page_url: Callable[[str], str
     problems = ["; ".join(names[row]) for row in found.loc[doubtful.index].to_numpy()]
     urls = [" ".join(filter(None, map(page_url, ids.split()))) for ids in doubtful["photo_ids"].fillna("")]
     columns = ["way_id", "name", "highway", "osm_surface", "osm_smoothness", *ANSWER, "last_date", "photo_ids"]
+    columns += ways.filter(["learnt_from"]).columns.tolist()
     return (
         doubtful[[*columns, "geometry"]]
         .assign(

@@ -27,3 +27,29 @@ def paint_all(root, counts, first=1):
             paint(root / "photos" / f"{number}.jpg", kind, grade)
             rows.append((str(number), f"photos/{number}.jpg", kind, grade, f"s{number // 2}"))
     return pd.DataFrame(rows, columns=["image_id", "path", "surface", "smoothness", "sequence_id"], dtype="str")
+
+
+def read_by_colour(monkeypatch, mistakes=None):
+    """Puts a stand-in for the image-text model in its place. Returns the list of the photos that it is shown.
+
+    `mistakes` maps a type to the one that it is taken for.
+    """
+    import torch
+
+    shown = []
+
+    class Reader:
+        def __init__(self, source, classes, crop, site):
+            self.kinds = [*classes.types, None]
+
+        def logits(self, paths):
+            shown.extend(paths)
+            logits = torch.zeros(len(paths), len(self.kinds))
+            for row, path in zip(logits, paths, strict=True):
+                colour = np.asarray(Image.open(path).convert("RGB").resize((4, 4), Image.Resampling.BOX))[2, 1]
+                kind = min(COLOURS, key=lambda kind: np.abs(np.subtract(COLOURS[kind], colour)).sum())
+                row[self.kinds.index((mistakes or {}).get(kind, kind))] = 4
+            return logits
+
+    monkeypatch.setattr("surfacevis.vision.classifier.self_teaching.Reader", Reader)
+    return shown

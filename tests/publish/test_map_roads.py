@@ -204,10 +204,10 @@ def test_another_run_or_too_large_an_area_stops_it(mapped, cli, monkeypatch):
     assert "--area" in cli(*command, "--area", "8,49,9,50", exit_code=2).stderr
 
 
-def test_with_no_model_it_prints_the_command_that_trains_one(tmp_path, cli):
+def test_with_no_model_and_no_torch_it_says_what_to_install(tmp_path, cli, without_vision):
     with street_site(tmp_path) as site:
         result = cli("-C", tmp_path, "map-roads", "--version", "city", exit_code=2)
-        assert "surfacevis classifier train --version city" in result.stderr and not site.server.log
+        assert 'pip install ".[vision]"' in result.stderr and not site.server.log
 
 
 def test_imported_photos_and_predictions_need_no_token_and_no_torch(tmp_path, without_vision):

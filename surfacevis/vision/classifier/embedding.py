@@ -3,11 +3,12 @@
 import hashlib
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -32,6 +33,18 @@ Photo = Path | Transplant
 Batch = tuple[list[int], np.ndarray]  # positions among the paths, and their features
 
 
+class Buildable(Hashable, Protocol):
+    """What a worker needs to build a network with a `backbone` and a `size`, which turns crops into features."""
+
+    @property
+    def weights_id(self) -> str: ...
+
+    @property
+    def width(self) -> int: ...
+
+    def build(self) -> Any: ...
+
+
 @dataclass(frozen=True)
 class Source:
     """What a worker needs to build the encoder: a backbone's name or folder, or a model file."""
@@ -51,7 +64,9 @@ class Source:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)  # an untrained backbone must be the same on every worker
             if not self.is_model:
-                return Encoder(backbones.fetch(self.location), self.width)
+                encoder = Encoder(backbones.fetch(self.location), self.width)
+                encoder.widths()  # refuses a backbone that does not fit
+                return encoder
             file = modelfile.load(Path(self.location), TASK)
             encoder = Encoder(backbones.Backbone(file.settings["architecture"]), self.width)
         replace(file, weights=part_of(file.weights, "encoder")).load_into(encoder)
@@ -83,7 +98,7 @@ class Site:
 
 @dataclass(frozen=True)
 class Embedder:
-    source: Source
+    source: Buildable
     crop: str
     site: Site
 
@@ -167,16 +182,15 @@ def _files(photo: Photo) -> tuple[Path, ...]:
 
 
 @lru_cache(maxsize=2)
-def _encoder(source: Source, device_name: str) -> Encoder:
+def _encoder(source: Buildable, device_name: str) -> Encoder:
     device, encoder = devices.choose(device_name), source.build()
-    encoder.widths()  # refuses a backbone that does not fit
     if devices.has_bfloat16(device):
         encoder.backbone.bfloat16()  # quicker than autocast, which converts back and forth in every layer
     return devices.place(encoder, device).eval()
 
 
 def _embed_unit(
-    source: Source, crop: str, device_name: str, unit: list[tuple[int, Photo]]
+    source: Buildable, crop: str, device_name: str, unit: list[tuple[int, Photo]]
 ) -> tuple[list[int], np.ndarray, list[str]]:
     # One thread a unit wastes no time at barriers, and sums in the same order however many workers there are.
     torch.get_num_threads()  # a new thread would otherwise undo the next line at its first operation

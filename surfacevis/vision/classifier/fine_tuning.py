@@ -53,16 +53,17 @@ class _Task:
             yield torch.from_numpy(np.stack([_varied(crop, rng) for crop in crops])), *self.targets.at(rows)
 
     def loss(self, network: nn.Module, batch: trainer.Batch) -> torch.Tensor:
-        return self._loss(network(batch[0]), Targets(*batch[1:]))
+        return label_loss(self.network.head, network(batch[0]), Targets(*batch[1:]))
 
     def validate(self, network: nn.Module) -> dict[str, float]:
-        loss = self._loss(self.held_out_outputs(), self.targets.at(self.fold.held_out).to(self._device)).item()
+        outputs = self.network.head(self.features(self.fold.held_out))
+        loss = label_loss(self.network.head, outputs, self.targets.at(self.fold.held_out).to(self._device)).item()
         return {"validation_loss": loss, "score": -loss}
 
-    def held_out_outputs(self) -> torch.Tensor:
-        batches = (torch.from_numpy(np.stack(crops)) for _, crops in self._read(self.fold.held_out))
+    def features(self, rows: np.ndarray) -> torch.Tensor:
+        batches = (torch.from_numpy(np.stack(crops)) for _, crops in self._read(rows))
         with devices.inference(self.network):
-            return torch.cat([self.network(batch.to(self._device)) for batch in batches])
+            return torch.cat([self.network.encoder(batch.to(self._device)) for batch in batches])
 
     @property
     def _device(self) -> torch.device:
@@ -77,18 +78,18 @@ class _Task:
                 raise UserError(f"A photo changed during training. {skipped[0]}")
             yield rows[start : start + BATCH], batch
 
-    def _loss(self, outputs: torch.Tensor, targets: Targets) -> torch.Tensor:
-        """Each photo counts for the outputs that it has a label for."""
-        head = self.network.head
-        typed = (targets.kinds >= 0) & head.learnt[targets.kinds]
-        values = head.value_of(outputs, targets.kinds)
-        graded = typed & ~values.isnan() & ~targets.ranks.isnan()
-        total = functional.cross_entropy(head.type_logits(outputs)[typed], targets.kinds[typed], reduction="sum")
-        total = total + (values[graded] - targets.ranks[graded]).square().sum()
-        if head.learnt[head.usable_part]:
-            usable = outputs[:, head.usable_part]
-            total = total + functional.binary_cross_entropy_with_logits(usable, targets.usable, reduction="sum")
-        return total / len(outputs)
+
+def label_loss(head: Head, outputs: torch.Tensor, targets: Targets) -> torch.Tensor:
+    """Each photo counts for the outputs that it has a label for."""
+    typed = (targets.kinds >= 0) & head.learnt[targets.kinds]
+    values = head.value_of(outputs, targets.kinds)
+    graded = typed & ~values.isnan() & ~targets.ranks.isnan()
+    total = functional.cross_entropy(head.type_logits(outputs)[typed], targets.kinds[typed], reduction="sum")
+    total = total + (values[graded] - targets.ranks[graded]).square().sum()
+    if head.learnt[head.usable_part]:
+        usable = outputs[:, head.usable_part]
+        total = total + functional.binary_cross_entropy_with_logits(usable, targets.usable, reduction="sum")
+    return total / len(outputs)
 
 
 def _varied(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -103,13 +104,17 @@ def _varied(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def fine_tune(
     network: Network, paths: list[Path], targets: Targets, fold: Fold, crop: str, epochs: int, device: str, resume: Path
-) -> tuple[History, torch.Tensor]:
-    """Train in place on the fold's training photos. Its held-out ones pick the epoch; their outputs are returned."""
+) -> tuple[History, torch.Tensor, np.ndarray]:
+    """Train in place on the fold's training photos. Its held-out ones pick the epoch.
+
+    Returns the history, the held-out photos' outputs, and every photo's new features.
+    """
     task = _Task(network, paths, targets, fold, crop)
     recipe = trainer.Recipe(epochs, learning_rate=1e-3, backbone_rate=0.01, patience=5)
     inputs = trainer.fingerprint(paths, crop, network.encoder.size, *map(np.asarray, (*targets, *fold)))
     history = trainer.train(
         network, task, recipe, devices.choose(device), checkpoint=resume, inputs=inputs + network.encoder.architecture
     )
-    outputs = task.held_out_outputs().cpu()
-    return history, calibrate(network.cpu().head, outputs, targets.at(fold.held_out))
+    features = task.features(np.arange(len(paths))).cpu()
+    outputs = network.cpu().head(features[fold.held_out]).detach()
+    return history, calibrate(network.head, outputs, targets.at(fold.held_out)), features.numpy()

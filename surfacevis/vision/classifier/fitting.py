@@ -1,6 +1,7 @@
 """Fitting the head to features in closed form, and calibrating it on photos that it has not seen."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
 
 import numpy as np
@@ -13,33 +14,69 @@ from surfacevis.vision.classifier.head import Head, Targets
 
 PENALTY = 0.3  # on features scaled to unit length
 _LOGIT = 5.0  # the lead that the right answer is fitted to have, before calibration
+_MIN_GRADED = 8
 
 
 def fit(
-    features: np.ndarray, shifts: np.ndarray, targets: Targets, classes: Classes, folds: list[Fold], min_rejections: int
+    features: np.ndarray,
+    shifts: np.ndarray,
+    targets: Targets,
+    classes: Classes,
+    folds: list[Fold],
+    min_rejections: int,
+    trust: torch.Tensor | None = None,
 ) -> tuple[Head, torch.Tensor]:
     """The head, and each photo's outputs from a head that saw neither it nor its place (NaN if there is none).
 
-    `shifts` are changes of the features that should leave the type alone. They carry no labels.
+    `shifts` are changes of the features that should leave the type alone. They carry no labels. `trust` is how much
+    each photo counts, where a person's label has 1. With no folds and no shifts, this takes a single solution.
     """
     head, rows = Head(features.shape[1], classes), torch.from_numpy(features).float()
-    head.mean, spread = rows.mean(dim=0), rows.std(dim=0, correction=0)
-    head.scale = (spread + 0.01 * spread.mean() + 1e-6) * features.shape[1] ** 0.5
+    head.mean, head.scale = standardising(rows)
     rows, idle = head.standardised(rows), torch.from_numpy(shifts).float() / head.scale
+    trust = torch.ones(len(rows)) if trust is None else trust
     judges_usable = min(targets.usable.sum(), (1 - targets.usable).sum()).item() >= min_rejections
 
     unseen = torch.full((len(rows), len(head.learnt)), torch.nan)
     for train, held_out in folds:
-        weights, biases = _solve(head, rows[train], idle, targets.at(train), judges_usable)
+        weights, biases = _solve(head, rows[train], idle, targets.at(train), trust[train], judges_usable)
         unseen[held_out] = rows[held_out] @ weights.T + biases
-    weights, biases = _solve(head, rows, idle, targets, judges_usable)
+    weights, biases = _solve(head, rows, idle, targets, trust, judges_usable)
     head.learnt = ~biases.isnan()
     head.linear.load_state_dict({"weight": weights, "bias": biases.nan_to_num()})
     return head, calibrate(head, unseen, targets)
 
 
+def refit(head: Head, features: np.ndarray, shifts: np.ndarray, targets: Targets, trust: torch.Tensor) -> Head:
+    """A head that has learnt other targets, with the calibration of one that was just fitted."""
+    other, (gain, shift) = deepcopy(head), head.calibration
+    rows, idle = head.standardised(torch.from_numpy(features)), torch.from_numpy(shifts).float() / head.scale
+    weights, biases = _solve(head, rows, idle, targets, trust, bool(head.learnt[head.usable_part]))
+    other.learnt = ~biases.isnan()
+    other.learnt[head.value_part] &= head.learnt[head.value_part]
+    other.linear.load_state_dict({"weight": weights * gain[:, None], "bias": (biases * gain + shift).nan_to_num()})
+    return other
+
+
+def standardising(rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The mean and the scale that give every feature the same spread, and a row a length of about 1."""
+    spread = rows.std(dim=0, correction=0)
+    return rows.mean(dim=0), (spread + 0.01 * spread.mean() + 1e-6) * rows.shape[1] ** 0.5
+
+
+def withhold_grades(head: Head, unseen: torch.Tensor, targets: Targets) -> None:
+    """Keep a type's grades only if they beat its mean grade on held-out photos, by more than chance would."""
+    for kind in range(len(head.types)):
+        output = head.value_part.start + kind
+        graded = (targets.kinds == kind) & ~targets.ranks.isnan() & ~unseen[:, output].isnan()
+        ranks, values = targets.ranks[graded], unseen[graded, output]
+        gains = (ranks - ranks.mean()).square() - (ranks - values).square()
+        is_tested = len(ranks) >= _MIN_GRADED and len(ranks.unique()) > 1
+        head.learnt[output] &= is_tested and bool(gains.mean() > gains.std() / len(gains) ** 0.5)
+
+
 def _solve(
-    head: Head, rows: torch.Tensor, idle: torch.Tensor, targets: Targets, judges_usable: bool
+    head: Head, rows: torch.Tensor, idle: torch.Tensor, targets: Targets, trust: torch.Tensor, judges_usable: bool
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Ridge regressions for the type, for each type's quality, and for usable. An output not learnt has a NaN bias."""
     weights, biases = torch.zeros_like(head.linear.weight), torch.full_like(head.linear.bias, torch.nan)
@@ -48,17 +85,17 @@ def _solve(
     if len(known):
         typed = torch.isin(targets.kinds, known)
         one_hot = _LOGIT * (targets.kinds[typed, None] == known)
-        weights[known], biases[known] = _ridge(rows[typed], one_hot, _balancing(targets.kinds[typed]), idle)
+        importance = _balancing(targets.kinds[typed]) * trust[typed]
+        weights[known], biases[known] = _ridge(rows[typed], one_hot, importance, idle)
     for kind in known.tolist():
         graded = (targets.kinds == kind) & ~targets.ranks.isnan()
         if graded.sum() >= MIN_EXAMPLES:
             output = [head.value_part.start + kind]
-            ranks = targets.ranks[graded]
-            weights[output], biases[output] = _ridge(rows[graded], ranks[:, None], torch.ones_like(ranks))
+            weights[output], biases[output] = _ridge(rows[graded], targets.ranks[graded, None], trust[graded])
     if judges_usable and len(targets.usable.unique()) == 2:
         output = [head.usable_part]
         logits = _LOGIT * (targets.usable[:, None] - 0.5)
-        weights[output], biases[output] = _ridge(rows, logits, _balancing(targets.usable))
+        weights[output], biases[output] = _ridge(rows, logits, _balancing(targets.usable) * trust)
     return weights, biases
 
 
@@ -80,7 +117,7 @@ def _ridge(
     rows, wanted = (rows - centre).mul_(root), (wanted - average) * root
     if idle is not None and len(idle):
         wanted = torch.cat([wanted, torch.zeros(len(idle), wanted.shape[1])])
-        rows = torch.cat([rows, idle * (len(rows) / len(idle)) ** 0.5])
+        rows = torch.cat([rows, idle * (importance.sum() / len(idle)) ** 0.5])
     few = rows.shape[0] < rows.shape[1]
     gram = rows @ rows.T if few else rows.T @ rows
     gram.diagonal().add_(PENALTY)
@@ -116,6 +153,7 @@ def calibrate(head: Head, unseen: torch.Tensor, targets: Targets) -> torch.Tenso
     with torch.no_grad():
         head.linear.weight *= gain[:, None]
         head.linear.bias.mul_(gain).add_(shift)
+    head.calibration = gain, shift
     return unseen * gain + shift
 
 

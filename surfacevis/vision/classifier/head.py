@@ -38,6 +38,7 @@ class Head(nn.Module):
     scale: torch.Tensor
     learnt: torch.Tensor  # for each output, whether there were labels to learn it from
     curves: torch.Tensor  # for each type, how its grades follow the value: see `grade_probabilities`
+    calibration: tuple[torch.Tensor, torch.Tensor]  # the gain and shift that went into the weights. It is not stored
 
     def __init__(self, width: int, classes: Classes) -> None:
         super().__init__()
@@ -57,6 +58,12 @@ class Head(nn.Module):
         """NaN for an output that was not learnt."""
         with torch.autocast(features.device.type, enabled=False):
             return self.linear(self.standardised(features)).masked_fill(~self.learnt, torch.nan)
+
+    def without_withheld_grades(self, outputs: torch.Tensor) -> torch.Tensor:
+        """For outputs of the held-out folds, which grade every type that they have labels for."""
+        withheld = torch.zeros_like(self.learnt)
+        withheld[self.value_part] = ~self.learnt[self.value_part]
+        return outputs.masked_fill(withheld, torch.nan)
 
     def type_logits(self, outputs: torch.Tensor) -> torch.Tensor:
         return outputs[:, self.type_part].nan_to_num(-1e4)
@@ -81,11 +88,18 @@ class Head(nn.Module):
         cuts = (torch.tensor(np.array(edges), dtype=values.dtype)[kinds] - middle) * spacing.exp() + middle + shift
         return torch.sigmoid((cuts - values[:, None]) * sharpness.exp()).diff(dim=1)
 
-    def describe(self, outputs: torch.Tensor) -> pd.DataFrame:
-        """Outputs as rows of the `predictions` table, less `image_id` and `predictor`."""
+    def describe(self, outputs: torch.Tensor, familiarity: torch.Tensor | None = None) -> pd.DataFrame:
+        """Outputs as rows of the `predictions` table, less `image_id` and `predictor`.
+
+        As far as a photo is unfamiliar, all types are equally likely for it.
+        """
         outputs = outputs.detach().double()
         probabilities = self.type_logits(outputs).softmax(dim=1)
-        best, kinds = probabilities.max(dim=1)
+        kinds = probabilities.argmax(dim=1)
+        if familiarity is not None:
+            share = familiarity.double()[:, None]
+            probabilities = share * probabilities + (1 - share) / max(len(self.types), 2)
+        best = probabilities.amax(dim=1)
         unknown = outputs[:, self.type_part].isnan().numpy()
         types = pd.Series(np.array(self.types)[kinds.numpy()]).mask(unknown.all(axis=1))
         values = self.value_of(outputs, kinds)
@@ -100,5 +114,6 @@ class Head(nn.Module):
             **dict(zip(map(table.probability_column, self.types), probabilities.T, strict=True)),
             **dict(zip(map(table.probability_column, self.classes.qualities), by_grade.T, strict=True)),
             **dict(zip(map(table.value_column, self.types), outputs[:, self.value_part].T, strict=True)),
+            **({} if familiarity is None else {table.FAMILIARITY: familiarity.double()}),
         }
         return pd.DataFrame({name: np.asarray(column) for name, column in columns.items()}).round(4)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +14,25 @@ from surfacevis.config.classes import Classes
 from surfacevis.config.classifier import Classifier
 from surfacevis.errors import UserError
 from surfacevis.prediction import measures, table
-from surfacevis.prediction.renaming import under_current_names
+from surfacevis.prediction.renaming import rates_under_current_names, under_current_names
 from surfacevis.prediction.splits import Fold, grouped_folds
 from surfacevis.vision import modelfile
-from surfacevis.vision.classifier.embedding import TASK, Embedder, Site, Source, part_of
-from surfacevis.vision.classifier.encoder import RECIPE
+from surfacevis.vision.classifier.embedding import TASK, Embedder, Site, Source
+from surfacevis.vision.classifier.encoder import RECIPE, Encoder
+from surfacevis.vision.classifier.familiarity import remember
 from surfacevis.vision.classifier.fine_tuning import Network, fine_tune
-from surfacevis.vision.classifier.fitting import fit
+from surfacevis.vision.classifier.fitting import fit, withhold_grades
 from surfacevis.vision.classifier.head import Head, Targets
+from surfacevis.vision.classifier.judge import Judge, fit_judge
 from surfacevis.vision.classifier.transplants import draw_pairs
 from surfacevis.vision.trainer import checkpoint_for, fingerprint
+
+SOURCES = {
+    "labels": "{:,} labels",
+    "osm": "{:,} weak labels from OSM's tags",
+    "words": "the types' descriptions",
+}
+FEW_LABELS = 200  # with fewer, the map does better to learn from descriptions and tags too
 
 
 @dataclass
@@ -32,89 +41,132 @@ class Fitted:
 
     embedder: Embedder
     labels: pd.DataFrame
+    """The photos. Only people's labels are in `surface_type` and `surface_quality`."""
     features: np.ndarray
     shifts: np.ndarray
     folds: list[Fold]
-    head: Head
+    judge: Judge
     unseen: torch.Tensor
+    familiarity: torch.Tensor
+    """Like `unseen`, as if each photo had not been learnt from."""
     notes: list[str]
 
     def out_of_fold(self) -> pd.DataFrame:
-        """Predictions for the labelled photos, each by a head that saw neither its sequence nor its place."""
-        return _rows(self.head, self.unseen, self.labels["image_id"], "out of fold").dropna(subset="surface_type")
+        """Predictions for the labelled photos, each by a head that saw neither its sequence nor its place.
+
+        They are for finding wrong labels, so none is damped as unfamiliar and no grade is withheld.
+        """
+        rows = _rows(self.judge.head, self.unseen, None, self.labels["image_id"], "out of fold")
+        return rows.dropna(subset="surface_type")
 
 
 def fit_head(labels: pd.DataFrame, classes: Classes, settings: Classifier, site: Site) -> Fitted:
     """`labels` has `image_id`, `path`, `surface_type` (null for a rejected photo), `surface_quality`, and places."""
     require_labels(labels)
-    embedder, skipped = Embedder.of(settings, site), list[str]()
-    readable, features = embedder.embed([Path(path) for path in labels["path"]], skipped)
-    labels = labels.iloc[readable].reset_index(drop=True)
+    embedder = Embedder.of(settings, site)
+    labels, features, notes = embed_readable(embedder, labels)
     require_labels(labels)
-    folds, typed = grouped_folds(labels), labels.dropna(subset="surface_type")
-    pairs = draw_pairs(list(typed["image_id"]))
-    shifts = embedder.shifts([Path(path) for path in typed["path"]], features[typed.index], pairs)
-    head, unseen = fit(features, shifts, Targets.of(labels, classes), classes, folds, settings.min_rejections)
-    notes = [f"{len(skipped):,} unreadable photos were left out."] if skipped else []
+    folds, shifts = grouped_folds(labels), shifts_of(embedder, labels.dropna(subset="surface_type"), features)
     if not folds:
         notes.append("All photos share one sequence or place, so the model is neither tested nor calibrated.")
-    return Fitted(embedder, labels, features, shifts, folds, head, unseen, notes)
+    judged = fit_judge(features, shifts, Targets.of(labels, classes), classes, folds, settings.min_rejections)
+    return Fitted(embedder, labels, features, shifts, folds, *judged, notes)
+
+
+def embed_readable(embedder: Embedder, photos: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray, list[str]]:
+    """The readable photos, indexed by position, their features, and a note on the others."""
+    skipped = list[str]()
+    readable, features = embedder.embed([Path(path) for path in photos["path"]], skipped)
+    notes = [f"{len(skipped):,} unreadable photos were left out."] if skipped else []
+    return photos.iloc[readable].reset_index(drop=True), features, notes
+
+
+def shifts_of(embedder: Embedder, photos: pd.DataFrame, features: np.ndarray) -> np.ndarray:
+    """What transplants do to the features. The photos' index gives their rows in `features`."""
+    pairs = draw_pairs(list(photos["image_id"]))
+    return embedder.shifts([Path(path) for path in photos["path"]], features[photos.index], pairs)
 
 
 def require_labels(labels: pd.DataFrame) -> None:
     if not table.enough_to_train(labels):
         raise UserError(
             f"There are too few labels to train on: {labels['surface_type'].count()} usable photos. It takes "
-            f"{table.MIN_LABELS}, with {table.MIN_EXAMPLES} or more of each type. Label more photos, or start from "
-            "OSM's tags with: surfacevis classifier train --version V --labels osm"
+            f"{table.MIN_LABELS}, with {table.MIN_EXAMPLES} or more of each type. Label more photos, or also learn "
+            "from the types' descriptions and OSM's tags: surfacevis classifier train --labels all"
         )
 
 
-def train(
-    labels: pd.DataFrame, output: Path, classes: Classes, settings: Classifier, site: Site, *, weak: bool = False
-) -> "Model":
-    """Write a model to `output`. A killed run goes on from the site's cache, and from its last epoch."""
+def train(labels: pd.DataFrame, output: Path, classes: Classes, settings: Classifier, site: Site) -> "Model":
+    """Write a model of people's labels to `output`. A killed run goes on from the site's cache, and its last epoch."""
+    guard_output(output)
+    fitted, history = fit_head(labels, classes, settings, site), modelfile.History()
+    count, tuned = int(fitted.labels["surface_type"].count()), None
+    if settings.fine_tune_epochs:
+        tuned, history = _fine_tune(fitted, settings, checkpoint_for(output))
+    is_plain = (settings.backbone, settings.crop, tuned) == (Classifier().backbone, "focus", None)
+    return save(fitted, output, {"labels": count}, tuned, history, few_labels=is_plain and count < FEW_LABELS)
+
+
+def guard_output(output: Path) -> None:
     if output.is_dir():
         raise UserError(f"{output} is a folder. Name the model's file, such as {output / 'model.safetensors'}.")
     modelfile.guard_output(output)
-    fitted = fit_head(labels, classes, settings, site)
-    labels, source, unseen, history = fitted.labels, fitted.embedder.source, fitted.unseen, modelfile.History()
-    network, weights_id = Network(source.build(), fitted.head), source.weights_id
-    if settings.fine_tune_epochs:
-        history, unseen = _fine_tune(network, fitted, settings, checkpoint_for(output))
-        weights_id = fingerprint(*(tensor.numpy() for tensor in network.encoder.state_dict().values()))
-    held_out = _rows(network.head, unseen, labels["image_id"], "").dropna(subset="surface_type")
+
+
+def save(
+    fitted: Fitted,
+    output: Path,
+    learnt_from: dict[str, int],
+    tuned: Encoder | None = None,
+    history: modelfile.History | None = None,
+    **facts: Any,
+) -> "Model":
+    """`learnt_from` counts the photos for each of the `SOURCES`. `facts` join the file's settings."""
+    source, judge, labels = fitted.embedder.source, fitted.judge, fitted.labels
+    encoder, classes = tuned or source.build(), judge.head.classes
+    unseen = judge.head.without_withheld_grades(fitted.unseen)
+    held_out = _rows(judge.head, unseen, fitted.familiarity, labels["image_id"], "").dropna(subset="surface_type")
+    scores = measures.measure(labels, held_out, classes) if len(held_out) else {}
+    weights = encoder.state_dict(prefix="encoder.")
     stored = {
-        "architecture": network.encoder.architecture,
+        "architecture": encoder.architecture,
         "recipe": RECIPE,
-        "weights_id": weights_id,
-        "width": settings.width,
-        "crop": settings.crop,
+        "weights_id": fingerprint(*(tensor.numpy() for tensor in weights.values())) if tuned else source.weights_id,
+        "width": source.width,
+        "crop": fitted.embedder.crop,
         "classes": classes.model_dump(include={"types", "qualities"}),
-        "weak": weak,
+        "weak": set(learnt_from) != {"labels"},
+        "learnt_from": learnt_from,
         "counts": measures.class_counts(labels),
         "photos": labels["image_id"].tolist(),
-        "validation": measures.measure(labels, held_out, classes) if len(held_out) else {},
+        "validation": measures.meaningful(scores, labels),
+        "miss_rates": measures.miss_rates(labels, held_out),
         "notes": fitted.notes,
     }
-    modelfile.save(output, TASK, network.state_dict() | {"unseen": unseen}, stored, history)
+    weights |= judge.state_dict() | {"unseen": unseen, "familiarity": fitted.familiarity}
+    modelfile.save(output, TASK, weights, stored | facts, history or [])
     return Model(output)
 
 
-def _fine_tune(network: Network, fitted: Fitted, settings: Classifier, resume: Path) -> tuple[Any, torch.Tensor]:
+def _fine_tune(fitted: Fitted, settings: Classifier, resume: Path) -> tuple[Encoder, modelfile.History]:
+    """Trains the whole backbone, and changes `fitted` to go with it."""
     if not fitted.folds:
         raise UserError("Fine-tuning needs photos from two sequences or places, one of them to choose the epoch by.")
-    fold, classes = fitted.folds[-1], fitted.head.classes
+    fold, classes = fitted.folds[-1], fitted.judge.head.classes
     targets, inner = Targets.of(fitted.labels, classes), grouped_folds(fitted.labels.iloc[fold.train])
     # The head starts without the held-out photos too, or they could not judge the epochs.
     features = fitted.features[fold.train]
-    network.head, _ = fit(features, fitted.shifts, targets.at(fold.train), classes, inner, settings.min_rejections)
-    paths, device = [Path(path) for path in fitted.labels["path"]], fitted.embedder.site.device
-    history, outputs = fine_tune(
+    head, _ = fit(features, fitted.shifts, targets.at(fold.train), classes, inner, settings.min_rejections)
+    network, paths = Network(fitted.embedder.source.build(), head), [Path(path) for path in fitted.labels["path"]]
+    device = fitted.embedder.site.device
+    history, outputs, features = fine_tune(
         network, paths, targets, fold, settings.crop, settings.fine_tune_epochs, device, resume
     )
     # The other photos keep their outputs from the frozen backbone: the tuned one has seen them.
-    return history, fitted.unseen.index_copy(0, torch.from_numpy(fold.held_out), outputs)
+    fitted.unseen = fitted.unseen.index_copy(0, torch.from_numpy(fold.held_out), outputs)
+    withhold_grades(head, fitted.unseen, targets)
+    fitted.judge = Judge(head, remember(features, targets.kinds, [fold])[0])
+    return network.encoder, history
 
 
 class Model:
@@ -133,9 +185,9 @@ class Model:
         for name, count in file.settings["counts"].items():
             counts[self.classes.current_name(name)] += count
         self.settings: dict[str, Any] = file.settings | {"counts": dict(counts)}
-        self.head = Head(len(file.weights["head.mean"]), learnt)
-        replace(file, weights=part_of(file.weights, "head")).load_into(self.head)
-        self._unseen = file.weights["unseen"].clone()
+        self.judge = Judge.from_file(file, learnt)
+        self.head = self.judge.head
+        self._unseen, self._familiarity = file.weights["unseen"].clone(), file.weights.get("familiarity")
         digest = fingerprint(self.settings["weights_id"], self.head.linear.weight.detach().numpy())[:8]
         self.name = f"{'weak-' if self.settings['weak'] else ''}classifier-{digest}"
 
@@ -144,37 +196,73 @@ class Model:
         return Embedder(source, crop or self.settings["crop"], site)
 
     def predict(
-        self, ids: Sequence[str], paths: Sequence[Path], site: Site, skipped: list[str], crop: str | None = None
+        self,
+        ids: Sequence[str],
+        paths: Sequence[Path],
+        site: Site,
+        skipped: list[str],
+        crop: str | None = None,
+        ways: Sequence[str] | None = None,
     ) -> pd.DataFrame:
-        """One row for each readable photo, in order, indexed by its position."""
-        outputs, done = torch.empty(len(paths), len(self.head.learnt)), []
-        with torch.no_grad():
-            for positions, features in self.embedder(site, crop).batches(paths, skipped):
-                outputs[positions] = self.head(torch.from_numpy(features))
-                done += positions
+        """One row for each readable photo, in order, indexed by its position.
+
+        With each photo's OSM way, a photo on a way whose tag was learnt from is judged without that tag.
+        """
+        outputs, familiarity, done = torch.empty(len(paths), len(self.head.learnt)), torch.empty(len(paths)), []
+        spares = torch.tensor([self.spare_of_way.get(way, -1) for way in ways or [""] * len(paths)])
+        for positions, features in self.embedder(site, crop).batches(paths, skipped):
+            outputs[positions], familiarity[positions] = self.judge(torch.from_numpy(features), spares[positions])
+            done += positions
         done.sort()
-        rows = _rows(self.head, outputs[done], [ids[position] for position in done], self.name)
-        return under_current_names(rows, self.classes).set_axis(done)
+        return self._described(outputs[done], familiarity[done], [ids[position] for position in done]).set_axis(done)
 
     def out_of_fold(self) -> pd.DataFrame:
-        """Predictions for the photos that it learnt from, as if it had not."""
-        rows = _rows(self.head, self._unseen, self.settings["photos"], self.name).dropna(subset="surface_type")
-        return under_current_names(rows, self.classes)
+        """Predictions for the photos whose labels or tags it learnt from, as if it had not."""
+        return self._described(self._unseen, self._familiarity, self.settings["photos"]).dropna(subset="surface_type")
+
+    def _described(self, outputs: torch.Tensor, familiarity: torch.Tensor | None, ids: list[str]) -> pd.DataFrame:
+        rows = _rows(self.head, outputs, None if self.judge.memory is None else familiarity, ids, self.name)
+        return under_current_names(rows.assign(**{table.LEARNT_FROM: self.learnt_from}), self.classes)
+
+    @property
+    def spare_of_way(self) -> dict[str, int]:
+        """For each way whose tag it learnt from, the spare head that did not."""
+        return self.settings.get("spare_of_way", {})
+
+    @property
+    def miss_rates(self) -> str:
+        """For the filter, as the `predictions` table holds them. Empty unless people's labels were held out."""
+        rates = table.write_miss_rates(self.settings.get("miss_rates", {}))
+        return rates_under_current_names(rates, self.classes)
+
+    @property
+    def learnt_from(self) -> str:
+        total = {"osm" if self.settings["weak"] else "labels": sum(self.settings["counts"].values())}
+        counts = self.settings.get("learnt_from", total)
+        *others, last = (wording.format(counts[source]) for source, wording in SOURCES.items() if source in counts)
+        return f"{', '.join(others)} and {last}" if others else last
 
     def notes(self) -> list[str]:
         """What it learnt from, how well, and what it cannot say."""
-        counts, learnt = self.settings["counts"], self.head.learnt.tolist()
-        origin = "weak labels from OSM" if self.settings["weak"] else "labels"
-        notes = [f"{self.name} learnt from {sum(counts.values()):,} {origin}.", *self.settings["notes"]]
-        if scores := self.settings["validation"]:
-            notes.append(f"On held-out folds: {measures.headline(scores)}.")
-        for what, part in (("recognise", self.head.type_part), ("grade", self.head.value_part)):
-            if lacking := [kind for kind, known in zip(self.head.types, learnt[part], strict=True) if not known]:
-                notes.append(f"Too few labels to {what}: {', '.join(lacking)}.")
-        if not learnt[self.head.usable_part]:
+        head, learnt = self.head, self.head.learnt.numpy()
+        types, knows, grades = np.array(head.types), learnt[head.type_part], learnt[head.value_part]
+        notes = [f"{self.name} learnt from {self.learnt_from}.", *self.settings["notes"]]
+        if headline := measures.headline(self.settings["validation"]):
+            notes.append(f"On held-out folds: {headline}.")
+        elif self.settings["weak"]:
+            notes.append("How often it is right is not known: that takes people's labels of two types or more.")
+        if not knows.all():
+            examples = "examples" if self.settings["weak"] else "labels"
+            notes.append(f"Too few {examples} to recognise: {', '.join(types[~knows])}.")
+        if (knows & ~grades).any():
+            notes.append(
+                f"No grade is given for {', '.join(types[knows & ~grades])}: no held-out labels or tags show that it "
+                "would beat a constant."
+            )
+        if not learnt[head.usable_part] and not self.settings["weak"]:
             notes.append("Too few rejected photos to judge whether a photo is usable, so none is vetoed for that.")
         return notes
 
 
-def _rows(head: Head, outputs: torch.Tensor, ids: Any, predictor: str) -> pd.DataFrame:
-    return table.complete(head.describe(outputs).assign(image_id=list(ids), predictor=predictor))
+def _rows(head: Head, outputs: torch.Tensor, familiarity: torch.Tensor | None, ids: Any, name: str) -> pd.DataFrame:
+    return table.complete(head.describe(outputs, familiarity).assign(image_id=list(ids), predictor=name))

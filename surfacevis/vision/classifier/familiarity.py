@@ -1,0 +1,72 @@
+"""Whether a photo is like those that were learnt from. A linear head is just as sure of one that is not."""
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+from surfacevis.prediction.splits import Fold
+
+SIZE = 2000  # the most photos that are remembered
+NO_SURFACE = -2  # the kind of a remembered photo that shows none
+_NEIGHBOURS = 5
+_DOUBTED = 0.035  # the share of held-out photos of known types that lie beyond the limit
+_STEEPNESS = 30  # familiarity falls from 0.9 to 0.1 while the distance grows by a seventh
+_AT_THE_LIMIT = 0.5  # as a logit. It takes the surest prediction to about 0.7
+_FEWEST = 8  # held-out photos to set a limit by
+
+
+class Memory(nn.Module):
+    photos: torch.Tensor  # their features, of unit length
+    kinds: torch.Tensor  # a row for each spare head, and last the head's own. -1 where it did not learn from the photo
+    limit: torch.Tensor
+
+    def __init__(self, photos: torch.Tensor, kinds: torch.Tensor, limit: torch.Tensor) -> None:
+        super().__init__()
+        for name, tensor in (("photos", photos), ("kinds", kinds), ("limit", limit)):
+            self.register_buffer(name, tensor.clone())
+        self._photos = photos.float()
+
+    def forward(self, features: torch.Tensor, kinds: torch.Tensor, spare: torch.Tensor) -> torch.Tensor:
+        """From 0 to 1, by how far each photo is from remembered ones of the kind that it is taken for."""
+        apart, remembered = 1 - functional.normalize(features.float()) @ self._photos.T, self.kinds[spare]
+        distance = _mean_of_nearest(apart, remembered == kinds[:, None])
+        is_no_surface = _mean_of_nearest(apart, remembered == NO_SURFACE, 1) < distance
+        return _familiarity(distance, self.limit).masked_fill(is_no_surface, 0)
+
+
+def remember(
+    features: np.ndarray, kinds: torch.Tensor, folds: list[Fold], spares: list[torch.Tensor] | None = None
+) -> tuple[Memory, torch.Tensor]:
+    """The memory, and how familiar each photo is to the folds that lack it. `spares` are the spare heads' `kinds`."""
+    photos, kept = functional.normalize(torch.from_numpy(features).float()), _kept(kinds)
+    apart = 1 - photos @ photos[kept].T
+    held_out, may_compare = torch.zeros(len(photos), dtype=torch.bool), torch.zeros_like(apart, dtype=torch.bool)
+    for fold in folds:
+        held_out[fold.held_out] = True
+        may_compare[fold.held_out] = torch.isin(kept, torch.from_numpy(fold.train))
+    distances = _mean_of_nearest(apart, may_compare & (kinds[kept] == kinds[:, None]))
+    tested = distances[held_out & (kinds >= 0) & distances.isfinite()]
+    limit = tested.quantile(1 - _DOUBTED, interpolation="higher") if len(tested) >= _FEWEST else torch.tensor(torch.inf)
+    memory = Memory(photos[kept].half(), torch.stack([*(spares or []), kinds])[:, kept], limit)
+    # Compared with any type, so that a photo's own label has no say in it.
+    return memory, _familiarity(_mean_of_nearest(apart, may_compare & (kinds[kept] >= 0)), limit)
+
+
+def _kept(kinds: torch.Tensor) -> torch.Tensor:
+    """The positions of at most `SIZE` photos. Kinds take turns, so the rare ones are all there."""
+    shuffled = torch.randperm(len(kinds), generator=torch.Generator().manual_seed(0))
+    shuffled = shuffled[kinds[shuffled] != -1]
+    is_kind = functional.one_hot(kinds[shuffled] - NO_SURFACE)
+    turn = (is_kind.cumsum(dim=0) * is_kind).sum(dim=1)
+    return shuffled[turn.argsort(stable=True)[:SIZE]]
+
+
+def _mean_of_nearest(apart: torch.Tensor, allowed: torch.Tensor, count: int = _NEIGHBOURS) -> torch.Tensor:
+    """Infinite where there is no photo to compare with."""
+    nearest = apart.masked_fill(~allowed, torch.inf).topk(min(count, apart.shape[1]), largest=False).values
+    return nearest.where(nearest.isfinite(), torch.nan).nanmean(dim=1).nan_to_num(torch.inf).clamp(min=1e-4)
+
+
+def _familiarity(distances: torch.Tensor, limit: torch.Tensor) -> torch.Tensor:
+    return torch.sigmoid(_AT_THE_LIMIT - _STEEPNESS * (distances / limit).log()).nan_to_num(0)
