@@ -41,6 +41,7 @@ Kind = Literal[
     "size",  # the size in the recipe at which an inter-rater chunk went out
     "short",  # step 4 asked step 1 for more tiles
     "lost",  # selected photos were gone, or another version had them, so step 4 replaces them
+    "chosen",  # an active round was chosen, so step 4 selects its photos
     "suspects",  # the labels that a review doubted, with a digest of what it was given
     "automatic",  # the predictions of a model that a filter or a search trained
 ]

@@ -32,6 +32,9 @@ def status(result: "Status") -> str:
         rows = [_cost_row(name, **figures) for name, figures in cost["classes"].items()]
         heading = f"What the filter costs, from {cost['audited']:,} audited of {cost['discards']:,} discards:"
         parts.append("\n".join([heading, *([_table(rows)] if rows else [])]))
+    if result.curve:
+        curve = _table([_curve_row(**point) for point in result.curve])
+        parts.append("\n".join(["The learning curve:", curve, *result.curve_notes]))
     if result.people:
         parts.append("\n".join([_table([_person_row(**person) for person in result.people]), *result.flags]))
     parts += ["\n".join(lines) for lines in (result.older_cases, result.unread_files) if lines]
@@ -40,6 +43,13 @@ def status(result: "Status") -> str:
 
 def _table(rows: Sequence[Mapping[str, object]]) -> str:
     return columns([key.replace("_", " ") for key in rows[0]], (row.values() for row in rows))
+
+
+def _curve_row(labels: int, **figures: float | None) -> dict[str, object]:
+    def shown(name: str, value: float) -> str:
+        return f"{value:.0%}" if name.endswith("changed") else f"{value:.2f}"
+
+    return {"labels": labels} | {name: None if value is None else shown(name, value) for name, value in figures.items()}
 
 
 def _person_row(name: str, version: str, open: int, since: str | None, answers: int, **_: object) -> dict[str, object]:

@@ -72,6 +72,12 @@ matching: {{rule: track}}   # a sequence is matched as a route through the stree
 photos: {{panoramas: true}} # a panorama is used as a view along the direction of travel
 """
 
+_ACTIVE_DESCRIPTION = "One town's own photos: the model chooses what one annotator labels, and one edge is held out"
+_ACTIVE = """\
+# Up to `total` photos go to people, a round at a time. The model chooses each round among the candidates.
+selection: {per_class: null, total: 400, active: {round: 20, candidates: 5000}}
+"""
+
 
 def init(
     folder: str | Path = ".", roads: str | None = None, *, photos: str | Path | None = None, source: str = "mapillary"
@@ -100,7 +106,7 @@ def init(
         ).encode(),
     )
 
-    _write_city(Workspace(root))
+    _write_city(Workspace(root), is_active=bool(photos))
 
     steps = []
     if not (extract or (root / CREDENTIAL_FILE).exists()):
@@ -108,17 +114,19 @@ def init(
     token_file = root / mapillary_token.FILE
     if source == "mapillary" and not (photos or os.environ.get(mapillary_token.VARIABLE) or token_file.exists()):
         steps.append(f"Put a Mapillary client token in {token_file}")
-    steps.append(f"surfacevis {'' if root == Path() else f'-C {root} '}run --version city")
+    commands = ["map-roads", "label"] if photos else ["run --version city"]
+    steps += [f"surfacevis {'' if root == Path() else f'-C {root} '}{command}" for command in commands]
     return "\n".join([f"Wrote {root / SETTINGS_FILE}. Next:", *(f"  {step}" for step in steps)])
 
 
-def _write_city(workspace: Workspace) -> None:
+def _write_city(workspace: Workspace, *, is_active: bool) -> None:
     """Unless `city` has run here before, or the user has their own."""
     configs = workspace.root / "configs"
     has_run = (workspace.annotations / "city").exists() or workspace.version_dir("city").exists()
     if not (has_run or any(configs.glob("city.y*ml"))):
         description = yaml_file.read(PACKAGED / "city.yaml")["description"]
-        write_bytes(configs / "city.yaml", _CITY.format(description=json.dumps(description)).encode())
+        recipe = _CITY.format(description=json.dumps(_ACTIVE_DESCRIPTION if is_active else description))
+        write_bytes(configs / "city.yaml", (recipe + (_ACTIVE if is_active else "")).encode())
 
 
 def _extract(root: Path, roads: str | None) -> Path | None:

@@ -100,6 +100,13 @@ class Photos(Schema):
         return self
 
 
+class Active(Schema):
+    round: int = Field(20, ge=1, le=1000)
+    """How many photos go to people at a time, test photos included."""
+    candidates: int = Field(5000, ge=1, le=100_000)
+    """How many photos are drawn, under the caps, for the model to choose among. They are all downloaded."""
+
+
 class Selection(Schema):
     per_class: PositiveInt | None = None
     """The quota of each class; in the test set, of each city. Default: all that the caps allow."""
@@ -123,6 +130,8 @@ class Selection(Schema):
     """The kinds of road that a class takes first."""
     prefer_up_to: NonNegativeInt = 0
     """How many photos of a class are taken from those first."""
+    active: Active | None = None
+    """Up to `total` photos go to people a round at a time, each chosen by the model. `per_class` does not apply."""
 
 
 class Filter(Schema):
@@ -206,6 +215,11 @@ class Version(Schema):
             raise ValueError("give 'top_up' or 'draws_from', not both")
         if not self.matching and self.tiles.strategy == "per_class":
             raise ValueError("'tiles.strategy: per_class' needs OSM tags, but 'matching' is null")
+        if self.selection.active and (self.chunks or self.kind != "pool" or self.annotate != "all"):
+            raise ValueError(
+                "'selection.active' is for a pool without 'chunks', with 'annotate: all'. "
+                "Remove those, or set 'selection: {active: null}'"
+            )
         if taken := {TEST_SET, AUDIT, *REVIEWS.values()} & set(self.chunks):
             raise ValueError(f"the chunk name '{taken.pop()}' is reserved. Choose another")
         return self

@@ -43,6 +43,8 @@ class RunContext:
 
     refreshed: frozenset[str] = frozenset()
     """The versions that fetch their roads and tiles again."""
+    keeps_round_ready: bool = False
+    """Choose an active round while people still label the one before, so that they need not wait for it."""
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     source_stamp: Callable[[Workspace], str | None] = field(default_factory=lambda: cache(source_stamp))
     credential: Callable[[Path], Credential | None] = field(default_factory=lambda: cache(read_credential))

@@ -15,6 +15,7 @@ from surfacevis.runner.runner import Schedule
 from surfacevis.runner.stage import Record, Stage
 from surfacevis.steps.audit import Audit
 from surfacevis.steps.declaration import Step
+from surfacevis.steps.next_round import NextRound
 from surfacevis.steps.review import Review
 from surfacevis.steps.roads import roads_of
 from surfacevis.steps.step0_test_cities import TestCities
@@ -93,6 +94,8 @@ class Plan(Schedule):
     def waits_for(self, stage: Stage) -> Sequence[Stage]:
         if isinstance(stage, Labels | Audit):
             return self._source_gates(stage.owner)
+        if isinstance(stage, NextRound):
+            return stage.earlier_rounds()
         if isinstance(stage, Review):
             return [*self._earlier_chunks(stage, REVIEWS[stage.field]), Labels(stage.job)]
         if isinstance(stage, Batches):
@@ -107,7 +110,7 @@ class Plan(Schedule):
         if isinstance(stage, Audit) and (audit := stage.job.version.audit):
             pool = stage.job.of(audit.of)
             return [Batches(pool.for_chunk(name)) for name in pool.version.chunk_names]
-        return [Labels(stage.job)] if isinstance(stage, Review) else []
+        return [Labels(stage.job)] if isinstance(stage, Review | NextRound) else []
 
     def record(self, stage: Stage) -> Record | None:
         return current_record(stage)
@@ -124,7 +127,8 @@ class Plan(Schedule):
 
     def _chunk_steps(self, version: str, chunk: Chunk) -> list[Step]:
         job = self._jobs(version).for_chunk(chunk.name)
-        return [*hand_out_steps(job, chunk), *([Answers(job)] if chunk.goes_to_people else [])]
+        answers = [Answers(job)] if chunk.goes_to_people else []
+        return [*_active_rounds(job, chunk), *hand_out_steps(job, chunk), *answers]
 
     def _find_gates(self, version: str, chunk: str | None, with_search: bool) -> list[Step]:
         """The steps that are all done once the labels of a version or chunk are complete."""
@@ -134,6 +138,7 @@ class Plan(Schedule):
         gates = [*self._source_gates(version), Labels(job)] if chunks.sources else []
         if job.version.annotate == "finds" and with_search and not chunk and chunks.of(Origin.DRAWN):
             gates.append(Search(job))
+        gates += [step for one in chunks.named(chunk) for step in _active_rounds(job, one)]
         return _unique(
             [*gates, *(Answers(job.for_chunk(one.name)) for one in chunks.named(chunk) if one.goes_to_people)]
         )
@@ -166,6 +171,10 @@ class Plan(Schedule):
         sources = map(job.of, predictor_for(job, Purpose.FILTER).training_sources)
         gates = [step for one in sources for step in (*self._gates(one.version.name, one.chunk, True), Labels(one))]
         return _without_second_looks(gates, job.version.name)
+
+
+def _active_rounds(job: Job, chunk: Chunk) -> list[Step]:
+    return [NextRound(job)] if job.version.selection.active and chunk.origin is Origin.DRAWN else []
 
 
 def _without_second_looks(gates: list[Step], version: str) -> list[Step]:

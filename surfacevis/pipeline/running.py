@@ -46,9 +46,11 @@ def open_version(workspace: Where, name: str | None, chunk: str | None = None) -
 class Walk:
     """The way that `run` takes through a version's plan. A dry run takes the same way."""
 
-    def __init__(self, workspace: Where, version: str | None, chunk: str | None, until: int, refresh: bool) -> None:
+    def __init__(
+        self, workspace: Where, version: str | None, chunk: str | None, until: int, refresh: bool, ahead: bool = False
+    ) -> None:
         job = Job(*open_version(workspace, version, chunk))
-        context = RunContext(frozenset(_with_own_imagery(job) if refresh else ()))
+        context = RunContext(frozenset(_with_own_imagery(job) if refresh else ()), keeps_round_ready=ahead)
         self.job = Job(job.workspace, job.version, job.chunk, context=context)
         self._until = until
         self.reaches_people = until >= Batches.number
@@ -76,10 +78,14 @@ def run(
     *,
     until: int = LAST_STEP,
     refresh: bool = False,
+    ahead: bool = False,
     report: Report = lambda line: None,
 ) -> Result:
-    """Run what is missing or stale, as far as it gets without people. `report` gets a line as each step ends."""
-    walk = Walk(workspace, version, chunk, until, refresh)
+    """Run what is missing or stale, as far as it gets without people. `report` gets a line as each step ends.
+
+    With `ahead`, an active round is chosen while the one before is still being labelled.
+    """
+    walk = Walk(workspace, version, chunk, until, refresh, ahead)
     with running(walk.job, walk.plan, report) as (runner, result):
         walk.take(runner)
         while walk.reaches_people and walk.job.settings.label_studio and _exchange(walk.job.workspace, walk.steps):

@@ -16,6 +16,7 @@ from surfacevis.runner.runner import Runner, StateName
 from surfacevis.runner.stage import Record
 from surfacevis.runner.workspace import Where, Workspace, opened
 from surfacevis.steps.declaration import Step
+from surfacevis.steps.next_round import NextRound, RoundFacts
 from surfacevis.steps.step4_select import Select
 from surfacevis.steps.step7_labels import LabelFacts, Labels
 
@@ -77,6 +78,10 @@ class Status:
     """Each `Workload` of step 7, in this version and in those that it waits for."""
     flags: list[str]
     """A sentence for each person whose work stands out."""
+    curve: list[dict[str, Any]]
+    """With `selection.active`: each `CurvePoint` of the learning curve."""
+    curve_notes: list[str]
+    """What its scores rest on, and whether more labels would help."""
     unread_files: list[str]
     """A sentence for each file that may hold answers, but is in the wrong place or format."""
 
@@ -90,6 +95,7 @@ def status(workspace: Where, version: str | None = None) -> Status:
     runner, ways_back = Runner(job.workspace, plan), plan.ways_back()
     steps = [_step_row(runner, step, ways_back) for step in plan.steps()]
     labelled = Labels(job).facts
+    learnt = NextRound(job).facts if job.version.selection.active else RoundFacts()
     waiting = list(dict.fromkeys(step["reason"] or "" for step in steps if step["state"] == "waiting"))
     people = _people(job, steps)
     return Status(
@@ -104,6 +110,8 @@ def status(workspace: Where, version: str | None = None) -> Status:
         _older_cases(job, labelled),
         [person.model_dump() for person in people],
         flag_lines(people),
+        [point.model_dump() for point in learnt.curve],
+        learnt.notes,
         unread_files(job.workspace, job.version.name),
     )
 

@@ -16,6 +16,7 @@ from surfacevis.sampling.eligibility import Eligibility, is_among
 from surfacevis.sampling.hashing import random_keys
 
 ANY_CLASS = "any"
+NO_CLASS = "untagged"
 UNTAGGED = "without both tags"
 _METRES_PER_DEGREE = 111_200
 
@@ -123,6 +124,8 @@ class Sieve:
             values, positions = encode(table[column])
             names = [f"{name}/{value}" for name in names for value in values.to_pylist()]
             codes = np.where((codes < 0) | (positions < 0), -1, codes * len(values) + positions)
+        if self.rules.active:  # a model needs no tags to choose a photo
+            names, codes = [*names, NO_CLASS], np.where(codes < 0, len(names), codes)
         return Groups(np.array(names, object), codes)
 
     def _cap_groups(self, table: pa.Table, cap: str, rows: np.ndarray) -> Groups:

@@ -4,10 +4,12 @@ import json
 import re
 import shlex
 import subprocess
+import time
 from itertools import filterfalse
 from pathlib import Path
 
 import osmium
+import requests
 import yaml
 
 import surfacevis
@@ -66,6 +68,8 @@ class Reader:
             Path("label-studio/login.json").write_bytes(
                 (self.label_studio.root / "label-studio/login.json").read_bytes()
             )
+        elif words[1] == "label":
+            self._label_on_the_page(words[words.index("--version") + 1] if "--version" in words else None)
         else:
             if words[1] == "init":
                 self._set_settings_aside()
@@ -88,6 +92,19 @@ class Reader:
             self._label_on_the_server(re.findall(r"/projects/(\d+)", said))
         elif words[1] == "run" and not self.label_studio:
             self._label_in_files(words, said)
+
+    def _label_on_the_page(self, version):
+        """Through the requests that the page makes, until no photo is left or being prepared."""
+        with surfacevis.label(".", version, port=0) as page:
+            while (state := requests.post(f"{page.url}api/tasks", json={"held": []}).json())["grid"] or state["busy"]:
+                answers = {task["id"]: self.label(task["photo"]) for task in state["grid"]}
+                choices = [
+                    {"id": task, "surface": kind, "smoothness": grade} for task, (kind, grade) in answers.items()
+                ]
+                if choices:
+                    requests.post(f"{page.url}api/answers", json={"choices": choices}).raise_for_status()
+                time.sleep(0.1)
+            assert not state["problem"]
 
     def _label_on_the_server(self, projects):
         server = self.label_studio

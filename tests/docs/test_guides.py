@@ -38,7 +38,7 @@ def test_a_researcher_rebuilds_v0_5_on_an_osmosis_database(cli, database, osmosi
 
 
 @pytest.mark.skipif(not has_extra("vision"), reason="needs the vision extra")
-def test_a_city_maps_its_streets_from_its_own_photos(cli, label_studio):
+def test_a_city_maps_its_streets_from_its_own_photos(cli):
     ways, photos = grid_town(2, 1, per_road=3)
     ways = {way: (line, {"highway": "residential"}) for way, (line, _) in ways.items() if way % 18 in range(1, 9)}
     photos = photos[photos["sequence_id"].isin([f"way{way}" for way in ways])]
@@ -46,7 +46,7 @@ def test_a_city_maps_its_streets_from_its_own_photos(cli, label_studio):
         save_photo(Path("photos", photo.sequence_id, f"{number}.jpg"), photo.lon, photo.lat, seed=number)
     as_pbf(write_osm(Path("town.osm"), ways))
 
-    reader = Reader(cli, label_studio=label_studio)
+    reader = Reader(cli)
     reader.follow("docs/guides/map-a-city.md", lambda photo: ("sett" if photo[0] in "12" else "asphalt", "good"))
     assert len(surfacevis.read_table(".", "labels", "city")) == len(photos)
     mapped = geopandas.read_file("roads.gpkg", layer="segments")

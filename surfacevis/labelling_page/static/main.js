@@ -93,7 +93,7 @@ function whyEmpty() {
   if (source === labels) return ["No labels yet", "Press B to go back to labelling."];
   if (problem) return ["No new photos can be prepared just now", problem];
   if (busy) return ["Preparing photos…", step || "The first time, this can take a few minutes."];
-  return ["All your photos are labelled", [advice, whenDone].filter(Boolean).join("\n\n")];
+  return [tasks.state.answered ? "You have no photos left to label" : "You have no photos to label", [advice, whenDone].filter(Boolean).join("\n\n")];
 }
 
 function moveTo(item) {

@@ -15,6 +15,9 @@ from surfacevis.steps.step1_tiles import Tiles
 from surfacevis.steps.step2_metadata import Metadata
 from surfacevis.steps.step3_intersect import Intersect
 
+CANDIDATES = "candidates"  # the table, and the part of the result, that active rounds are chosen from
+CHOSEN = Feedback("chosen", (4,), "a round was chosen")
+
 
 class ClassSelection(Facts):
     quota: int | None = None
@@ -28,6 +31,8 @@ class SelectionFacts(Facts):
     classes: dict[str, ClassSelection] = Field({})
     chunks: dict[str, int] = Field({})
     """Each chunk's number of photos."""
+    candidates: int = 0
+    """With `selection.active`: the photos that later rounds can still take."""
 
 
 class Select(Step[SelectionFacts]):
@@ -57,7 +62,7 @@ class Select(Step[SelectionFacts]):
         return {"imports": self.job.ledger.stamp("import", "table")}
 
     def feedback(self) -> Sequence[Feedback]:
-        return [LOST_PHOTOS]
+        return [LOST_PHOTOS, CHOSEN] if self.job.version.selection.active else [LOST_PHOTOS]
 
 
 def selecting_step(job: Job) -> Step:

@@ -10,14 +10,14 @@ from surfacevis.datasets.job import Job
 from surfacevis.datasets.snapshots import sequences_in
 from surfacevis.runner.fingerprints import digest
 from surfacevis.runner.stage import Outcome
-from surfacevis.sampling.candidates import ANY_CLASS, UNTAGGED, Sieve
+from surfacevis.sampling.candidates import ANY_CLASS, NO_CLASS, UNTAGGED, Sieve
 from surfacevis.sampling.chunks import cut, osm_classes
 from surfacevis.sampling.columns import TextSet
 from surfacevis.sampling.eligibility import Eligibility
 from surfacevis.sampling.selection import Part, Selected, select
 from surfacevis.sampling.tiles import wanted_classes
 from surfacevis.steps.step1_tiles import SHORT_QUOTAS, Tiles, extra_rounds
-from surfacevis.steps.step4_select import ClassSelection, SelectionFacts
+from surfacevis.steps.step4_select import CANDIDATES, CHOSEN, ClassSelection, SelectionFacts
 
 
 def run(job: Job) -> Outcome:
@@ -28,6 +28,9 @@ def run(job: Job) -> Outcome:
         origin = origin.of(origin.version.top_up)
         earlier.append(tables.read(origin, "selection"))
     frozen, elsewhere = picks.frozen(job), pd.concat(earlier)
+    chosen = _chosen(job)
+    if len(waiting := chosen[~chosen["image_id"].isin(frozen["image_id"])]):
+        frozen = picks.conform(pd.concat([frozen, picks.conform(waiting)]))
     elsewhere = elsewhere[~elsewhere["image_id"].isin(frozen["image_id"])]
     held_out = Tiles(origin).facts.held_out
 
@@ -42,6 +45,8 @@ def run(job: Job) -> Outcome:
     closed = [chunk.name for chunk in Chunks(job).all if chunk.progress is Progress.CLOSED]
     photos["chunk"] = cut(photos, version.chunks, classes, version.seed, closed)
     photos["split"] = photos["split"].fillna(photos["tile"].isin(held_out).map({True: "test", False: "train"}))
+    if version.selection.active:
+        return _active_outcome(job, photos, frozen, chosen, selected)
 
     report = _class_report(job, photos, selected)
     short = [name for name, facts in report.items() if facts.short]
@@ -55,6 +60,37 @@ def run(job: Job) -> Outcome:
         outputs=[tables.write(job, "selection", photos)],
         parts={name: digest(ids) for name, ids in chunks.items()},
         facts=SelectionFacts(classes=report, chunks={name: len(ids) for name, ids in chunks.items()}),
+    )
+
+
+def _chosen(job: Job) -> pd.DataFrame:
+    """The photos of all active rounds, less those that could not be had."""
+    rows = job.ledger.rows(CHOSEN.kind) if job.version.selection.active else pd.DataFrame({"image_id": []}, dtype="str")
+    return rows[~rows["image_id"].isin(picks.lost(job)["image_id"])].drop_duplicates("image_id")
+
+
+def _active_outcome(
+    job: Job, candidates: pd.DataFrame, frozen: pd.DataFrame, chosen: pd.DataFrame, selected: Selected
+) -> Outcome:
+    """All that was drawn are candidates. The selection is those of them that rounds have taken."""
+    is_taken = candidates["image_id"].isin(frozen["image_id"])
+    candidates = candidates.assign(chunk=candidates["chunk"].where(is_taken))
+    suggestions = chosen.reindex(columns=["image_id", "suggested_surface", "suggested_smoothness"]).astype("str")
+    photos = candidates[is_taken].merge(suggestions, "left", on="image_id")
+    counts = Counter(osm_classes(photos).fillna(NO_CLASS if job.version.matching else ANY_CLASS).tolist())
+    classes = {
+        name: ClassSelection(eligible=selected.eligible.get(name, 0), selected=counts[name])
+        for name in sorted({*selected.eligible, *counts})
+    }
+    in_rounds, left = photos["image_id"][photos["chunk"] == WHOLE].tolist(), len(candidates) - len(photos)
+    return Outcome(
+        kept=len(photos),
+        verbs=("selected", "passed over"),
+        dropped={"that are candidates for later rounds": left, **selected.dropped},
+        notes=_notes(job, len(candidates), selected, 0, 0),
+        outputs=[tables.write(job, "selection", photos), tables.write(job, CANDIDATES, candidates)],
+        parts={WHOLE: digest(in_rounds), CANDIDATES: digest(candidates[["image_id", "split"]].to_dict("list"))},
+        facts=SelectionFacts(classes=classes, chunks={WHOLE: len(in_rounds)}, candidates=left),
     )
 
 
@@ -100,9 +136,12 @@ def _sieve(job: Job, origin: Job, held_out: list[str], excluded: dict[str, TextS
         held_out_sequences=TextSet(sequences_in(job, _tile_paths(origin, set(held_out)))),
         excluded=excluded,
     )
-    everything = not version.matching or (version.selection.other_classes and not version.selection.classes)
+    rules = version.selection
+    if rules.active:
+        rules = rules.model_copy(update={"per_class": None, "total": rules.active.candidates, "other_classes": True})
+    everything = not version.matching or (rules.other_classes and not rules.classes)
     wanted = None if everything else wanted_classes(version, job.settings.classes)
-    return Sieve(version.selection, eligibility, version.seed, class_columns, wanted)
+    return Sieve(rules, eligibility, version.seed, class_columns, wanted)
 
 
 def _tile_paths(job: Job, tiles: set[str]) -> list[str]:

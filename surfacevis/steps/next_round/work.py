@@ -1,0 +1,70 @@
+from math import ceil
+
+import pandas as pd
+
+from surfacevis.config.version import WHOLE
+from surfacevis.datasets import leaks, tables
+from surfacevis.datasets.job import Job
+from surfacevis.errors import UserError
+from surfacevis.extras import has_extra
+from surfacevis.runner.stage import Outcome
+from surfacevis.sampling.chunks import osm_classes
+from surfacevis.sampling.hashing import random_order
+from surfacevis.steps.next_round import NextRound, RoundFacts
+from surfacevis.steps.next_round.learner import Learner
+from surfacevis.steps.step4_select import CANDIDATES, CHOSEN
+
+_NEW_EACH_ROUND = 1000  # candidates that the model looks at, so that the first round need not wait for all
+
+
+def run(job: Job) -> Outcome:
+    due, candidates = NextRound(job).due, _in_turns(tables.read(job, CANDIDATES), job.version.seed)
+    is_out, is_test = candidates["chunk"].notna(), leaks.is_test(candidates)
+    training = candidates[~is_test]
+    if due:
+        training = training[leaks.leaking(job.workspace, candidates)[~is_test].isna()]
+    rounds, out = len(job.ledger.stamp(CHOSEN.kind)), int((candidates["chunk"] == WHOLE).sum())
+    learner, notes = _learner(job, training)
+
+    # The model has no say in the test photos.
+    tests = candidates[is_test & ~is_out]
+    tests = tests.iloc[random_order(tests["image_id"], job.version.seed, "test")]
+    tests_out, share = int((is_test & is_out).sum()), job.version.tiles.hold_out
+    test_count = min(len(tests), due, max(0, int(share * (out + due)) - tests_out))
+    free = training[training["chunk"].isna()]
+    if learner and due:
+        chosen = learner.choose(free.head(max(2 * due, _NEW_EACH_ROUND * (rounds + 1))), due - test_count)
+    else:
+        chosen = free.head(due - test_count)
+    if len(chosen) < due - test_count:  # a small pool has run out, so the rest of the test photos go now
+        still_wanted = ceil(share * (job.version.selection.total or len(candidates))) - tests_out
+        test_count = max(test_count, min(due - len(chosen), still_wanted))
+    chosen = pd.concat([chosen, tests.head(test_count)])
+
+    if len(chosen):
+        job.ledger.add(CHOSEN.kind, WHOLE, chosen.drop(columns="chunk"), by="model" if learner else "osm")
+        notes.insert(0, f"Round {rounds + 1} has {len(chosen):,} photos. Label them: surfacevis label")
+    elif due:
+        notes.append("No candidate is left, but for near-duplicates, photos that are gone, and spare test photos.")
+    curve, test_photos = learner.curve() if learner else ([], 0)
+    facts = RoundFacts(curve=curve, test_photos=test_photos, is_exhausted=bool(due) and chosen.empty)
+    notes += filter(None, [facts.verdict])
+    return Outcome(out + len(chosen), "photos so far", notes=notes, facts=facts, verbs=("chose", ""), is_news=bool(due))
+
+
+def _in_turns(photos: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """At random, with OSM's classes taking turns. Untagged photos count as one class."""
+    photos = photos.iloc[random_order(photos["image_id"], seed, "rounds")]
+    turns = photos.groupby(osm_classes(photos).fillna("")).cumcount()
+    return photos.iloc[turns.argsort(kind="stable")].reset_index(drop=True)
+
+
+def _learner(job: Job, training: pd.DataFrame) -> tuple[Learner | None, list[str]]:
+    """Labelling can go on without a model. The note says why there is none."""
+    instead = "so the round is drawn at random from OSM's classes in turn."
+    if not has_extra("vision"):
+        return None, [f'Choosing by model needs pip install ".[vision]", {instead}']
+    try:
+        return Learner(job, training), []
+    except UserError as error:
+        return None, [f"The model cannot be used, {instead} {error}"]
