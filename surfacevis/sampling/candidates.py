@@ -1,4 +1,4 @@
-"""Photos boiled down to a few small arrays, so that tens of millions fit in memory."""
+"""Candidates for a draw: each photo as a few numbers, so that tens of millions fit in memory."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from surfacevis.config.version import Selection
 from surfacevis.runner.executor import map_in_threads
-from surfacevis.sampling.columns import encode, spread
+from surfacevis.sampling.columns import encode, per_row
 from surfacevis.sampling.eligibility import Eligibility, is_among
 from surfacevis.sampling.hashing import random_keys
 
@@ -36,7 +36,7 @@ class Groups:
         codes = np.empty(sum(len(part.codes) for part in parts), none.dtype)
         places = np.split(codes, np.cumsum([len(part.codes) for part in parts]))
         for part, table, place in zip(parts, tables, places, strict=False):
-            place[:] = spread(table, part.codes, none)
+            place[:] = per_row(table, part.codes, none)
         return Groups(labels, codes)
 
 
@@ -68,8 +68,8 @@ def cap_limits(rules: Selection) -> dict[str, int]:
 
 
 @dataclass(frozen=True)
-class Sieve:
-    """Turns tables of photos into candidates."""
+class CandidateFilter:
+    """Drops the photos of a table that are not eligible, and makes candidates of the others."""
 
     rules: Selection
     eligibility: Eligibility
@@ -88,12 +88,12 @@ class Sieve:
     def eligible(self, table: pa.Table) -> Candidates:
         classes = self._classes(table)
         wanted = [self.wanted is None or name in self.wanted for name in classes.labels]
-        objections = [
+        drop_reasons = [
             (UNTAGGED, classes.codes < 0),
-            ("of other classes", ~spread(wanted, classes.codes, True)),
+            ("of other classes", ~per_row(wanted, classes.codes, True)),
         ]
         keep, dropped = np.ones(len(table), bool), Counter[str]()
-        for reason, rows in (*objections, *self.eligibility.objections(table)):
+        for reason, rows in (*drop_reasons, *self.eligibility.drop_reasons(table)):
             dropped[reason] += int(np.count_nonzero(rows & keep))
             keep &= ~rows
         return self._candidates(table, classes, np.flatnonzero(keep), dropped)

@@ -17,7 +17,7 @@ def encode(column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
     return array.dictionary, (array.indices.fill_null(-1) if array.null_count else array.indices).to_numpy()
 
 
-def spread(per_value: Any, positions: np.ndarray, null: Any) -> np.ndarray:
+def per_row(per_value: Any, positions: np.ndarray, null: Any) -> np.ndarray:
     """From one result for each distinct value to one for each row."""
     per_value = np.asarray(per_value, dtype=np.asarray(null).dtype)
     return np.append(per_value, null).take(positions)
@@ -36,5 +36,5 @@ class TextSet:
     def holds(self, column: pa.ChunkedArray) -> np.ndarray:
         if pa.types.is_dictionary(column.type):
             values, positions = encode(column)
-            return spread(self._index.get_indexer(random_keys(values, 0)) >= 0, positions, False)
+            return per_row(self._index.get_indexer(random_keys(values, 0)) >= 0, positions, False)
         return self._index.get_indexer(random_keys(column, 0)) >= 0

@@ -1,6 +1,6 @@
 """Filling quotas under caps.
 
-Each class offers its photos in the random order, and the class with the fewest so far takes the next that fits, the
+Each class queues its photos in the random order, and the class with the fewest so far takes the next that fits, the
 rarest first among equals. A class stops only when it is full or none of its photos fits, so caps hold exactly and
 quotas fill as far as they can.
 """
@@ -17,7 +17,7 @@ from surfacevis.config.version import Selection
 from surfacevis.runner.executor import map_in_threads
 from surfacevis.sampling.candidates import Candidates, cap_limits
 
-_FIRST_LOOK = 2048
+_FIRST_SORTED = 2048
 _KEY_RANGE = 2**64 - 1
 _OVER = "over "
 
@@ -69,16 +69,16 @@ def _in_random_order(positions: np.ndarray, keys: np.ndarray, caps: _Caps) -> It
 
     Only a growing head of the order is ever sorted. Between heads, photos that no longer fit are dropped in bulk.
     """
-    look, floor = _FIRST_LOOK, 0
+    head_size, floor = _FIRST_SORTED, 0
     while len(positions := caps.fitting(positions, Counter())):
-        floor = min(_KEY_RANGE, floor + (_KEY_RANGE - floor) * look // len(positions))
+        floor = min(_KEY_RANGE, floor + (_KEY_RANGE - floor) * head_size // len(positions))
         in_head = keys.take(positions) <= np.uint64(floor)
         head, positions = positions[in_head], positions[~in_head]
         yield from filter(caps.fits, head[np.argsort(keys[head], kind="stable")].tolist())
-        look *= 3
+        head_size *= 3
 
 
-def _offers(members: np.ndarray, candidates: Candidates, caps: _Caps, prefer: int) -> Iterator[int]:
+def _draw_order(members: np.ndarray, candidates: Candidates, caps: _Caps, prefer: int) -> Iterator[int]:
     if prefer <= 0:
         return _in_random_order(members, candidates.keys, caps)
     is_preferred = candidates.preferred.take(members)
@@ -99,16 +99,16 @@ def draw(candidates: Candidates, rules: Selection, *, frozen: int = 0, elsewhere
     counts = Counter(class_of[:frozen].tolist())
     preferred = Counter(class_of[:frozen][candidates.preferred[:frozen]].tolist())
     streams = map_in_threads(
-        lambda code: _offers(members[code], candidates, caps[code], rules.prefer_up_to - preferred[code]), members
+        lambda code: _draw_order(members[code], candidates, caps[code], rules.prefer_up_to - preferred[code]), members
     )
     keys, seen, picks = candidates.keys.data, set(candidates.keys[:fixed].tolist()), list[int]()
-    offers = {code: (p for p in stream if keys[p] not in seen) for code, stream in zip(members, streams, strict=True)}
+    queues = {code: (p for p in stream if keys[p] not in seen) for code, stream in zip(members, streams, strict=True)}
 
     quota, total = rules.per_class or np.inf, rules.total or np.inf
     turns = sorted((counts[code], len(members[code]), names[code], code) for code in members)
     while turns and frozen + len(picks) < total:
         count, rarity, name, code = heapq.heappop(turns)
-        if count < quota and (pick := next(offers[code], None)) is not None:
+        if count < quota and (pick := next(queues[code], None)) is not None:
             caps[code].take(pick)
             seen.add(keys[pick])
             picks.append(pick)
@@ -121,7 +121,7 @@ def draw(candidates: Candidates, rules: Selection, *, frozen: int = 0, elsewhere
 
     def reasons(code: int) -> Counter[str]:
         taken = drawn.positions[class_of[drawn.positions] == code]
-        return _why_left(members[code], taken, None if is_full[code] else caps[code])
+        return _why_not_picked(members[code], taken, None if is_full[code] else caps[code])
 
     for code, left in zip(members, map_in_threads(reasons, members), strict=True):
         drawn.dropped.update(left)
@@ -130,7 +130,7 @@ def draw(candidates: Candidates, rules: Selection, *, frozen: int = 0, elsewhere
     return drawn
 
 
-def _why_left(members: np.ndarray, taken: np.ndarray, caps: _Caps | None) -> Counter[str]:
+def _why_not_picked(members: np.ndarray, taken: np.ndarray, caps: _Caps | None) -> Counter[str]:
     """A class's other photos, by reason. `caps` is None for a class that is full."""
     if caps is None:
         return Counter({"beyond the quota": len(members) - len(taken)})

@@ -12,7 +12,7 @@ import shapely
 
 from surfacevis import geo
 from surfacevis.config.version import Photos
-from surfacevis.sampling.columns import TextSet, encode, spread
+from surfacevis.sampling.columns import TextSet, encode, per_row
 
 # Cameras whose clock was never set start at 1970, 1980 or New Year 2000.
 EARLIEST_PLAUSIBLE = date(2001, 1, 1)
@@ -40,7 +40,7 @@ class Eligibility:
     def _timed(self) -> bool:
         return any((self.photos.since, self.photos.until, self.photos.months, self.photos.hours))
 
-    def objections(self, table: pa.Table) -> Iterator[tuple[str, np.ndarray]]:
+    def drop_reasons(self, table: pa.Table) -> Iterator[tuple[str, np.ndarray]]:
         """Each reason to drop photos, with the rows that it applies to."""
         for area in self.areas:
             yield "outside the area", outside(area, table["lon"].to_numpy(), table["lat"].to_numpy())
@@ -59,12 +59,12 @@ class Eligibility:
                 is_among(table["highway"], self.photos.exclude_highways),
             )
         if self._timed:
-            yield from self._time_objections(table)
+            yield from self._time_drop_reasons(table)
         for reason, ids in self.excluded.items():
             if ids:
                 yield reason, ids.holds(table["image_id"])
 
-    def _time_objections(self, table: pa.Table) -> Iterator[tuple[str, np.ndarray]]:
+    def _time_drop_reasons(self, table: pa.Table) -> Iterator[tuple[str, np.ndarray]]:
         rules = self.photos
         taken = table["captured_at"].fill_null(0).to_numpy()
         tomorrow = datetime.now(UTC).date() + timedelta(days=2)
@@ -85,7 +85,7 @@ class Eligibility:
 
 def is_among(column: pa.ChunkedArray, wanted: list[str]) -> np.ndarray:
     values, positions = encode(column)
-    return spread([value in wanted for value in values.to_pylist()], positions, False)
+    return per_row([value in wanted for value in values.to_pylist()], positions, False)
 
 
 def outside(area: shapely.Geometry, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
@@ -107,7 +107,7 @@ def _local_times(taken: np.ndarray, tile_column: pa.ChunkedArray) -> pd.Datetime
     tiles, positions = encode(tile_column)
     x, y = geo.tile_numbers(tiles.to_pylist())
     zone_of_tile, zones = pd.factorize(pd.Series(map(geo.time_zone, *geo.lon_lat(x + 0.5, y + 0.5)), dtype=object))
-    zone_of_row = spread(zone_of_tile, positions, -1)
+    zone_of_row = per_row(zone_of_tile, positions, -1)
     local = taken.astype("datetime64[ms]")
     for number, zone in enumerate(zones):
         rows = zone_of_row == number

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from surfacevis.progress import track
 from surfacevis.runner.executor import in_threads
-from surfacevis.sampling.candidates import Candidates, Sieve
+from surfacevis.sampling.candidates import CandidateFilter, Candidates
 from surfacevis.sampling.draw import draw
 
 ALREADY_KEPT = "frozen"  # a reason to leave a photo out of the draw that does not count as dropping it
@@ -32,17 +32,19 @@ class Selected:
     short: dict[str, str]
 
 
-def select(parts: Sequence[Part], sieve: Sieve, frozen: pa.Table, elsewhere: pa.Table) -> Selected:
+def select(parts: Sequence[Part], candidate_filter: CandidateFilter, frozen: pa.Table, elsewhere: pa.Table) -> Selected:
     """`frozen` photos count towards quotas and caps, photos `elsewhere` towards caps. Neither is picked again."""
 
-    def sift(number: int) -> tuple[int, Candidates]:
-        return number, sieve.eligible(parts[number](sieve.columns))
+    def read_candidates(number: int) -> tuple[int, Candidates]:
+        return number, candidate_filter.eligible(parts[number](candidate_filter.columns))
 
-    sifted = dict(track(in_threads(sift, range(len(parts))), "Reading candidates", len(parts)))
+    by_part = dict(track(in_threads(read_candidates, range(len(parts))), "Reading candidates", len(parts)))
     fixed = len(frozen) + len(elsewhere)
-    starts = np.cumsum([fixed, *(len(sifted[number].rows) for number in range(len(parts)))])
-    candidates = Candidates.join([sieve.all(frozen), sieve.all(elsewhere), *map(sifted.pop, range(len(parts)))])
-    drawn = draw(candidates, sieve.rules, frozen=len(frozen), elsewhere=len(elsewhere))
+    starts = np.cumsum([fixed, *(len(by_part[number].rows) for number in range(len(parts)))])
+    candidates = Candidates.join(
+        [candidate_filter.all(frozen), candidate_filter.all(elsewhere), *map(by_part.pop, range(len(parts)))]
+    )
+    drawn = draw(candidates, candidate_filter.rules, frozen=len(frozen), elsewhere=len(elsewhere))
     rows = np.split(candidates.rows[drawn.positions], np.searchsorted(drawn.positions, starts[1:-1]))
 
     def fetch(number: int) -> pa.Table:

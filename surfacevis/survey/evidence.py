@@ -89,7 +89,7 @@ def _eligible(job: Job, way_ids: np.ndarray, rejected: pd.Series) -> tuple[pd.Da
         part = tables.read_part(path, {*_COLUMNS, *rules.columns})
         keep = np.isin(part["way_id"].to_numpy(), way_ids)
         dropped["on ways outside the area"] += int((~keep).sum())
-        for reason, rows in rules.objections(part):
+        for reason, rows in rules.drop_reasons(part):
             dropped[reason] += int((rows & keep).sum())
             keep &= ~rows
         parts.append(tables.plain(tables.only(part, set(_COLUMNS)).filter(keep)))

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from surfacevis.config.classes import Classes
 from surfacevis.config.version import ChunkRecipe, Photos, Selection
 from surfacevis.datasets.tables import only
-from surfacevis.sampling.candidates import Sieve, cells
+from surfacevis.sampling.candidates import CandidateFilter, cells
 from surfacevis.sampling.chunks import cut
 from surfacevis.sampling.eligibility import Eligibility
 from surfacevis.sampling.hashing import random_fractions, random_keys
@@ -35,10 +35,10 @@ def pool(size, seed=0, sequences=12, tiles=5, **columns):
 
 
 def pick(photos, parts=1, seed=1, frozen=0, filters=None, **rules):
-    sieve = Sieve(Selection(**rules), Eligibility(filters or Photos()), seed, ("surface",), None)
+    candidate_filter = CandidateFilter(Selection(**rules), Eligibility(filters or Photos()), seed, ("surface",), None)
     table = pa.Table.from_pandas(photos, preserve_index=False)
     pieces = [partial(only, table.take(rows)) for rows in np.array_split(np.arange(frozen, len(photos)), parts)]
-    selected = select(pieces, sieve, table[:frozen], table[:0])
+    selected = select(pieces, candidate_filter, table[:frozen], table[:0])
     ids = [photo for part in selected.picks for photo in part["image_id"].to_pylist()]
     assert len(ids) == len(set(ids))
     assert len(ids) + selected.dropped.total() == len(photos) - frozen

@@ -15,7 +15,7 @@ from surfacevis.imagery.tiles import StoredTile
 from surfacevis.roads.table import near_roads
 from surfacevis.runner.fingerprints import digest
 from surfacevis.runner.stage import Outcome
-from surfacevis.sampling.candidates import Sieve
+from surfacevis.sampling.candidates import CandidateFilter
 from surfacevis.sampling.eligibility import Eligibility, outside
 from surfacevis.sampling.selection import select
 from surfacevis.steps.step0_test_cities import TestCityFacts
@@ -45,9 +45,9 @@ def run(job: Job) -> Outcome:
             pool.append(_drawable(job, city, tiles, dropped))
     frozen = picks.frozen(job, "city")
     eligibility = Eligibility(job.version.photos, excluded=picks.excluded(job, frozen))
-    sieve = Sieve(job.version.selection, eligibility, job.version.seed, ("city",), None)
+    candidate_filter = CandidateFilter(job.version.selection, eligibility, job.version.seed, ("city",), None)
     parts = [partial(tables.only, photos) for photos in pool]
-    selected = select(parts, sieve, picks.to_arrow(frozen), picks.to_arrow(frozen[:0]))
+    selected = select(parts, candidate_filter, picks.to_arrow(frozen), picks.to_arrow(frozen[:0]))
     photos = picks.unite(frozen, selected.picks).assign(chunk=WHOLE, split="test")
 
     barred = sorted(sequences_in(job, (tile.path for tile in stored.values())))

@@ -10,7 +10,7 @@ from surfacevis.datasets.job import Job
 from surfacevis.datasets.snapshots import sequences_in
 from surfacevis.runner.fingerprints import digest
 from surfacevis.runner.stage import Outcome
-from surfacevis.sampling.candidates import ANY_CLASS, NO_CLASS, UNTAGGED, Sieve
+from surfacevis.sampling.candidates import ANY_CLASS, NO_CLASS, UNTAGGED, CandidateFilter
 from surfacevis.sampling.chunks import cut, osm_classes
 from surfacevis.sampling.columns import TextSet
 from surfacevis.sampling.eligibility import Eligibility
@@ -34,13 +34,13 @@ def run(job: Job) -> Outcome:
     elsewhere = elsewhere[~elsewhere["image_id"].isin(frozen["image_id"])]
     held_out = Tiles(origin).facts.held_out
 
-    sieve = _sieve(
+    candidate_filter = _candidate_filter(
         job,
         origin,
         held_out,
         picks.excluded(job, frozen) | {"picked by the pool it tops up": TextSet(elsewhere["image_id"])},
     )
-    selected = select(_pool(origin), sieve, picks.to_arrow(frozen), picks.to_arrow(elsewhere))
+    selected = select(_pool(origin), candidate_filter, picks.to_arrow(frozen), picks.to_arrow(elsewhere))
     photos = picks.unite(frozen, selected.picks)
     closed = [chunk.name for chunk in Chunks(job).all if chunk.progress is Progress.CLOSED]
     photos["chunk"] = cut(photos, version.chunks, classes, version.seed, closed)
@@ -119,13 +119,13 @@ def _pool(job: Job) -> list[Part]:
     return [partial(tables.read_tile, job.workspace.root, tile) for tile in tables.image_files(job)]
 
 
-def _sieve(job: Job, origin: Job, held_out: list[str], excluded: dict[str, TextSet]) -> Sieve:
+def _candidate_filter(job: Job, origin: Job, held_out: list[str], excluded: dict[str, TextSet]) -> CandidateFilter:
     version = job.version
     class_columns = ("surface", "smoothness") if version.matching else ()
     if job.ledger.table("selection"):
         # It was drawn already, so it is kept as it is.
         any_photo = Photos(panoramas=True, exclude_highways=[])
-        return Sieve(Selection(), Eligibility(any_photo, excluded=excluded), version.seed, (), None)
+        return CandidateFilter(Selection(), Eligibility(any_photo, excluded=excluded), version.seed, (), None)
     test_tiles = set().union(*leaks.city_tiles(job.workspace).values())
     eligibility = Eligibility(
         version.photos,
@@ -141,7 +141,7 @@ def _sieve(job: Job, origin: Job, held_out: list[str], excluded: dict[str, TextS
         rules = rules.model_copy(update={"per_class": None, "total": rules.active.candidates, "other_classes": True})
     everything = not version.matching or (rules.other_classes and not rules.classes)
     wanted = None if everything else wanted_classes(version, job.settings.classes)
-    return Sieve(rules, eligibility, version.seed, class_columns, wanted)
+    return CandidateFilter(rules, eligibility, version.seed, class_columns, wanted)
 
 
 def _tile_paths(job: Job, tiles: set[str]) -> list[str]:
