@@ -19,8 +19,19 @@ MAX_TEXT_MB = 1000
 _TEXT_SUFFIXES = (".geojson", ".json", ".kml")
 
 
-def read_features(path: Path, *, max_text_mb: float = MAX_TEXT_MB) -> geopandas.GeoDataFrame:
-    """The features of all layers, in longitude and latitude. A layer without a coordinate system must be in those."""
+def layer_shapes(path: Path) -> dict[str, str]:
+    """A GeoPackage's map layers, each with its type of geometry. Other files' layers belong together."""
+    if path.suffix.lower() != ".gpkg":
+        return {}
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return {name: shape for name, shape in pyogrio.list_layers(path.resolve()) if shape}
+    except DataSourceError:
+        return {}  # `read_features` says what is wrong
+
+
+def read_features(path: Path, layer: str | None = None, *, max_text_mb: float = MAX_TEXT_MB) -> geopandas.GeoDataFrame:
+    """The features of a layer, or of all, in longitude and latitude. One with no coordinate system must be in those."""
     if not path.is_file():
         raise UserError(f"The map file {path} does not exist. Check its name.")
     if not path.stat().st_size:
@@ -31,9 +42,9 @@ def read_features(path: Path, *, max_text_mb: float = MAX_TEXT_MB) -> geopandas.
     source = read_text(path, max_mb=max_text_mb).strip().encode() if is_text else path.resolve()
     try:
         with warnings.catch_warnings(action="ignore"):  # what GDAL cannot read is counted, here or by the caller
-            shapes = pyogrio.list_layers(source)[:, 1]
-            layers = [_read_layer(source, number) for number, shape in enumerate(shapes) if shape]
-            layers = [layer for layer in layers if len(layer)]
+            listed = enumerate(pyogrio.list_layers(source))
+            numbers = [number for number, (name, shape) in listed if shape and layer in (None, name)]
+            layers = [rows for number in numbers if len(rows := _read_layer(source, number))]
             features = pd.concat(layers, ignore_index=True) if layers else None
     except (DataSourceError, DataLayerError, shapely.errors.GEOSException, ValueError):
         raise UserError(

@@ -15,6 +15,7 @@ from surfacevis.publish.web.page import build_page, words
 from surfacevis.survey import page_map, page_photos
 from surfacevis.survey.page_map import CHANGE_COLOURS, SOURCES, grades, type_colours
 from surfacevis.survey.result import PROBLEMS, WAY_URL, Survey, km_column, problem_column
+from surfacevis.survey.totals import longest
 
 MAX_SEGMENTS = 200_000
 MAX_SHARED_MB = 25  # what mail servers commonly accept
@@ -174,6 +175,7 @@ def _details(
     street_facts = streets.filter([*_STREET_FACTS, *map(km_column, classes.qualities)]).assign(
         rank=pd.Series(range(1, len(streets) + 1), streets.index, dtype="Int64").where(streets["surveyed_km"] > 0),
         worst_segment=worst_segment.mask(worst_segment < 0),
+        osm_name=streets["street_id"].map(longest(survey.segments, "street_id", "name")),
     )
     # An own photo's id holds its file's name, and a shared page has its pictures in the cards.
     photo_facts = photos.drop(columns="image_id").assign(picture=None) if is_shared else photos

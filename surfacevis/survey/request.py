@@ -28,6 +28,7 @@ class TownFile:
     """
 
     path: Path
+    layer: str | None = None
     name_column: str | None = None
     id_column: str | None = None
 
@@ -89,11 +90,13 @@ def read_day(typed: str | date | None) -> date | None:
         raise UserError(f"--compare is '{typed}'. Give a date as year-month-day, such as 2025-06-01.") from None
 
 
-def town_file(option: str, typed: Typed, name_column: str | None, id_column: str | None = None) -> TownFile | None:
+def town_file(
+    option: str, typed: Typed, layer: str | None, name_column: str | None, id_column: str | None = None
+) -> TownFile | None:
     path = existing_file(typed)
-    if not path and (name_column or id_column):
-        raise UserError(f"A column is named, but no file. Add {option} FILE.")
-    return TownFile(path, name_column, id_column) if path else None
+    if not path and (layer or name_column or id_column):
+        raise UserError(f"A layer or column is named, but no file. Add {option} FILE.")
+    return TownFile(path, layer, name_column, id_column) if path else None
 
 
 def _area(typed: Box | str | Path) -> Box | str:

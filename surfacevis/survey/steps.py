@@ -132,4 +132,4 @@ class Layers(MapStep[MapFacts]):
         if not file:
             return None
         parts = [file.path, *(file.path.with_suffix(suffix) for suffix in (".dbf", ".prj", ".cpg"))]
-        return [file.name_column, file.id_column, *(self.content(part) for part in parts if part.exists())]
+        return [file.layer, file.name_column, file.id_column, *(self.content(part) for part in parts if part.exists())]

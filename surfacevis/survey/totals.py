@@ -46,14 +46,27 @@ def districts(segments: pd.DataFrame, shapes: GeoDataFrame, classes: Classes) ->
     return GeoDataFrame(sums.join(shapes.set_index("district")).reset_index(), crs=4326)
 
 
-def street_names(segments: pd.DataFrame) -> pd.Series:
-    """The register's name, where there is one."""
-    return segments["register_name"].fillna(segments["name"]) if "register_name" in segments else segments["name"]
+def street_names(segments: GeoDataFrame) -> pd.Series:
+    """The register's name, where there is one.
+
+    A part of an OSM street that the register's lines miss is called like most of the rest, or the street would be
+    listed twice, under two spellings.
+    """
+    if "register_name" not in segments:
+        return segments["name"]
+    osm_street = _joined_by_name(segments, segments["name"])
+    usual = osm_street.map(longest(segments.assign(osm_street=osm_street), "osm_street", "register_name"))
+    return segments["register_name"].fillna(usual.astype("str")).fillna(segments["name"])
 
 
 def street_ids(segments: GeoDataFrame) -> pd.Series:
     """Each named street is called after the lowest of its way ids and its first segment there."""
-    names = street_names(segments).where(segments["in_totals"]).dropna()
+    return _joined_by_name(segments, street_names(segments))
+
+
+def _joined_by_name(segments: GeoDataFrame, names: pd.Series) -> pd.Series:
+    """For each named segment, the id of the first of those near it that share its name."""
+    names = names.where(segments["in_totals"]).dropna()
     west, south, east, north = shapely.bounds(in_metres(segments.geometry[names.index].to_numpy(), segments)).T
     # Each name is moved far from all others, so that one union finds the connected parts of them all.
     apart, margin = pd.factorize(names)[0] * 1e6, _ONE_STREET_M / 2

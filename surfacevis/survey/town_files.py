@@ -9,7 +9,7 @@ import shapely
 from geopandas import GeoDataFrame
 
 from surfacevis.errors import UserError, nearest
-from surfacevis.map_files import read_features
+from surfacevis.map_files import layer_shapes, read_features
 from surfacevis.progress import log
 from surfacevis.roads.lines import Lines
 from surfacevis.roads.tags import CAR_ROADS
@@ -31,7 +31,7 @@ _IDS = [
 @lru_cache(maxsize=1)  # it is read to check it, and again to use it
 def read_districts(file: TownFile) -> GeoDataFrame:
     """A row for each `district`. Polygons of one name are one district."""
-    features = _features(file, "Polygon", "--districts")
+    features = _features(file, "Polygon", "--districts", "--district-layer")
     names = _column(features, file, file.name_column, _NAMES, "the districts' names", "--district-name")
     if names.isna().any():
         log.warning("%s: %d districts have no name, and are called after their rows.", file.path, names.isna().sum())
@@ -56,7 +56,7 @@ def district_of(segments: GeoDataFrame, districts: GeoDataFrame) -> pd.Series:
 @lru_cache(maxsize=1)
 def read_register(file: TownFile) -> GeoDataFrame:
     """Single lines with `register_id` and `register_name`."""
-    features = _features(file, "LineString", "--streets")
+    features = _features(file, "LineString", "--streets", "--street-layer")
     ids = _column(features, file, file.id_column, _IDS, "the streets' ids", "--street-id")
     features = features.drop(columns=ids.name) if not file.name_column else features
     names = _column(features, file, file.name_column, _NAMES, "the streets' names", "--street-name")
@@ -95,12 +95,29 @@ def register_entries(segments: GeoDataFrame, register: GeoDataFrame) -> pd.DataF
     return register[["register_id", "register_name"]].reindex(entry).set_axis(segments.index)
 
 
-def _features(file: TownFile, kind: str, option: str) -> GeoDataFrame:
-    features = read_features(file.path)
+def _layer(file: TownFile, kind: str, option: str) -> str | None:
+    """A town's GeoPackage also holds its parcels and its pipes, so only one layer is read."""
+    layers = layer_shapes(file.path)
+    if file.layer:
+        if named := [name for name in layers if name.lower() == file.layer.strip().lower()]:
+            return named[0]
+        advice = nearest(file.layer, list(layers)) if layers else f"{option} is for a GeoPackage."
+        raise UserError(f"{file.path} has no layer '{file.layer}'. {advice}")
+    fitting = [name for name, shape in layers.items() if kind in shape or shape == "Unknown"]
+    if len(fitting) > 1:
+        raise UserError(
+            f"Cannot tell which layer of {file.path} to use. Give {option} with one of: {', '.join(fitting)}."
+        )
+    return fitting[0] if fitting else None
+
+
+def _features(file: TownFile, kind: str, option: str, layer_option: str) -> GeoDataFrame:
+    features = read_features(file.path, _layer(file, kind, layer_option))
     fits = features.geom_type.isin([kind, f"Multi{kind}"]) & ~features.is_empty
     shapes = "polygons" if kind == "Polygon" else "lines"
     if not fits.any():
-        raise UserError(f"{option} needs a file of {shapes}, and {file.path} has none.")
+        where = f"the layer {file.layer} of {file.path}" if file.layer else file.path
+        raise UserError(f"{option} needs a file of {shapes}, and {where} has none.")
     if not fits.all():
         log.warning(
             "%s: %d of its %d features are not %s, and are left out.", file.path, (~fits).sum(), len(fits), shapes

@@ -13,6 +13,7 @@ import pytest
 import shapely
 
 from surfacevis.commands.map_roads import map_roads
+from surfacevis.errors import UserError
 from surfacevis.publish.web.colours import NO_ANSWER
 from surfacevis.survey.page_map import CHANGE_COLOURS, PROBLEM_COLOURS, grades, type_colours
 from tests.publish import surveys
@@ -105,6 +106,33 @@ def test_districts_add_up_and_the_register_names_streets_but_not_their_pavements
     assert read(result.path, "streets").loc[1, ["name", "register_id"]].tolist() == ["Hauptstraße", "00170 00171"]
     assert any("1 of its ids lie along no road" in line for line in lines)
     assert "districts" not in geopandas.list_layers(map_roads(town, "city", tmp_path).path)["name"].tolist()
+
+
+def test_a_street_that_the_register_covers_in_part_is_listed_once(town, tmp_path):
+    half = {"id": "7", "name": "High St.", "at": shapely.LineString([(0, 5), (200, 5)])}
+    result = map_roads(town, "city", tmp_path, streets=shapes(tmp_path / "register.shp", [half]))
+    lengths = read(result.path, "streets").set_index("name")["length_km"]
+    assert lengths[["High St.", "High Street"]].tolist() == [0.4, 0.1]  # the second lies 900 m away
+    assert read(result.path, "segments")["register_id"].count() == 4
+
+
+def test_only_one_layer_of_the_towns_geopackage_is_read(town, tmp_path):
+    own = tmp_path / "own.gpkg"
+    parcels = shapes(tmp_path / "parcels.shp", [{"STADTTEIL": "Parcel 12", "at": shapely.box(0, -20, 100, 20)}])
+    for file in (town / "districts.shp", town / "register.gpkg", parcels):
+        geopandas.read_file(file).to_file(own, layer=file.stem)
+    with pytest.raises(UserError, match=r"--district-layer with one of: districts, parcels\."):
+        map_roads(town, "city", tmp_path, districts=own)
+    with pytest.raises(UserError, match=r"no layer 'district'.*districts"):
+        map_roads(town, "city", tmp_path, districts=own, district_layer="district")
+    result = map_roads(town, "city", tmp_path, districts=own, district_layer="Districts", streets=own)
+    assert read(result.path, "districts")["district"].tolist() == [
+        "West",
+        "Süd-Ost",
+        "(outside the districts)",
+        "Meadow",
+    ]
+    assert read(result.path, "segments")["register_id"].count() == 8
 
 
 def test_workbook_has_numbers_as_numbers_and_text_as_text(town, tmp_path):

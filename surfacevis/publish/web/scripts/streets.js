@@ -17,7 +17,7 @@ class StreetList {
   constructor(root, map, { streets, grades }, openStreet) {
     Object.assign(this, { root, map, streets, grades, openStreet, column: "rank", direction: 1 });
     [this.search, this.onlyInView] = [find("[name=search]"), find("[name=in-view]")];
-    for (const street of streets) street.key = searchable(`${street.name} ${street.register_id ?? ""}`);
+    for (const street of streets) street.key = searchable(`${street.name} ${street.osm_name ?? ""} ${street.register_id ?? ""}`);
     this.search.oninput = this.onlyInView.onchange = () => this.fill();
     this.search.onkeydown = (event) => {
       if (event.key !== "Enter" || !this.listed.length) return;

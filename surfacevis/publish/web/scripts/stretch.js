@@ -109,8 +109,9 @@ class StretchPanel {
 
   facts(segment, way, street) {
     const before = segment.before_type && `${className(segment.before_type, segment.before_quality)} on ${segment.before_date}`;
+    const change = [segment.change, before && `was ${before}`].filter(Boolean).join("; ");
     const facts = {
-      Change: segment.change && [segment.change, before && `was ${before}`].filter(Boolean).join("; "),
+      Change: before && segment.before_date === segment.last_date ? "unknown: not surveyed again" : change,
       Potholes: segment.pothole_checked > 0 && `in ${segment.pothole_photos} of ${segment.pothole_checked} photos`,
       District: segment.district,
       Register: street?.register_id,
