@@ -57,5 +57,6 @@ def doctor() -> None:
 
     checks = library.doctor(workspace())
     for check in checks:
-        click.echo(f"{'PROBLEM' if check.exit_code else 'ok':8}{check.name:14}{check.finding}")
+        start = f"{'PROBLEM' if check.exit_code else 'ok':8}{check.name:14}"
+        click.echo(start + check.finding.replace("\n", "\n" + " " * len(start)))
     sys.exit(min((check.exit_code for check in checks if check.exit_code), default=0))

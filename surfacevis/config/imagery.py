@@ -9,6 +9,7 @@ from surfacevis.config.schema import Number, Schema, Url
 
 Size = Literal["256", "1024", "2048", "original"]
 Share = Annotated[Number, Field(ge=0.3, le=1)]
+Offset = Annotated[Number, Field(ge=-2e9, le=2e9)]
 
 # Each source is the module `imagery/NAME.py`. The settings beside its name decide which photos it has.
 SOURCES = {
@@ -20,6 +21,21 @@ if TYPE_CHECKING:
     SourceName = str
 else:
     SourceName = Literal[*SOURCES]
+
+ByPath = float | dict[str, float] | None
+
+
+def _by_path(setting: ByPath) -> dict[PurePosixPath, float]:
+    stated = setting if isinstance(setting, dict) else {}
+    return {PurePosixPath(name.replace("\\", "/")): value for name, value in stated.items()}
+
+
+def _value_for(setting: ByPath, file: str) -> float | None:
+    """For a path in the folder of photos. The longest name that fits counts."""
+    if not isinstance(setting, dict):
+        return setting
+    stated, path = _by_path(setting), PurePosixPath(file)
+    return next((stated[name] for name in (path, *path.parents) if name in stated), None)
 
 
 class Imagery(Schema):
@@ -35,8 +51,9 @@ class Imagery(Schema):
     """Whether faces and number plates in a folder's photos are blurred already, so that a release need not do it."""
     every_m: Number = Field(10, ge=0.5, le=1000)
     """Metres between the frames that are taken from a folder's videos."""
-    clock_offset_s: Number | None = Field(None, ge=-2e9, le=2e9)
-    """The camera's clock minus the GPS track's, which is UTC: 7230 for a camera on UTC+2 that is 30 s fast."""
+    clock_offset_s: Offset | dict[str, Offset] | None = None
+    """The camera's clock minus the GPS track's, which is UTC: 7230 for a camera on UTC+2 that is 30 s fast. By
+    subfolder or file: `{june: 7230, november: 3600}`."""
     focus_bottom: Share | dict[str, Share] | None = None
     """Where the focus area of a folder's photos ends, as a share of their height: 0.8 keeps it above a bonnet that
     fills the lowest fifth. By subfolder or file: `{car: 0.8, bike: 1}`. Default: found for each ride."""
@@ -71,17 +88,14 @@ class Imagery(Schema):
             raise ValueError("`focus_bottom` is for your own photos, with `source: folder`. Remove it")
         return self
 
-    @property
-    def focus_bottom_by_path(self) -> dict[PurePosixPath, float]:
-        stated = self.focus_bottom if isinstance(self.focus_bottom, dict) else {}
-        return {PurePosixPath(name.replace("\\", "/")): bottom for name, bottom in stated.items()}
+    def paths_named_by(self, setting: str) -> list[PurePosixPath]:
+        return list(_by_path(getattr(self, setting)))
 
     def focus_bottom_for(self, file: str) -> float | None:
-        """For a path in the folder of photos. The longest name that fits counts."""
-        if not isinstance(self.focus_bottom, dict):
-            return self.focus_bottom
-        stated, path = self.focus_bottom_by_path, PurePosixPath(file)
-        return next((stated[name] for name in (path, *path.parents) if name in stated), None)
+        return _value_for(self.focus_bottom, file)
+
+    def clock_offset_for(self, file: str) -> float | None:
+        return _value_for(self.clock_offset_s, file)
 
     @property
     def identity(self) -> dict[str, object]:

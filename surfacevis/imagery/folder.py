@@ -47,9 +47,7 @@ class Source(ImageSource):
         return self._scan.photos
 
     def rides(self) -> list[list[str]]:
-        for path in self._settings.focus_bottom_by_path:
-            if not (self._folder / path).exists():
-                log.warning(f"imagery.focus_bottom names {path}, which is not in {self._folder}. Check its spelling.")
+        self._check_named_paths("focus_bottom")
         by_camera = defaultdict(list)
         for image_id, photo in self._scan.by_id.items():
             camera = photo["file"].rpartition("/")[0], photo.get("camera"), photo.get("is_pano")
@@ -68,6 +66,7 @@ class Source(ImageSource):
         return self._settings.focus_bottom_for(self._scan.by_id[image_id]["file"])
 
     def dropped(self) -> dict[str, int]:
+        self._check_named_paths("clock_offset_s")
         for line in self._scan.remarks:
             log.warning(line)
         return {reason: len(names) for reason, names in self._scan.left_out.items()}
@@ -121,7 +120,13 @@ class Source(ImageSource):
         frames = photos.loc[photos["source_seconds"].notna(), "source_file"]
         found = f"{len(photos):,} photos with a position in {self._folder}"
         found += f", of which {len(frames):,} are frames of {frames.nunique():,} videos." if len(frames) else "."
-        return " ".join([found, *self._scan.remarks])
+        self._check_named_paths("clock_offset_s")
+        return "\n".join([found, *self._scan.remarks])
+
+    def _check_named_paths(self, setting: str) -> None:
+        for path in self._settings.paths_named_by(setting):
+            if not (self._folder / path).exists():
+                log.warning(f"imagery.{setting} names {path}, which is not in {self._folder}. Check its spelling.")
 
     def _frame_address(self, image_id: str) -> FrameAddress | None:
         photo = self._scan.by_id.get(image_id, {})

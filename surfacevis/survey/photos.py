@@ -11,6 +11,8 @@ from surfacevis.datasets import tables
 from surfacevis.datasets.job import Job
 from surfacevis.datasets.snapshots import Snapshots
 from surfacevis.errors import UserError
+from surfacevis.imagery.folder_remarks import some_of
+from surfacevis.imagery.sources import open_source
 from surfacevis.roads.table import read_roads, road_tiles
 from surfacevis.runner.stage import Outcome
 from surfacevis.steps.imported_table import work as imported_table
@@ -34,11 +36,21 @@ def run(job: Job, request: Request) -> Outcome:
         raise UserError(f"The area has {len(tiles):,} tiles, and one map takes {MAX_TILES:,}. Map a part: --area AREA")
     if request.source.ledger.table("images"):
         return imported_table.run(job, request.source.ledger, "images")
+    outside = _photos_outside(job, tiles)
     if (listing := Snapshots(job).store.listing()) is not None:
         tiles &= listing
     tables.write(job, "tiles", pd.DataFrame({"tile": sorted(tiles)}, dtype="str"))
     outcome = step2_metadata.run(job)
-    return replace(outcome, notes=[f"From {len(tiles):,} tiles.", *outcome.notes])
+    notes = [f"From {len(tiles):,} tiles.", *outcome.notes]
+    if outside:
+        notes.append(f"Outside the area, or far from every road of the extract: {some_of(sorted(set(outside)))}.")
+    return replace(outcome, dropped={**outcome.dropped, "outside the area": len(outside)}, notes=notes)
+
+
+def _photos_outside(job: Job, tiles: set[str]) -> list[str]:
+    """The file of each of the user's own photos and frames that lies in none of these tiles."""
+    photos = open_source(job.workspace).all_photos()
+    return [] if photos is None else photos.loc[~photos["tile"].isin(tiles), "source_file"].tolist()
 
 
 def area_roads(job: Job, request: Request) -> "geopandas.GeoDataFrame":

@@ -314,6 +314,19 @@ def test_a_doubtful_clock_names_both_times_and_the_setting(own, site, track_s, o
     assert_on_route(images, points)
 
 
+def test_last_summers_offset_does_not_misplace_the_winter_ride(own, site):
+    winter = 200 * 86_400
+    for name, start, offset_s in (("summer", 0, LOCAL), ("winter", winter, 3600)):
+        shoot(own / name, range(start, start + 9000, 900), offset_s)
+        (own / name / "ride.gpx").write_text(recordings.gpx(route([1] * 9000, START + start)[::10]))
+    summer = list(range(0, 9000, 900))
+    assert in_order(site(clock_offset_s=LOCAL))["second"].tolist() == summer
+    assert "An hour more or less fits better than 7200" in check(site(clock_offset_s=LOCAL))
+    images = in_order(site(clock_offset_s={"summer": LOCAL, "winter": 3600}))
+    assert images["second"].tolist() == summer + [winter + second for second in summer]
+    assert images["north"].round().tolist() == summer * 2
+
+
 def test_a_photos_own_zone_heading_and_position_count(own, site):
     (own / "ride.gpx").write_text(recordings.gpx(route([1] * 9000)[::5]))
     shoot(

@@ -13,6 +13,7 @@ HOUR = 3600
 ZONES_S = range(-12 * HOUR, 15 * HOUR, HOUR)
 LONGEST_BREAK_S = 1800  # a tunnel or a coffee is still part of the ride
 SLACK_S = 2
+RIDES_SHOWN = 4
 SUSPECT_SHARE, SUSPECT_S = 0.1, 10
 
 
@@ -32,9 +33,12 @@ def clock_seconds(reading: datetime) -> float:
     return reading.replace(tzinfo=UTC).timestamp()
 
 
-def settle_clock(readings: np.ndarray, zone_s: float | None, tracks: list[Track], setting_s: float | None) -> Clock:
+def settle_clock(
+    readings: np.ndarray, zone_s: float | None, tracks: list[Track], setting_s: float | None, *, is_for_all: bool
+) -> Clock:
     """`readings` are in `clock_seconds`, `zone_s` is the zone that the camera states, `setting_s` the user's offset.
 
+    `is_for_all` says that the setting is one number for the whole folder, and so may be meant for another outing.
     A wrong offset would put every photo in a wrong place, so whatever is doubtful raises `ClockError`.
     """
     rides = _rides(tracks)
@@ -45,10 +49,24 @@ def settle_clock(readings: np.ndarray, zone_s: float | None, tracks: list[Track]
         ride = np.maximum(np.searchsorted(rides[:, 0] - SLACK_S, moments, "right") - 1, 0)
         return float(np.mean((moments < rides[ride, 0] - SLACK_S) | (moments > rides[ride, 1] + SLACK_S)))
 
+    def unsettled(doubt: str) -> ClockError:
+        # Rides that are more than a time zone away say nothing about this clock.
+        near = rides[(rides[:, 1] >= readings.min() - 15 * HOUR) & (rides[:, 0] <= readings.max() + 15 * HOUR)]
+        times = " and ".join(time_range(*ride) for ride in (near if len(near) else rides)[:RIDES_SHOWN])
+        return ClockError(
+            f"the camera's clock reads {time_range(readings.min(), readings.max())}, and the track runs from {times} "
+            f"UTC. {doubt}. Set imagery.clock_offset_s to the camera's clock minus the track's, in seconds: "
+            f"{local_s:.0f} if the camera shows the exact local time. For one subfolder or file, write "
+            f"{{NAME: {local_s:.0f}}}."
+        )
+
     if setting_s is not None and missed(setting_s) < 1:
         # Where the file states its zone, a setting far from that zone is the clock's error alone.
         if zone_s and abs(setting_s) < abs(setting_s - zone_s) and missed(zone_s + setting_s) <= missed(setting_s):
             return Clock(zone_s + setting_s, is_inferred=True)
+        an_hour_off = min(missed(setting_s - HOUR), missed(setting_s + HOUR))
+        if is_for_all and missed(setting_s) >= SUSPECT_SHARE and 2 * an_hour_off < missed(setting_s):
+            raise unsettled(f"An hour more or less fits better than {setting_s:g}, as after a change to summer time")
         return Clock(setting_s, is_inferred=False)
     # An offset that fits only together with a time zone was meant as the clock's error alone.
     zones = [zone_s] if zone_s is not None else {*ZONES_S, local_s}
@@ -62,11 +80,7 @@ def settle_clock(readings: np.ndarray, zone_s: float | None, tracks: list[Track]
         doubt = "They overlap only in part, so the camera's clock may be minutes off"
     else:
         return Clock(best, is_inferred=zone_s is None)
-    raise ClockError(
-        f"the camera's clock reads {time_range(readings.min(), readings.max())}, and the track runs from "
-        f"{time_range(rides[0, 0], rides[-1, 1])} UTC. {doubt}. Set imagery.clock_offset_s to the camera's clock "
-        f"minus the track's, in seconds: {local_s:.0f} if the camera shows the exact local time."
-    )
+    raise unsettled(doubt)
 
 
 def time_range(start: float, end: float) -> str:

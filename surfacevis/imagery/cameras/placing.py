@@ -85,7 +85,7 @@ class Placing:
         timed = {name: photo for name, photo in lacking.items() if "time" in photo}
         times = {name: datetime.fromisoformat(photo["time"]) for name, photo in timed.items()}
         placed: dict[str, Facts] = {name: {"unplaced": NO_TIME} for name in lacking}
-        for names in _outings(times, {name: photo["camera"] for name, photo in timed.items()}):
+        for names in self._outings(times, {name: photo["camera"] for name, photo in timed.items()}):
             readings = np.array([clock_seconds(times[name]) for name in names])
             offset_s, tracks = self._settle(names, readings, times[names[0]])
             placed |= {name: {"unplaced": OFF_TRACK if tracks else UNSETTLED} for name in names}
@@ -149,16 +149,27 @@ class Placing:
                 clocks[clip.name] = clip.clock
             else:
                 self._leave_out(NO_CLOCK, [clip.name])
-        for names in _outings(clocks, dict.fromkeys(clocks, "")):
+        for names in self._outings(clocks, dict.fromkeys(clocks, "")):
             readings = np.concatenate([_readings(by_name[name], clocks[name]) for name in names])
             offset_s, tracks = self._settle(names, readings, clocks[names[0]])
             yield from ((by_name[name], clock_seconds(clocks[name]) - offset_s, tracks) for name in names)
+
+    def _outings(self, clocks: dict[str, datetime], cameras: dict[str, str]) -> Iterator[list[str]]:
+        """Files that share a clock: one camera's, in one folder, with no long pause. Each list is in order of time."""
+        by_camera = defaultdict(list)
+        for name, clock in clocks.items():
+            camera = name.rpartition("/")[0], cameras[name], clock.utcoffset(), self.settings.clock_offset_for(name)
+            by_camera[camera].append((clock_seconds(clock), name))
+        for files in by_camera.values():
+            seconds, names = zip(*sorted(files), strict=True)
+            cuts = np.flatnonzero(np.diff(seconds) > NEW_OUTING_AFTER_S) + 1
+            yield from (part.tolist() for part in np.split(np.array(names, object), cuts))
 
     def _start_beside(self, clip: Clip, log: Log) -> float:
         """A log with the video's name and length was recorded with it. The clock only refines its start."""
         if not clip.clock:
             return log.start
-        late_s = clock_seconds(clip.clock) - (self.settings.clock_offset_s or 0) - log.start
+        late_s = clock_seconds(clip.clock) - (self.settings.clock_offset_for(clip.name) or 0) - log.start
         late_s -= round(late_s / 900) * 900  # time zones are whole quarters of an hour
         return log.start + late_s * (abs(late_s) <= SAME_LENGTH_S)
 
@@ -173,7 +184,9 @@ class Placing:
         try:
             tracks = [track for log in logs for track in log.tracks]
             zone_s = None if zone is None else zone.total_seconds()
-            settled = settle_clock(readings, zone_s, tracks, self.settings.clock_offset_s)
+            setting_s = self.settings.clock_offset_for(names[0])
+            is_for_all = not isinstance(self.settings.clock_offset_s, dict)
+            settled = settle_clock(readings, zone_s, tracks, setting_s, is_for_all=is_for_all)
             tracks = joined_tracks(logs, first - settled.offset_s - CONTEXT_S, last - settled.offset_s + CONTEXT_S)
         except ClockError as error:
             self.notes.insert(0, f"{files}: {error}")
@@ -269,14 +282,3 @@ def _date_chapters(clips: list[Clip]) -> None:
                 chapters[number].clock = (
                     before.clock + timedelta(seconds=before.duration_s) if before and before.clock else None
                 )
-
-
-def _outings(clocks: dict[str, datetime], cameras: dict[str, str]) -> Iterator[list[str]]:
-    """Files that share a clock: one camera's, in one folder, with no long pause. Each list is in order of time."""
-    by_camera = defaultdict(list)
-    for name, clock in clocks.items():
-        by_camera[name.rpartition("/")[0], cameras[name], clock.utcoffset()].append((clock_seconds(clock), name))
-    for files in by_camera.values():
-        seconds, names = zip(*sorted(files), strict=True)
-        cuts = np.flatnonzero(np.diff(seconds) > NEW_OUTING_AFTER_S) + 1
-        yield from (part.tolist() for part in np.split(np.array(names, object), cuts))
