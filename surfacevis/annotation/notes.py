@@ -37,6 +37,8 @@ def _likely_cause(rounds: Rounds, version: str) -> str:
         return f" Their tasks are from {min(others)}: move the file to annotations/{min(others)}/."
     if any(may_be_rounded(record.answer.image_id) for record in rounds.unknown):
         return f" A spreadsheet may have rounded their ids. {ROUNDED_ADVICE}"
+    if any(record.answer.kind == "corrections" for record in rounds.unknown):
+        return f" Check the ids. To label photos that were never handed out: surfacevis import FILE --version {version}"
     return ""
 
 

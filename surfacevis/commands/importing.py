@@ -31,6 +31,8 @@ from surfacevis.runner.workspace import Where, Workspace, opened
 from surfacevis.tabular import read_csv
 
 _DISCARDS = re.compile(r"filtered.?out|discard", re.IGNORECASE)
+ADDED = "added"
+"""The chunk of photos that a table labels although they were never handed out."""
 _KNOWN_FILES = (
     "Label Studio exports, tables of labels, id lists, and the tile, metadata, selection and prediction CSVs of "
     "StreetSurfaceVis"
@@ -65,6 +67,7 @@ def import_files(
         added += [import_predictions(job, path) for path in files.predictions]
         if new_chunk:
             added += _freeze(job, new_chunk, files)
+        added += _add_labelled_photos(job, files)
         intake = Intake(job.ledger)
         added += [_add_answers(job, intake, path, export) for path, export in files.exports.items()]
     labels = refresh_labels(workspace, job.version.name) if new_chunk or files.exports else []
@@ -142,12 +145,17 @@ def _chunk_to_freeze(job: Job, files: _Files) -> str | None:
     return WHOLE
 
 
-def _refuse_partial_import(job: Job, photos: set[str]) -> None:
-    """Refuse a few photos, such as a review's, as the whole of a labelled set: an import cannot be undone."""
+def _united_photos(job: Job) -> set[str]:
+    """What the version, and those that it unites, have handed out or imported."""
     parts = (
         source.ledger.rows("handout", "import", chunk=source.chunk, columns=["image_id"]) for source in lineage(job)
     )
-    united = {photo for rows in parts for photo in rows["image_id"].tolist()}
+    return {photo for rows in parts for photo in rows["image_id"].tolist()}
+
+
+def _refuse_partial_import(job: Job, photos: set[str]) -> None:
+    """Refuse a few photos, such as a review's, as the whole of a labelled set: an import cannot be undone."""
+    united = _united_photos(job)
     if 2 * len(photos) < len(united):
         rounds = [*([AUDIT] if job.version.audit else []), *map(REVIEWS.get, job.version.review), "review"]
         raise UserError(
@@ -199,6 +207,20 @@ def _freeze(job: Job, chunk: str, files: _Files) -> list[Addition]:
                 Addition(f"{job.version.name}/{chunk}", "discards" if kind == "discard" else "photos", len(new))
             )
     return added
+
+
+def _add_labelled_photos(job: Job, files: _Files) -> list[Addition]:
+    """Take in the photos that corrections name, if the version or its map has seen them. A mistyped id is neither's."""
+    answers = (answer for export in files.exports.values() for answer in export.answers)
+    named = {answer.image_id for answer in answers if answer.kind == "corrections"}
+    if not named or job.version.kind == "test":
+        return []
+    unknown = named - _united_photos(Job(job.workspace, job.version))
+    seen = sorted({photo for rows in _metadata(job, sorted(unknown)) for photo in rows["image_id"].tolist()})
+    if not seen:
+        return []
+    job.ledger.add("import", ADDED, _rows(job, seen, []))
+    return [Addition(f"{job.version.name}/{ADDED}", "photos", len(seen))]
 
 
 def _rows(job: Job, image_ids: list[str], published: list[pd.DataFrame]) -> pd.DataFrame:

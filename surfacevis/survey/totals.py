@@ -66,7 +66,7 @@ def street_ids(segments: GeoDataFrame) -> pd.Series:
 
 def _joined_by_name(segments: GeoDataFrame, names: pd.Series) -> pd.Series:
     """For each named segment, the id of the first of those near it that share its name."""
-    names = names.where(segments["in_totals"]).dropna()
+    names = names.where(segments["in_totals"] & (segments["highway"] != "platform")).dropna()  # it has its stop's name
     west, south, east, north = shapely.bounds(in_metres(segments.geometry[names.index].to_numpy(), segments)).T
     # Each name is moved far from all others, so that one union finds the connected parts of them all.
     apart, margin = pd.factorize(names)[0] * 1e6, _ONE_STREET_M / 2

@@ -16,6 +16,7 @@ from surfacevis.commands.map_roads import map_roads
 from surfacevis.errors import UserError
 from surfacevis.publish.web.colours import NO_ANSWER
 from surfacevis.survey.page_map import CHANGE_COLOURS, PROBLEM_COLOURS, grades, type_colours
+from tests.imagery.world import save_photo
 from tests.publish import surveys
 from tests.roads import rides
 from tests.roads.world import at, write_osm
@@ -133,6 +134,35 @@ def test_only_one_layer_of_the_towns_geopackage_is_read(town, tmp_path):
         "Meadow",
     ]
     assert read(result.path, "segments")["register_id"].count() == 8
+
+
+def test_own_photos_outside_the_map_are_named_and_any_photo_on_it_can_be_labelled(tmp_path, cli):
+    stop = ([at(0, 300), at(30, 300)], {"highway": "platform", "name": "Town Hall"})
+    street = ([at(0, 0), at(200, 0)], {"highway": "residential", "name": "Mill Lane"})
+    write_osm(tmp_path / "town.osm", {1: street, 2: stop})
+    places = {f"{east}.jpg": at(east, 1) for east in range(5, 200, 10)} | {"holiday.jpg": at(0, 50_000)}
+    for seed, (name, (lon, lat)) in enumerate(places.items()):
+        save_photo(tmp_path / "own" / name, lon=lon, lat=lat, seed=seed)
+    (tmp_path / "surfacevis.yaml").write_text("osm: town.osm\ntest_cities: []\nimagery: {source: folder, path: own}")
+    (tmp_path / "configs").mkdir()
+    (tmp_path / "configs/city.yaml").write_text("extends: city\nmatching: null\nselection: {per_class: null, total: 1}")
+
+    def run(*words):
+        return cli("-C", tmp_path, *words, "--version", "city").output
+
+    run("run")
+    for name in ("images", "selection"):
+        run("export", name, "-o", tmp_path / f"{name}.csv")
+    ids, (selected,) = (pd.read_csv(tmp_path / f"{name}.csv")["image_id"] for name in ("images", "selection"))
+    pd.DataFrame({"image_id": ids, "model_prediction": "asphalt"}).to_csv(tmp_path / "predictions.csv", index=False)
+    photo = ids[ids != selected].iloc[0]
+    (tmp_path / "labels.csv").write_text(f"image_id,surface_type,surface_quality\n{photo},sett,bad\ntypo,sett,bad\n")
+    assert "1 answers (typo in" in run("import", tmp_path / "predictions.csv", tmp_path / "labels.csv")
+    said = run("map-roads", "-o", tmp_path / "roads.gpkg")
+    assert "1 outside the area" in said and "holiday.jpg" in said
+    labelled = read(tmp_path / "roads.gpkg", "segments").query("source == 'people'")
+    assert labelled["surface_type"].tolist() == ["sett"] and labelled["photo_ids"].str.startswith(photo).all()
+    assert read(tmp_path / "roads.gpkg", "streets")["name"].tolist() == ["Mill Lane"]
 
 
 def test_workbook_has_numbers_as_numbers_and_text_as_text(town, tmp_path):
