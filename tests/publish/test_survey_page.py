@@ -119,6 +119,16 @@ def test_streets_are_found_by_name_sorted_and_tied_to_the_map(town, browser):
         assert listed(page) == [HILL]
 
 
+def test_a_street_of_the_register_is_found_by_its_osm_name_too(moved_town, browser):
+    line = shapely.LineString([at(0, 0), at(LENGTH_M, 0)])
+    register = moved_town / "register.gpkg"
+    geopandas.GeoDataFrame({"id": [7], "name": ["Bergstr."]}, geometry=[line], crs=4326).to_file(register)
+    with opened(browser, surfacevis.map_roads(moved_town, "city", streets=register, compare="2025-01-01").page) as page:
+        assert find(page, HILL) == ["Bergstr."]
+        page.keyboard.press("Enter")
+        assert "not surveyed again" in page.inner_text(".facts")
+
+
 def test_a_click_shows_the_photos_of_that_stretch_also_after_the_workspace_has_moved(moved_town, browser):
     path = moved_town / "map/roads.html"
     assert not embedded_pictures(path)
