@@ -2,22 +2,28 @@
 
 import math
 from collections import defaultdict
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import pyarrow.parquet as pq
+
 from surfacevis.imagery.cameras.decoding import FrameAddress
 from surfacevis.imagery.cameras.placing import Clip
+from surfacevis.imagery.photo_ledger import PhotoLedger
 from surfacevis.imagery.source import short_hash
+from surfacevis.runner.workspace import Workspace
 
 OVERLAP_S = 2  # dashcams repeat a second at the start of each file
+SAME_CLOCK_S = 0.5
 Facts = dict[str, Any]
 
 
-def frame_facts(clips: list[Clip], recorded: list[Facts]) -> dict[str, Facts]:
-    """By a made-up file name, VIDEO/NAME-MILLISECONDS.jpg. `recorded` are the ledger's records of ids.
+def frame_facts(workspace: Workspace, clips: list[Clip]) -> dict[str, Facts]:
+    """By a made-up file name, VIDEO/NAME-MILLISECONDS.jpg.
 
-    Frames that were chosen under earlier settings are here without a position: they may have labels, so their
-    pictures must still be found.
+    Frames that were chosen under earlier settings are here too, so that their pictures are still found. Only those
+    that went to people keep their position, so that their labels stay on the map.
     """
     frames = {}
     cameras = _cameras([clip for clip in clips if clip.frames])
@@ -35,13 +41,35 @@ def frame_facts(clips: list[Clip], recorded: list[Facts]) -> dict[str, Facts]:
                 "camera": cameras[clip.name],
             }
     chosen, by_content = {frame["pixels"] for frame in frames.values()}, {clip.content: clip for clip in clips}
-    for record in {record["id"]: record for record in recorded}.values():
+    with_people = cache(partial(_given_to_people, workspace))
+    for record in {record["id"]: record for record in PhotoLedger(workspace).photos("ids")}.values():
         _, *where = record["pixels"].split()
         if where and where[0] in by_content and record["pixels"] not in chosen:
             clip = by_content[where[0]]
             name = f"{clip.name}/{PurePosixPath(record['file']).name}"
-            frames.setdefault(name, _of_clip(clip) | {"pixels": record["pixels"]})
+            place = _recorded_place(record, clip, cameras) if record["id"] in with_people() else {}
+            frames.setdefault(name, _of_clip(clip) | {"pixels": record["pixels"]} | place)
     return frames
+
+
+def _given_to_people(workspace: Workspace) -> set[str]:
+    paths = (
+        path for kind in ("handout", "import") for path in workspace.annotations.glob(f"*/ledger/*.{kind}.*.parquet")
+    )
+    return {photo for path in paths for photo in pq.read_table(path, columns=["image_id"])[0].to_pylist()}
+
+
+def _recorded_place(record: Facts, clip: Clip, cameras: dict[str, str]) -> Facts:
+    """Empty if the video's clock has been corrected since, as the recorded position is then wrong."""
+    if not clip.frames:
+        return {}
+    video_s = int(PurePosixPath(record["file"]).stem.rpartition("-")[2]) / 1000
+    near = min(clip.frames, key=lambda frame: abs(frame.video_s - video_s))
+    track_s = near.track_s + video_s - near.video_s
+    if clip.is_dated and abs((record.get("captured_at") or 0) / 1000 - track_s) > SAME_CLOCK_S:
+        return {}
+    place = {name: record.get(name) for name in ("lon", "lat", "captured_at")}
+    return place | {"source_seconds": video_s, "camera": cameras[clip.name]}
 
 
 def frame_address(folder: Path, frame: Facts) -> FrameAddress:

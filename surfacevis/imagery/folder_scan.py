@@ -99,7 +99,7 @@ def _scan(workspace: Workspace, key: str, files: list[FileState]) -> Scan:
     placing = Placing(folder, having(TRACK_SUFFIXES), settings, Cache(kept / "cameras"), left_out, notes)
     facts |= {name: facts[name] | placed for name, placed in placing.photos(facts).items()}
     if clips := placing.clips(having(VIDEO_SUFFIXES)):
-        facts |= frame_facts(clips, PhotoLedger(workspace).photos("ids"))
+        facts |= frame_facts(workspace, clips)
     placing.cache.remove_unused()
 
     by_id = _identify(workspace, key, facts, left_out)

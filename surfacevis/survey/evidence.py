@@ -73,7 +73,7 @@ def _label_notes(seen: pd.DataFrame, labels: int) -> list[str]:
     counts = {
         "have people's labels": len(labelled),
         "of those yield to a newer survey": int(labelled["coverage"].isna().sum()),
-        "labelled photos are not used, since they are matched to no way of the area": labels - len(labelled),
+        "labelled photos are not used: they are matched to no way of the area, or are gone": labels - len(labelled),
     }
     return [f"{count:,} {what}." for what, count in counts.items() if count]
 

@@ -11,6 +11,7 @@ from PIL import Image
 from PIL.ExifTags import GPS, Base
 
 import surfacevis
+from surfacevis.annotation.ledger import Ledger
 from surfacevis.errors import UserError
 from surfacevis.imagery.cameras import placing
 from surfacevis.imagery.folder_remarks import CURES
@@ -239,6 +240,19 @@ def test_another_spacing_keeps_the_pictures_of_earlier_frames(own, site):
     shown = list(map(number_shown, pictures_of(workspace, earlier)))
     assert shown == (earlier["source_seconds"] * FPS).round().tolist()
     assert in_order(site())["image_id"].tolist() == earlier["image_id"].tolist()
+
+
+@pytest.mark.parametrize(("offset_s", "stays"), [(0, True), (-2, False)])
+def test_a_labelled_frame_keeps_its_place_at_another_spacing_but_not_on_another_clock(own, site, offset_s, stays):
+    film(own / "a.mp4", route([10] * 6), None, key_every=250, created=START)
+    (own / "ride.gpx").write_text(recordings.gpx(route([10] * 20)))
+    earlier = in_order(site(clock_offset_s=0))
+    wider = in_order(site(clock_offset_s=offset_s, every_m=27))
+    frame = earlier[~earlier["image_id"].isin(wider["image_id"])][:1]
+    Ledger(site(), "city").add("import", "added", frame[["image_id"]])
+    images = in_order(site(clock_offset_s=offset_s, every_m=27))
+    assert len(images) == len(wider) + stays and images["sequence_id"].nunique() == 1
+    assert len(images.merge(frame, on=["image_id", "lon", "lat", "captured_at", "source_seconds"])) == stays
 
 
 def test_a_run_takes_video_and_an_idle_one_opens_none(own, site, tmp_path, monkeypatch):
