@@ -85,6 +85,12 @@ def test_one_photo_of_each_street_is_matched(tmp_path, apart_m):
     assert matched(job, photos) == ([1, 2, 3, 4, 5], {})
 
 
+def test_a_snapshot_on_an_unmapped_street_does_not_cost_its_neighbours_their_roads(tmp_path):
+    job = world(tmp_path, {way: ([(0, way * 111), (200, way * 111)], STREET) for way in (1, 3)})
+    photos = photos_at([(100, way * 111) for way in (1, 2, 3)], [0, 60, 120])
+    assert matched(job, photos) == ([1, 0, 3], {"on no road that OSM has": 1})
+
+
 def test_riding_against_a_one_way_street_is_matched(tmp_path):
     job = world(tmp_path, {1: ([(0, 0), (400, 0)], STREET | {"oneway": "yes"})})
     for speed in (5, 12):

@@ -14,10 +14,10 @@ from surfacevis.roads.track.candidates import Candidates, Fixes, Noise
 from surfacevis.roads.track.network import Network
 
 _OFF_NETWORK = 2.6  # for each fix
-_LEAVE_OR_JOIN = 5.0
 # A jump goes to a road that no short route leads to. Between near photos that is rare, such as over a kerb. Between
 # far ones it is usual, as for someone who takes one photo of each street.
 _JUMP_STEPS_M, _JUMP_COSTS = (50, 100), (9.0, 1.0)
+_LEAVE_OR_JOIN_STEPS_M, _LEAVE_OR_JOIN_COSTS = (90, 110), (5.0, 1.0)  # the same holds for leaving the network
 _U_TURN = 7.0
 _RIGHT_ANGLE = 0.2
 _TAIL = 12  # degrees of freedom of Student's t: a position sometimes leaps
@@ -37,7 +37,8 @@ def candidate_chances(network: Network, fixes: Fixes, found: Candidates, noise: 
     moves = _moves(network, fixes, found, noise)
     count = len(fixes.x)
     fresh = np.exp(-found.cost - (found.left_m / noise.spread_m[found.fix]) ** 2 / 2)
-    stay_off, cross = np.exp([-_OFF_NETWORK, -_LEAVE_OR_JOIN])
+    stay_off = np.exp(-_OFF_NETWORK)
+    cross = np.exp(-np.interp(fixes.step_m, _LEAVE_OR_JOIN_STEPS_M, _LEAVE_OR_JOIN_COSTS))
     jump = np.exp(-np.interp(fixes.step_m, _JUMP_STEPS_M, _JUMP_COSTS))
     fix_at = np.searchsorted(fixes.step, np.arange(fixes.step[-1] + 2))
     candidate_at = np.searchsorted(found.fix, fix_at)
@@ -50,8 +51,8 @@ def candidate_chances(network: Network, fixes: Fixes, found: Candidates, noise: 
         fix, was_off = found.fix[own] - at.start, forward_off[fixes.previous[at]]
         flow = forward[moves.start[arriving]] * moves.likelihood[arriving]
         on = np.bincount(moves.end[arriving] - own.start, flow, len(fix))
-        on = on + fresh[own] * (was_off * cross + (1 - was_off) * jump[at])[fix]
-        off = stay_off * (was_off + (1 - was_off) * cross) * (cross if at.start == 0 else 1)
+        on = on + fresh[own] * (was_off * cross[at] + (1 - was_off) * jump[at])[fix]
+        off = stay_off * (was_off + (1 - was_off) * cross[at]) * (cross[at] if at.start == 0 else 1)
         scale[at] = np.bincount(fix, on, len(off)) + off
         forward[own], forward_off[at] = on / scale[at][fix], off / scale[at]
 
@@ -60,9 +61,9 @@ def candidate_chances(network: Network, fixes: Fixes, found: Candidates, noise: 
         fix, previous = found.fix[own] - at.start, fixes.previous[at]
         ahead, ahead_off = backward[own] / scale[at][fix], stay_off * backward_off[at] / scale[at]
         afresh = np.bincount(fix, fresh[own] * ahead, len(previous))
-        backward_off[previous] = cross * afresh + ahead_off
+        backward_off[previous] = cross[at] * afresh + ahead_off
         unlinked = np.ones(earlier_at.stop - earlier_at.start)  # stays 1 for the last fix of a window
-        unlinked[previous - earlier_at.start] = jump[at] * afresh + cross * ahead_off
+        unlinked[previous - earlier_at.start] = jump[at] * afresh + cross[at] * ahead_off
         flow = ahead[moves.end[arriving] - own.start] * moves.likelihood[arriving]
         linked = np.bincount(moves.start[arriving] - earlier.start, flow, earlier.stop - earlier.start)
         backward[earlier] = linked + unlinked[found.fix[earlier] - earlier_at.start]
