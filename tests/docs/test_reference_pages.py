@@ -72,7 +72,7 @@ def test_annotation(site, cli, label_studio):
         site.run(target)
     Path("wrongly_filtered.txt").write_text(site.ledger("V0.5").rows("discard")["image_id"][0])
     Path("annotations/V0.5/corrections.csv").write_text(Path("labels.csv").read_text() + "1,sett,good\n")
-    Path("annotations/V0.5/export.csv").write_text("image_id,annotator,assigned_to,surface\n1,2,annotator2,sett\n")
+    Path("annotations/V0.5/export.csv").write_text("image_id,annotator,assigned_to,surface\n1,2,ben,sett\n")
     Reader(cli, label_studio=label_studio).follow("docs/annotation.md")
     assert len(site.ledger("V0.5").stamp("retraction")) == 3
     assert len(site.table("labels", "city")) == 2

@@ -126,7 +126,7 @@ def test_gallery_photos_enlarge_by_keyboard(town, browser):
 def test_filtered_photos_flatter_neither_osm_nor_the_model(town, browser, version):
     with opened(browser, report(town.root, version)) as page:
         scores = table(page, "#accuracy")
-        assert "32 shared photos: type –, quality 1.00" in page.inner_text("#agreement")
+        assert "35 shared photos: type 1.00, quality 1.00" in page.inner_text("#agreement")
         if version == "united":
             assert table(page, "#audit")["paving stones, bad"]["Lost (estimate)"] == "8"
     # Unfiltered: 24 sett, 24 paving stones, 4 asphalt and 24 usable concrete, of which 8 are really sett.
