@@ -82,7 +82,12 @@ def annotate(user, task, label):
 def label_studio(tmp_path_factory):
     if not find_program():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs Label Studio: {INSTALL}")
-    root = tmp_path_factory.mktemp("label-studio")
+    with started_in(tmp_path_factory.mktemp("label-studio")) as server:
+        yield server
+
+
+@contextmanager
+def started_in(root):
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
     url, log = f"http://127.0.0.1:{port}", root / "server.log"

@@ -2,8 +2,8 @@
 
 import { words } from "./grid.js";
 
-const WIDEST_CARD = 420;
-const NARROWEST_CARD = { type: 170, grade: 260 }; // cracks need size, even if the grid then scrolls
+const FEWEST_COLUMNS = 3;
+const NARROWEST_CARD = { type: 170, grade: 240 }; // cracks need size, even if the grid then scrolls
 export const $ = (selector) => document.querySelector(selector);
 const main = $("main");
 
@@ -41,7 +41,7 @@ function choiceButton(choice, isChosen, ...content) {
 
 // `actions` has point(item, hasMoved), open(item) and choose(item, choice).
 export function drawGrid(grid, actions) {
-  const card = (item) => {
+  const card = (item, heading) => {
     const frame = Object.assign(picture(item), { onclick: () => actions.open(item) });
     const own = grid.choices(item).filter((choice) => choice.field === grid.stage);
     const buttons = own.map((choice) =>
@@ -51,18 +51,23 @@ export function drawGrid(grid, actions) {
       }),
     );
     const strip = element("div", { className: "strip" }, ...buttons);
-    item.card = element("div", { className: "card" }, frame, element("span", { className: "tag" }), strip);
+    item.card = element("div", { className: "card" }, heading, frame, element("span", { className: "tag" }), strip);
     item.card.dataset.photo = item.photo;
     item.card.onpointermove = item.card.onpointerenter = (event) => actions.point(item, event.movementX || event.movementY);
     item.wasSeen = false;
     return item.card;
   };
-  const section = ({ type, items }) => {
+  // Groups follow each other without a break, which leaves the photos larger. A coloured band joins each.
+  const group = ({ type, items }) => {
     const title = type ? words(type) : items.every((item) => item.unusable) ? "set aside" : "no suggestion";
-    const heading = element("h2", {}, title, element("small", {}, String(items.length)));
-    return element("section", {}, heading, element("div", { className: "cards" }, ...items.map(card)));
+    const colour = grid.setup.types.find(({ name }) => name === type)?.colour ?? "#666";
+    return items.map((item, index) => {
+      const heading = element("div", { className: index ? "band" : "band first" }, index ? title : `${title} · ${items.length}`);
+      heading.style.setProperty("--colour", colour);
+      return card(item, heading);
+    });
   };
-  main.replaceChildren(...grid.groups.map(section));
+  main.replaceChildren(...grid.groups.flatMap(group));
   main.scrollTop = 0;
   drawMarks(grid);
   fit(grid);
@@ -70,8 +75,9 @@ export function drawGrid(grid, actions) {
 
 // The largest photos with which the grid needs no scrolling.
 export function fit(grid) {
-  for (let width = WIDEST_CARD; width >= NARROWEST_CARD[grid.stage]; width -= 10) {
-    main.style.setProperty("--card", `${width}px`);
+  const most = Math.max(1, Math.floor(main.clientWidth / (NARROWEST_CARD[grid.stage] + 12)));
+  for (let columns = Math.min(FEWEST_COLUMNS, most); columns <= most; columns += 1) {
+    main.style.setProperty("--columns", columns);
     if (main.scrollHeight <= main.clientHeight) break;
   }
   noteSeen(grid);
