@@ -6,13 +6,14 @@ from importlib import import_module
 from pathlib import Path
 from typing import get_args
 
+from surfacevis.annotation.answers import PAGE
 from surfacevis.config.schema import Box
 from surfacevis.config.version import Matching, Travel, Version
 from surfacevis.datasets.job import Job, RunContext
 from surfacevis.datasets.predictors import Purpose, predictor_for
 from surfacevis.errors import UserError
 from surfacevis.pipeline.plan import Plan
-from surfacevis.pipeline.running import Report, open_version, running
+from surfacevis.pipeline.running import Report, open_version, refresh_labels, running
 from surfacevis.runner.workspace import Where
 from surfacevis.survey.request import (
     SEGMENT_M,
@@ -97,6 +98,8 @@ def map_roads(
     )
     job = Job(workspace, recipe, context=RunContext(frozenset([recipe.name] if refresh else [])))
     last = Layers(job, request)
+    if source_job.ledger.stamp("answers", chunk=PAGE):  # `label` may have been stopped before step 7 saw the last grid
+        refresh_labels(workspace, source.name)
     with workspace.lock(source.name), running(job, Plan(job), report) as (runner, result):
         if not runner.state(last).done:
             import_module("surfacevis.survey.layers").check_inputs(request)

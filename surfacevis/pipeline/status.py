@@ -106,7 +106,7 @@ def status(workspace: Where, version: str | None = None) -> Status:
         [row.model_dump(by_alias=True) for row in labelled.finds],
         labelled.filter_cost.model_dump() if labelled.filter_cost.audited else {},
         waiting,
-        _advice(job.version.name, steps, waiting, has_labels=bool(labelled.classes)),
+        _advice(job, steps, waiting, has_labels=bool(labelled.classes)),
         _older_cases(job, labelled),
         [person.model_dump() for person in people],
         flag_lines(people),
@@ -151,9 +151,12 @@ def _older_cases(job: Job, labelled: LabelFacts) -> list[str]:
     return labelled.older_cases or []
 
 
-def _advice(version: str, steps: list[StepRow], waiting: list[str], *, has_labels: bool) -> str:
+def _advice(job: Job, steps: list[StepRow], waiting: list[str], *, has_labels: bool) -> str:
+    version = job.version.name
     if any(step["state"] in ("missing", "stale") for step in steps):
         return f"surfacevis run --version {version}"
+    if waiting and job.version.selection.active and not job.settings.label_studio:
+        return f"label this round: surfacevis label --version {version}"
     if waiting:
         return f"it waits for {waiting[0]}" + (f", and for {len(waiting) - 1} more" if waiting[1:] else "")
     return f"all done. To publish: surfacevis release --version {version}" if has_labels else "all done."

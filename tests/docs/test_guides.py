@@ -13,6 +13,7 @@ from surfacevis.extras import has_extra
 from surfacevis.roads import geofabrik
 from tests.docs.reader import Reader, as_pbf, handed_out
 from tests.imagery.world import save_photo
+from tests.prediction.surfaces import read_by_colour
 from tests.roads.world import write_osm
 from tests.stand_ins.mapillary import Mapillary
 from tests.stand_ins.panoramax import Panoramax, as_uuid
@@ -38,7 +39,8 @@ def test_a_researcher_rebuilds_v0_5_on_an_osmosis_database(cli, database, osmosi
 
 
 @pytest.mark.skipif(not has_extra("vision"), reason="needs the vision extra")
-def test_a_city_maps_its_streets_from_its_own_photos(cli):
+def test_a_city_maps_its_streets_from_its_own_photos(cli, monkeypatch):
+    read_by_colour(monkeypatch)
     ways, photos = grid_town(2, 1, per_road=3)
     ways = {way: (line, {"highway": "residential"}) for way, (line, _) in ways.items() if way % 18 in range(1, 9)}
     photos = photos[photos["sequence_id"].isin([f"way{way}" for way in ways])]

@@ -92,7 +92,7 @@ function whyEmpty() {
   const { busy, step, problem, advice, when_done: whenDone } = tasks.state;
   if (source === labels) return ["No labels yet", "Press B to go back to labelling."];
   if (problem) return ["No new photos can be prepared just now", problem];
-  if (busy) return ["Preparing photos…", step || "The first time, this can take a few minutes."];
+  if (busy) return ["Preparing photos…", `The first time, this can take a few minutes.${step ? `\n\nLast done: ${step}` : ""}`];
   return [tasks.state.answered ? "You have no photos left to label" : "You have no photos to label", [advice, whenDone].filter(Boolean).join("\n\n")];
 }
 
