@@ -52,6 +52,8 @@ class Content:
             self._photo(task.image_id, task.path) | {"id": task.id, "type": task.surface, "grade": task.smoothness}
             for task in next_grid([task for task in tasks if task.id not in held])
         ]
+        # A tab may hold tasks from before the server was restarted.
+        self.photos |= {_key(task.path): task.path for task in tasks if task.id in held}
         closed = sorted(set(held) - {task.id for task in tasks})
         return {"grid": grid, "closed": closed, "open": len(tasks), "answered": self._desk.answered()}
 
@@ -74,7 +76,7 @@ class Content:
         }
 
     def _photo(self, image_id: str, path: Path) -> Json:
-        key = digest(str(path))
+        key = _key(path)
         self.photos[key] = path
         return {"photo": image_id, "url": f"/photos/{key}", "focus": self._focus(path)}
 
@@ -82,3 +84,7 @@ class Content:
         if self._job.settings.classifier.crop == "none":
             return _WHOLE_PICTURE
         return focus_box(path) if path.is_file() else WHOLE_ROAD
+
+
+def _key(path: Path) -> str:
+    return digest(str(path))

@@ -108,7 +108,7 @@ function leaveMarks() {
 
 // Nothing is accepted that the person has not had on the screen.
 async function accept(grid) {
-  const images = grid.shown.map((item) => item.card.querySelector("img"));
+  const images = grid.shown.map((item) => item.image);
   if (images.some((image) => !image.complete)) return say("The photos are still loading.");
   const broken = grid.shown.filter((item, index) => !images[index].naturalWidth && !item.unusable);
   if (broken.length && !grid.isCorrection) {

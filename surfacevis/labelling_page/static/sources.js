@@ -39,7 +39,7 @@ export class Tasks {
     if (this.grids.length < before) return true;
     if (!state.grid.length || this.grids.length > 1) return false;
     const grid = new Grid(state.grid, this.setup);
-    grid.preloaded = grid.items.map((item) => Object.assign(new Image(), { src: item.url }));
+    for (const item of grid.items) item.image = Object.assign(new Image(), { src: item.url });
     this.grids.push(grid);
     return true;
   }

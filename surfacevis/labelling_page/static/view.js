@@ -14,8 +14,9 @@ export function element(tag, properties = {}, ...children) {
 }
 
 // The photo is enlarged and shifted until its focus area fills the frame.
-function picture({ url, focus: [left, top, right, bottom], photo }) {
-  const image = element("img", { src: url, alt: `Photo ${photo}`, draggable: false });
+function picture({ url, focus: [left, top, right, bottom], photo }, loaded) {
+  const image = loaded?.naturalWidth ? loaded : element("img", { src: url });
+  Object.assign(image, { alt: `Photo ${photo}`, draggable: false });
   const frame = element("div", { className: "picture" }, element("div", {}, image, element("i")));
   const percent = (...shares) => shares.map((share) => `${100 * share}%`).join(" ");
   frame.style.setProperty("--focus", percent(top, 1 - right, 1 - bottom, left));
@@ -42,7 +43,8 @@ function choiceButton(choice, isChosen, ...content) {
 // `actions` has point(item, hasMoved), open(item) and choose(item, choice).
 export function drawGrid(grid, actions) {
   const card = (item, heading) => {
-    const frame = Object.assign(picture(item), { onclick: () => actions.open(item) });
+    const frame = Object.assign(picture(item, item.image), { onclick: () => actions.open(item) });
+    item.image = frame.querySelector("img");
     const own = grid.choices(item).filter((choice) => choice.field === grid.stage);
     const buttons = own.map((choice) =>
       Object.assign(choiceButton(choice, false, element("b", {}, choice.key ?? "·"), element("span", {}, words(choice.name))), {
@@ -128,7 +130,7 @@ export function drawEmpty(title, text) {
 export function drawGuide({ rules, types }) {
   const grade = ({ name, description, examples }) => [
     element("p", { dir: "auto" }, element("b", {}, words(name)), description && `: ${description}`),
-    element("div", { className: "examples" }, ...examples.map(picture)),
+    element("div", { className: "examples" }, ...examples.map((example) => picture(example))),
   ];
   const column = ({ name, description, colour, grades }) => {
     const heading = element("h3", {}, words(name));

@@ -20,9 +20,7 @@ _NEW_EACH_ROUND = 1000  # candidates that the model looks at, so that the first 
 def run(job: Job) -> Outcome:
     due, candidates = NextRound(job).due, _in_turns(tables.read(job, CANDIDATES), job.version.seed)
     is_out, is_test = candidates["chunk"].notna(), leaks.is_test(candidates)
-    training = candidates[~is_test]
-    if due:
-        training = training[leaks.leaking(job.workspace, candidates)[~is_test].isna()]
+    training = candidates[~is_test & leaks.leaking(job.workspace, candidates).isna()]
     rounds, out = len(job.ledger.stamp(CHOSEN.kind)), int((candidates["chunk"] == WHOLE).sum())
     learner, notes = _learner(job, training)
 
