@@ -75,6 +75,11 @@ def classifier() -> None:
 @click.option(
     "--fine-tune", "fine_tune_epochs", type=click.IntRange(0, 1000), metavar="EPOCHS", help="Train the backbone too."
 )
+@click.option(
+    "--tune-last-blocks/--no-tune-last-blocks",
+    default=None,
+    help="Try training the backbone's last blocks, and keep that if it wins. Default: from 1,000 labels.",
+)
 @_crop
 @device_option
 def train(version: str | None, images: Path | None, output: Path | None, labels: str, **flags: Any) -> None:

@@ -45,6 +45,8 @@ class Classifier(Schema):
     """`focus`: the model sees the middle half of the lower half. `none`: all of it, for close-ups."""
     fine_tune_epochs: int = Field(0, ge=0, le=1000)
     """Also train the backbone, for this many epochs. It wants a GPU."""
+    tune_last_blocks: bool | None = None
+    """Try tuning the backbone's last blocks, and keep that if it wins. `null`: `classifier train` tries from 1,000 labels."""
     device: str = "auto"
     """`auto`, `cpu`, `mps`, `cuda` or `cuda:N`."""
     min_rejections: int = Field(30, ge=5)

@@ -88,12 +88,17 @@ def way_names(photos: pd.DataFrame) -> pd.Series:
     return pd.to_numeric(photos.reindex(columns=["way_id"])["way_id"]).astype("Int64").astype("str")
 
 
-def train(job: Job, labels: pd.DataFrame, path: Path) -> "Model":
-    """Train on people's labels alone: those that neither are test photos nor give them away."""
-    where = site(job)
+def train(job: Job, labels: pd.DataFrame, path: Path, *, quickly: bool = False) -> "Model":
+    """Train on people's labels alone: those that neither are test photos nor give them away.
+
+    A model that is made `quickly` tunes its last blocks only if the settings ask for that.
+    """
+    where, settings = site(job), model_settings(job)
+    if quickly:
+        settings = settings.model_copy(update={"tune_last_blocks": bool(settings.tune_last_blocks)})
     from surfacevis.vision.classifier import model
 
-    return model.train(examples(job, labels), path, job.settings.classes, model_settings(job), where)
+    return model.train(examples(job, labels), path, job.settings.classes, settings, where)
 
 
 def load(job: Job, path: Path) -> "Model":

@@ -242,7 +242,7 @@ class Trained(Predictor):
         labels = learning.labels_of(job, self._sources)
         if self._optional and not table.enough_to_train(learning.for_training(job, labels)):
             return table.latest([])
-        model = learning.train(job, labels, model_path(job, "filter"))
+        model = learning.train(job, labels, model_path(job, "filter"), quickly=True)
         rows, self.notes = learning.predict(job, model, photos), model.notes()
         if self._keep:
             predictions.keep_automatic(job, rows)

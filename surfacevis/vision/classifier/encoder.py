@@ -69,12 +69,16 @@ class Encoder(nn.Module):
         grids = [(layer[0] if self.has_tokens else layer).float() for layer in layers]
         pooled = []
         for layer, grid in zip(layers[:-3:-1], grids[:-3:-1], strict=True):
-            spread = (grid.var(dim=(2, 3), correction=0) + 1e-6).sqrt()
-            pooled += [*([layer[1][:, 0].float()] if self.has_tokens else []), grid.mean(dim=(2, 3)), spread]
-        return [*pooled, *map(_ground_ahead, grids)]
+            pooled += [*([layer[1][:, 0].float()] if self.has_tokens else []), *texture(grid)]
+        return [*pooled, *map(ground_ahead, grids)]
 
 
-def _ground_ahead(grid: torch.Tensor) -> torch.Tensor:
+def texture(grid: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The mean and the spread over the patches."""
+    return grid.mean(dim=(2, 3)), (grid.var(dim=(2, 3), correction=0) + 1e-6).sqrt()
+
+
+def ground_ahead(grid: torch.Tensor) -> torch.Tensor:
     """The mean over the crop's lower middle, where there is least besides the surface."""
     height, width = grid.shape[2:]
     return grid[:, :, height // 2 :, width // 4 : width - width // 4].mean(dim=(2, 3))

@@ -53,11 +53,12 @@ class _Task:
             yield torch.from_numpy(np.stack([_varied(crop, rng) for crop in crops])), *self.targets.at(rows)
 
     def loss(self, network: nn.Module, batch: trainer.Batch) -> torch.Tensor:
-        return label_loss(self.network.head, network(batch[0]), Targets(*batch[1:]))
+        return label_losses(self.network.head, network(batch[0]), Targets(*batch[1:])).mean()
 
     def validate(self, network: nn.Module) -> dict[str, float]:
         outputs = self.network.head(self.features(self.fold.held_out))
-        loss = label_loss(self.network.head, outputs, self.targets.at(self.fold.held_out).to(self._device)).item()
+        targets = self.targets.at(self.fold.held_out).to(self._device)
+        loss = label_losses(self.network.head, outputs, targets).mean().item()
         return {"validation_loss": loss, "score": -loss}
 
     def features(self, rows: np.ndarray) -> torch.Tensor:
@@ -79,17 +80,16 @@ class _Task:
             yield rows[start : start + BATCH], batch
 
 
-def label_loss(head: Head, outputs: torch.Tensor, targets: Targets) -> torch.Tensor:
-    """Each photo counts for the outputs that it has a label for."""
-    typed = (targets.kinds >= 0) & head.learnt[targets.kinds]
-    values = head.value_of(outputs, targets.kinds)
-    graded = typed & ~values.isnan() & ~targets.ranks.isnan()
-    total = functional.cross_entropy(head.type_logits(outputs)[typed], targets.kinds[typed], reduction="sum")
-    total = total + (values[graded] - targets.ranks[graded]).square().sum()
+def label_losses(head: Head, outputs: torch.Tensor, targets: Targets) -> torch.Tensor:
+    """One for each photo, which counts for the outputs that it has a label for."""
+    kinds = targets.kinds.clamp(min=0)
+    typed = (targets.kinds >= 0) & ~outputs.gather(1, kinds[:, None])[:, 0].isnan()
+    errors = (head.value_of(outputs, kinds) - targets.ranks).nan_to_num()
+    losses = (functional.cross_entropy(head.type_logits(outputs), kinds, reduction="none") + errors.square()) * typed
     if head.learnt[head.usable_part]:
-        usable = outputs[:, head.usable_part]
-        total = total + functional.binary_cross_entropy_with_logits(usable, targets.usable, reduction="sum")
-    return total / len(outputs)
+        usable = outputs[:, head.usable_part].nan_to_num()
+        losses = losses + functional.binary_cross_entropy_with_logits(usable, targets.usable, reduction="none")
+    return losses
 
 
 def _varied(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:

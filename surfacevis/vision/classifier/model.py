@@ -17,6 +17,7 @@ from surfacevis.prediction import measures, table
 from surfacevis.prediction.renaming import rates_under_current_names, under_current_names
 from surfacevis.prediction.splits import Fold, grouped_folds
 from surfacevis.vision import modelfile
+from surfacevis.vision.classifier import last_blocks
 from surfacevis.vision.classifier.embedding import TASK, Embedder, Site, Source
 from surfacevis.vision.classifier.encoder import RECIPE, Encoder
 from surfacevis.vision.classifier.familiarity import remember
@@ -103,6 +104,8 @@ def train(labels: pd.DataFrame, output: Path, classes: Classes, settings: Classi
     count, tuned = int(fitted.labels["surface_type"].count()), None
     if settings.fine_tune_epochs:
         tuned, history = _fine_tune(fitted, settings, checkpoint_for(output))
+    elif settings.tune_last_blocks or (settings.tune_last_blocks is None and count >= last_blocks.FROM_LABELS):
+        tuned, history = _try_last_blocks(fitted, settings)
     is_plain = (settings.backbone, settings.crop, tuned) == (Classifier().backbone, "focus", None)
     return save(fitted, output, {"labels": count}, tuned, history, few_labels=is_plain and count < FEW_LABELS)
 
@@ -146,6 +149,29 @@ def save(
     weights |= judge.state_dict() | {"unseen": unseen, "familiarity": fitted.familiarity}
     modelfile.save(output, TASK, weights, stored | facts, history or [])
     return Model(output)
+
+
+def _try_last_blocks(fitted: Fitted, settings: Classifier) -> tuple[Encoder | None, modelfile.History]:
+    """Tunes the last blocks without one fold. If that fold shows a gain, changes `fitted` to go with them."""
+    encoder, head = fitted.embedder.source.build(), fitted.judge.head
+    if not (fitted.folds and last_blocks.can_tune(encoder)):
+        if settings.tune_last_blocks:
+            fitted.notes.append("The last blocks were not tuned: that takes a vision transformer, and two places.")
+        return None, []
+    fold, targets = fitted.folds[0], Targets.of(fitted.labels, head.classes)
+    inputs = last_blocks.activations(fitted.embedder, [Path(path) for path in fitted.labels["path"]])
+    if len(inputs) < len(fitted.labels):
+        raise UserError("A photo changed during training. Run the command again.")
+    tuned = last_blocks.tune(encoder, inputs, fitted.features, targets, fold, head, fitted.embedder.site.device)
+    judge, unseen, _ = fit_judge(tuned.features, fitted.shifts, targets, head.classes, [fold], settings.min_rejections)
+    held_out = torch.from_numpy(fold.held_out)
+    if not last_blocks.wins(head, fitted.unseen[held_out], unseen[held_out], targets.at(held_out)):
+        fitted.notes.append(f"Tuning the last blocks gained nothing on {len(held_out):,} held-out photos, and was undone.")
+        return None, []
+    fitted.notes.append(f"The last blocks are tuned, since that did better on {len(held_out):,} held-out photos.")
+    # The other photos keep their outputs from the frozen backbone: the tuned one has seen them.
+    fitted.judge, fitted.unseen = judge, fitted.unseen.index_copy(0, held_out, unseen[held_out])
+    return tuned.encoder, tuned.history
 
 
 def _fine_tune(fitted: Fitted, settings: Classifier, resume: Path) -> tuple[Encoder, modelfile.History]:
