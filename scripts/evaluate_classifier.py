@@ -1,14 +1,16 @@
 """Measure the classifier, the error review and the search on real photos, with the default settings.
 
-    SURFACEVIS_TEST_DATA=DIR python -m scripts.evaluate_classifier [accuracy] [review] [search] [speed] [--cache DIR]
+    SURFACEVIS_TEST_DATA=DIR python -m scripts.evaluate_classifier [PART ...] [--cache DIR]
 
-`review` needs cleanlab. Embedding takes about ten minutes of one core, once for each cache.
+The parts are accuracy, ladder, unknown, tuning, review, search and speed. `review` needs cleanlab.
+ Embedding takes about ten minutes of one core, once for each cache.
 """
 
 import argparse
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -29,12 +31,16 @@ from surfacevis.prediction import measures, review, similarity, table
 from surfacevis.prediction.focus import focus_area
 from surfacevis.prediction.splits import grouped_folds
 from surfacevis.runner.executor import CORES
-from surfacevis.vision.classifier import folders, model
+from surfacevis.vision.classifier import embedding, folders, last_blocks, model
 from surfacevis.vision.classifier.embedding import Embedder, Site
 from surfacevis.vision.classifier.encoder import read_crop
 from surfacevis.vision.classifier.fitting import fit
 from surfacevis.vision.classifier.head import Targets
+from surfacevis.vision.classifier.judge import fit_judge
+from surfacevis.vision.classifier.self_teaching import teach
+from surfacevis.vision.classifier.teaching import similarities, varied_sample
 from surfacevis.vision.classifier.transplants import draw_pairs
+from surfacevis.vision.classifier.words import Reader
 from surfacevis.vision.device import has_bfloat16
 from surfacevis.vision.pictures import write_picture
 
@@ -43,6 +49,7 @@ AS_RTK = {"paving_stones": PAVED, "sett": PAVED}
 CLASSES = Classes()
 WITH_RTK = Classes(types=CLASSES.types | {PAVED: ["good"]})
 SEEDS = range(3)
+SURE = 0.7
 
 
 class Photos:
@@ -56,7 +63,7 @@ class Photos:
         self.rows = rows.assign(surface_quality=rows["quality"].where(is_class), sequence_id=groups)
         self.embedder, self.paths = Embedder.of(Classifier(crop="none"), Site(cache=cache)), []
         for name, view in zip(rows["image_id"], rows["view"], strict=True):
-            self.paths.append(path := cache / "crops" / f"{name}.png")
+            self.paths.append(path := cache / f"crops-{self.embedder.source.width}" / f"{name}.png")
             if not path.exists():
                 crop = "focus" if view == "street" else "none"
                 write_picture(path, read_crop(folder / name, self.embedder.encoder.size, crop))
@@ -135,6 +142,118 @@ def accuracy(photos: Photos) -> None:
     for concrete, merged in (("wrong", AS_RTK), ("asphalt", AS_RTK | {"concrete": "asphalt"})):
         ours, probe = (macro_f1(rtk, said.replace(merged)) for said in both)
         print(f"rtk, trained without it, concrete counted as {concrete}: macro-F1 {ours:.3f}; probe {probe:.3f}")
+
+
+def with_more_photos(photos: Photos) -> tuple[pd.DataFrame, np.ndarray, torch.Tensor]:
+    """All street views, with `truth`; their features; and what the image-text model makes of each."""
+    folder = real_data() / "street"
+    streets = photos.rows[photos.rows["view"] == "street"]
+    web = pd.read_csv(folder / "more_photos/web_sett_unpaved/labels.csv").assign(source="web_sett_unpaved")
+    web_paths = [folder / "more_photos/web_sett_unpaved" / name for name in web["file"]]
+    settings, site = Classifier(), photos.embedder.site
+    features = np.concatenate([photos.features[streets.index], Embedder.of(settings, site).embed(web_paths, [])[1]])
+    paths = [*(folder / "photos" / name for name in streets["image_id"]), *web_paths]
+    rows = pd.concat([streets, web.rename(columns={"file": "image_id"})], ignore_index=True)
+    rows = rows[["image_id", "source", "group"]].assign(truth=rows["surface_type"], is_labelled=False)
+    return rows, features, Reader(str(settings.image_text_model), CLASSES, "focus", site).logits(paths)
+
+
+def ladder(photos: Photos) -> None:
+    """No labels, tags, and a few labels. The scored photos are among those learnt from, as in a town's map."""
+    everything, all_features, all_words = with_more_photos(photos)
+
+    def taught(rows: pd.DataFrame) -> pd.DataFrame:
+        """Without transplants, which would take 400 more embeddings for each of some thirty models."""
+        features, words = all_features[rows.index], torch.full_like(all_words[: len(rows)], torch.nan)
+        similar = similarities(features)
+        sample = varied_sample(similar)
+        words[sample] = all_words[rows.index[sample].tolist()]
+        result = teach(rows, features, similar, words, features[:0], CLASSES, 30)
+        spares = torch.tensor([result.spare_of_way.get(way, -1) for way in rows.get("way_id", rows["image_id"])])
+        said = result.judge.head.describe(*result.judge(torch.from_numpy(features), spares)).set_axis(rows.index)
+        types = said["surface_type"].mask(rows["source"] == "rtk", said["surface_type"].replace(AS_RTK))
+        return rows.assign(said=types, is_right=types == rows["truth"], is_sure=said["type_probability"] >= SURE)
+
+    together = taught(everything)
+    for source, rows in everything.groupby("source"):
+        right, alone = together["is_right"][rows.index], taught(rows)["is_right"]
+        print(f"no labels, {source}: {right.mean():.3f} ({right.sum()}) right in one pool; {alone.mean():.3f} alone")
+
+    rtk = everything[everything["source"] == "rtk"]
+    rtk = rtk.assign(kind=rtk["truth"].replace(PAVED, "paving_stones"), way_id=rtk["group"] + rtk["truth"])
+    scores = []
+    for seed in range(5):
+        tags, rng = (
+            rtk.groupby("way_id")["kind"].first().sample(frac=0.5, random_state=seed),
+            np.random.default_rng(seed),
+        )
+        for way in tags.sample(frac=0.2, random_state=seed).index:
+            tags[way] = rng.choice(sorted(set(rtk["kind"]) - {tags[way]}))
+        said = taught(rtk.assign(tag_type=rtk["way_id"].map(tags)))["said"]
+        scores.append(macro_f1(rtk.assign(surface_type=rtk["truth"]), said))
+    print(f"rtk, tags on half of the ways, a fifth of them wrong: macro-F1 {spread(scores)}")
+
+    def labelled(rows: pd.DataFrame, chosen: pd.Index) -> pd.DataFrame:
+        is_labelled, kinds = rows.index.isin(chosen), rows["truth"].replace(PAVED, "paving_stones")
+        return taught(rows.assign(is_labelled=is_labelled, surface_type=kinds.where(is_labelled)))[~is_labelled]
+
+    for source in ("rtk", "web_sett_unpaved", "berlin_asphalt"):
+        rows = everything[everything["source"] == source]
+        before = taught(rows)["is_right"]
+        runs = (labelled(rows, rows.sample(20, random_state=seed).index)["is_right"] for seed in range(5))
+        after, gains = zip(*((right.mean(), right.mean() - before[right.index].mean()) for right in runs), strict=True)
+        print(f"{source}, 20 labels: {spread(after)} of the others right; gain over none {spread(gains)}")
+
+    for kind in rtk["truth"].unique():
+        said = labelled(rtk, rtk[rtk["truth"] != kind].sample(100, random_state=0).index)
+        left_out, known = said[said["truth"] == kind], said[said["truth"] != kind]
+        wrong, unanswered = (left_out["is_sure"] & ~left_out["is_right"]).mean(), 1 - known["is_sure"].mean()
+        print(
+            f"rtk, 100 labels but none of {kind}: {wrong:.2f} of it surely wrong; {unanswered:.2f} of the rest unsure"
+        )
+
+
+def unknown(photos: Photos) -> None:
+    """Leave a type out of the labels, with no descriptions to make up for it."""
+    for source in ("rtk", "deep_pavements"):
+        rows = photos.of(source)
+        for kind in rows["surface_type"].unique():
+            parts = []
+            for train, test in outer_folds(rows, "surface_type", 0)[: 5 if source == "rtk" else 2]:
+                train, seen = train[train["surface_type"] != kind], torch.from_numpy(photos.features[test.index])
+                features, targets = photos.features[train.index], Targets.of(train, WITH_RTK)
+                judge, *_ = fit_judge(features, features[:0], targets, WITH_RTK, grouped_folds(train), 30)
+                outputs, familiarity = judge(seen)
+                plain, wary = (judge.head.describe(outputs, each)["type_probability"] for each in (None, familiarity))
+                parts.append(test.assign(was_sure=plain.to_numpy() >= SURE, is_sure=wary.to_numpy() >= SURE))
+            said = pd.concat(parts)
+            left_out, known = said[said["surface_type"] == kind], said[said["surface_type"] != kind]
+            print(
+                f"{source} without {kind}: {left_out['is_sure'].mean():.2f} of it get another type at {SURE} "
+                f"({left_out['was_sure'].mean():.2f} by the head alone); "
+                f"{(known['was_sure'] & ~known['is_sure']).mean():.3f} of the known lose their answer"
+            )
+
+
+def tuning(photos: Photos) -> None:
+    """The last blocks, tuned and frozen, on one fold of five."""
+    for source in ("rtk", "deep_pavements", "berlin_asphalt"):
+        rows = photos.of(source)
+        features, targets, fold = photos.features[rows.index], Targets.of(rows, WITH_RTK), grouped_folds(rows)[0]
+        inputs = last_blocks.activations(photos.embedder, [photos.paths[row] for row in rows.index])
+        head, frozen = fit(features, features[:0], targets, WITH_RTK, [fold], 30)
+        started = time.process_time()
+        result = last_blocks.tune(photos.embedder.source.build(), inputs, features, targets, fold, head, "auto")
+        seconds, test = time.process_time() - started, rows.iloc[fold.held_out]
+        tuned = fit(result.features, features[:0], targets, WITH_RTK, [fold], 30)[1]
+        outputs = frozen[fold.held_out], tuned[fold.held_out]
+        said = [head.describe(each).set_axis(test.index) for each in outputs]
+        if source == "berlin_asphalt":
+            scores = [spearmanr(each["quality_value"], table.ranks(test["quality"], CLASSES))[0] for each in said]
+        else:
+            scores = [macro_f1(test, each["surface_type"]) for each in said]
+        is_kept = last_blocks.wins(head, *outputs, targets.at(fold.held_out))
+        print(f"tuning, {source}: frozen {scores[0]:.3f}, tuned {scores[1]:.3f}; kept: {is_kept}; {seconds:.0f} CPU s")
 
 
 def error_review(photos: Photos) -> None:
@@ -234,14 +353,19 @@ def speed() -> None:
         labels = pd.DataFrame({"path": paths[:10], "surface_type": "asphalt", "surface_quality": "good"})
         labels["image_id"] = labels.index.astype(str)
         trained = model.train(labels, Path(scratch, "model"), CLASSES, Classifier(), Site("cpu"))
-        ours, theirs = (
-            timed(our_prediction, trained.path, paths[0].parent, paths[0]),
-            timed(published_prediction, paths[:32]),
-        )
-    print(f"{CORES} cores, {'with' if has_bfloat16(torch.device('cpu')) else 'without'} bfloat16")
-    for unit, field in (("a second", "seconds"), ("a CPU second", "cpu_seconds")):
-        fast, slow = (timing.result / getattr(timing, field) for timing in (ours, theirs))
-        print(f"prediction, photos {unit}: {fast:.1f}; published design {slow:.2f}; {fast / slow:.1f} times")
+        theirs, ours = timed(published_prediction, paths[:24]), {}
+        for bfloat16 in {has_bfloat16(torch.device("cpu")), False}:
+            embedding._encoder.cache_clear()
+            with mock.patch("surfacevis.vision.device.has_bfloat16", return_value=bfloat16):
+                ours["bfloat16" if bfloat16 else "float32"] = timed(
+                    our_prediction, trained.path, paths[0].parent, paths[0]
+                )
+    for precision, timing in ours.items():
+        for unit, field in (("a second", "seconds"), ("a CPU second", "cpu_seconds")):
+            fast, slow = (each.result / getattr(each, field) for each in (timing, theirs))
+            print(
+                f"{CORES} cores, {precision}, photos {unit}: {fast:.1f}; published {slow:.2f}; {fast / slow:.1f} times"
+            )
 
 
 def main() -> None:
@@ -249,10 +373,11 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", help="Default: all.")
     parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir(), "surfacevis-embeddings"))
     arguments = parser.parse_args()
-    on_features = {"accuracy": accuracy, "review": error_review, "search": search}
+    on_features = {"accuracy": accuracy, "ladder": ladder, "unknown": unknown, "tuning": tuning}
+    on_features |= {"review": error_review, "search": search}
     parts = arguments.parts or [*on_features, "speed"]
-    if unknown := set(parts) - {*on_features, "speed"}:
-        parser.error(f"{unknown.pop()} is none of {', '.join(on_features)}, speed")
+    if mistyped := set(parts) - {*on_features, "speed"}:
+        parser.error(f"{mistyped.pop()} is none of {', '.join(on_features)}, speed")
     if wanted := [part for name, part in on_features.items() if name in parts]:
         started, photos = time.monotonic(), Photos(arguments.cache)
         print(f"Features of {len(photos.rows):,} photos: {time.monotonic() - started:.0f} s")

@@ -78,7 +78,7 @@ def classifier() -> None:
 @click.option(
     "--tune-last-blocks/--no-tune-last-blocks",
     default=None,
-    help="Try training the backbone's last blocks, and keep that if it wins. Default: from 1,000 labels.",
+    help="Try training the backbone's last blocks, and keep that if it wins. Default: from 300 labels.",
 )
 @_crop
 @device_option

@@ -76,7 +76,7 @@ def map_roads(version: str | None, quiet: bool, **options: Any) -> None:
     poor = f"{made.poor_km:,.1f} km are poor" if made.has_grades else "none has a grade yet: that takes labels"
     say(f"{made.surveyed_km:,.1f} of {made.length_km:,.1f} km are surveyed, and {poor}.")
     if made.learnt_from:
-        say(f"The model learnt from {made.learnt_from}.")
+        say(f"The model learnt from {made.learnt_from}.{'' if made.has_grades else ' To label: surfacevis label'}")
     unchanged = "" if made.ran else " (up to date)"
     say(f"{made.answered:,} ways have an answer, and {made.to_check:,} need a check in OSM{unchanged}.")
     say(f"Layers: {made.path}\nPage: {made.page}")

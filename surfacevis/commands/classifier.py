@@ -65,7 +65,10 @@ def predict(
 def evaluate(
     workspace: Where, version: str | None = None, *, model: Path | None = None, output: Path | None = None
 ) -> "Evaluation":
-    """Score on the version's test photos, else on the workspace's test set, else out of fold."""
+    """Score on the version's test photos, else on the workspace's test set, else out of fold.
+
+    The model is the one given, else the version's own, else the one that the map built, else one trained now.
+    """
     job = _open(workspace, version)
     from surfacevis.vision.classifier import evaluation
 
@@ -75,7 +78,8 @@ def evaluate(
         tested = learning.examples(job, labels, test=True)
         if tested.empty:
             tested = learning.examples(job, learning.labels_of(job, [TEST_SET]), test=True)
-        if not (model or model_path(job).exists()):
+        model = model or next(filter(Path.exists, [model_path(job), model_path(job, "automatic")]), None)
+        if not model:
             learning.train(job, labels, model_path(job))
         predictor = ModelFile(job, model or model_path(job))
         scored_on = "the test photos"

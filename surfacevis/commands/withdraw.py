@@ -1,6 +1,5 @@
 """`withdraw`: taking photos out of the whole workspace, for good."""
 
-import json
 from collections.abc import Collection, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -11,14 +10,13 @@ import pandas as pd
 
 from surfacevis.annotation.sync import remove_withdrawn_tasks
 from surfacevis.datasets import withdrawals
+from surfacevis.datasets.model_header import stored_settings
 from surfacevis.datasets.upkeep import catch_up
 from surfacevis.errors import SurfacevisError, UserError, explain, nearest
 from surfacevis.imagery.photo_ledger import PhotoLedger, names_in, withdrawn
 from surfacevis.imagery.sources import open_source
 from surfacevis.publish.earlier_releases import releases_holding
 from surfacevis.runner.workspace import Where, Workspace, opened
-
-_MAX_MODEL_HEADER_BYTES = 100_000_000  # the safetensors format's own limit
 
 
 @dataclass(frozen=True)
@@ -134,13 +132,5 @@ def _models_that_learnt_from(workspace: Workspace, ids: Collection[str]) -> dict
     """Those in the versions' folders, in the workspace's folder, and one level below it."""
     patterns = ("*.safetensors", "[!.]*/*.safetensors", "data/versions/*/*.safetensors")
     paths = sorted(path for pattern in patterns for path in workspace.root.glob(pattern))
-    learnt = {path: sorted(set(_training_photos(path)).intersection(ids)) for path in paths}
+    learnt = {path: sorted(set(stored_settings(path).get("photos", [])).intersection(ids)) for path in paths}
     return {path: photos for path, photos in learnt.items() if photos}
-
-
-def _training_photos(model: Path) -> list[str]:
-    """From the file's JSON header, which needs no `vision` extra to read."""
-    with suppress(OSError, ValueError, KeyError, TypeError), model.open("rb") as file:
-        length = min(int.from_bytes(file.read(8), "little"), _MAX_MODEL_HEADER_BYTES)
-        return json.loads(json.loads(file.read(length))["__metadata__"]["surfacevis"])["settings"]["photos"]
-    return []

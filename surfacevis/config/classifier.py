@@ -39,14 +39,14 @@ class Classifier(Schema):
     """A pretrained backbone: a name on Hugging Face, or a folder."""
     image_text_model: str | None = "google/siglip2-base-patch16-224"
     """Reads the types' descriptions where labels are few: a SigLIP 2 on Hugging Face, or a folder. `null`: none."""
-    width: int = Field(224, ge=32, le=1024)
+    width: int = Field(182, ge=32, le=1024)
     """The width in pixels that the focus area is scaled to. The height is three quarters of it."""
     crop: Literal["focus", "none"] = "focus"
     """`focus`: the model sees the middle half of the lower half. `none`: all of it, for close-ups."""
     fine_tune_epochs: int = Field(0, ge=0, le=1000)
     """Also train the backbone, for this many epochs. It wants a GPU."""
     tune_last_blocks: bool | None = None
-    """Try tuning the backbone's last blocks, and keep that if it wins. `null`: `classifier train` tries from 1,000 labels."""
+    """Try tuning the last two blocks, and keep that if it wins. `null`: `classifier train` tries from 300 labels."""
     device: str = "auto"
     """`auto`, `cpu`, `mps`, `cuda` or `cuda:N`."""
     min_rejections: int = Field(30, ge=5)

@@ -3,9 +3,7 @@
 `predictor_for` is the one place that decides. Choosing costs nothing and imports no table library, so the plan can ask.
 """
 
-import json
 from collections.abc import Sequence
-from contextlib import suppress
 from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from surfacevis.config.version import TEST_SET, WHOLE
 from surfacevis.datasets.job import Job
+from surfacevis.datasets.model_header import stored_settings
 from surfacevis.errors import UserError
 from surfacevis.extras import has_extra, require_extra
 from surfacevis.progress import log
@@ -85,7 +84,8 @@ def _for_map(job: Job, model: Path | None) -> Predictor:
     """The model that the user named or trained, else imported predictions, else a model made now."""
     own, name = model_path(job), job.version.name
     has_predictions = bool(job.ledger.stamp("predictions"))
-    has_own = own.exists() and (has_extra("vision") if has_predictions else not _has_few_labels(own))
+    # To a model of few labels the automatic one is preferred: it learns from the same labels, and from more.
+    has_own = own.exists() and (has_extra("vision") if has_predictions else not stored_settings(own).get("few_labels"))
     if model or has_own:
         require_extra("vision", "A model")
         return Remembered(job, model or own)
@@ -97,17 +97,6 @@ def _for_map(job: Job, model: Path | None) -> Predictor:
             f"Or bring predictions: surfacevis import FILE --version {name}"
         )
     return Automatic(job)
-
-
-def _has_few_labels(model: Path) -> bool:
-    """Then the automatic model does better: it learns from the same labels, and from more.
-
-    This reads the safetensors header itself, as the library would import NumPy into a run with nothing to do.
-    """
-    with suppress(OSError, ValueError, KeyError, TypeError), model.open("rb") as file:
-        length = min(int.from_bytes(file.read(8), "little"), model.stat().st_size)
-        return bool(json.loads(json.loads(file.read(length))["__metadata__"]["surfacevis"])["settings"]["few_labels"])
-    return False
 
 
 def _on_request(job: Job, model: Path | None) -> Predictor:
@@ -206,8 +195,10 @@ class Automatic(Predictor):
         if self._trained is None:
             from surfacevis.datasets import free_learning
 
-            log.info("There is no model to map with, so one is built now. The first time, that takes a few minutes.")
-            model = free_learning.train(self._job, photos, model_path(self._job, "automatic"))
+            path = model_path(self._job, "automatic")
+            first = "There is no model yet, so one is built now. That takes a few minutes."
+            log.info("The map's model learns again, from the labels and photos of now." if path.exists() else first)
+            model = free_learning.train(self._job, photos, path)
             self._trained, self._lesson = Remembered(self._job, model.path), ["Built a model.", *model.notes()]
             if model_path(self._job).exists():
                 self._lesson.append("The version's own model has few labels, and is used only if given with --model.")

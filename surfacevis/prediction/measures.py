@@ -9,6 +9,7 @@ from surfacevis.config.classes import Classes
 from surfacevis.prediction import table
 
 Scores = dict[str, Any]
+TOO_FEW = 20  # photos to judge a model by
 _FEW = 10  # a share or a correlation of fewer photos says nothing
 
 

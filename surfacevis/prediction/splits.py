@@ -46,6 +46,11 @@ def grouped_folds(photos: pd.DataFrame, seed: int = 0, count: int = FOLDS) -> li
     return [fold for fold in folds if len(fold.train)]
 
 
+def has_places(photos: pd.DataFrame) -> bool:
+    """Whether anything is known of where the photos were taken. Of a plain folder, nothing is."""
+    return bool(photos.filter(["sequence_id", "lon", "tile"]).notna().any(axis=None))
+
+
 def stretches(photos: pd.DataFrame) -> np.ndarray:
     """A number that neighbouring frames share: those of one sequence, on one way, in one 30 m cell."""
     photos = photos.reindex(columns=["image_id", "sequence_id", "way_id", "lon", "lat"])

@@ -74,7 +74,8 @@ def _download(name: str) -> Path:
     except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own
         raise UserError(
             f"Cannot download the backbone '{name}' from huggingface.co ({type(error).__name__}). Check the name and "
-            f"the network, or give a folder that holds the model's config.json and {_WEIGHTS}."
+            f"the network, or fetch config.json and {_WEIGHTS} from https://huggingface.co/timm/{name}/tree/main on "
+            "another computer, and give their folder as the backbone (for street photos: `classifier.backbone`)."
         ) from None
 
 

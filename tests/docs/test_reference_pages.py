@@ -11,7 +11,7 @@ import pytest
 import surfacevis
 from surfacevis.extras import has_extra
 from tests.docs.reader import Reader, as_pbf
-from tests.prediction.surfaces import TINY, paint
+from tests.prediction.surfaces import TINY, paint, read_by_colour
 from tests.roads.world import write_osm
 from tests.stand_ins.vlm import VlmServer
 from tests.towns import CLASSES, grid_site
@@ -102,7 +102,8 @@ def test_report_and_release(site, cli, monkeypatch, tmp_path):
 
 
 @needs_vision
-def test_classifier_and_road_map(site, cli):
+def test_classifier_and_road_map(site, cli, monkeypatch):
+    read_by_colour(monkeypatch)
     label(site, "V0.4")
     label(site, "city")
     site.run("V0.5", "c1", until=5)

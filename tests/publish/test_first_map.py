@@ -50,8 +50,12 @@ def test_words_alone_give_a_map_that_says_so_and_claims_no_grade(tmp_path, cli, 
     ways = layer(made)
     assert ways["surface_type"].dropna().to_dict() == SEEN
     assert ways["why_not"][13] == "unclear photos" and ways["surface_quality"].isna().all()
-    assert set(ways["learnt_from"].dropna()) == {made.learnt_from} == {"the types' descriptions"}
-    assert "The model learnt from the types" in made.page.read_text("utf-8")
+    assert (
+        set(ways["learnt_from"].dropna())
+        == {made.learnt_from}
+        == {"the descriptions of the types, with no labels by people"}
+    )
+    assert "The model learnt from the descriptions" in made.page.read_text("utf-8")
     assert not made.ran and len(shown) == len(site.photos)
 
     site.set(classes={"descriptions": {"sett": "Kopfsteinpflaster"}})
@@ -60,15 +64,16 @@ def test_words_alone_give_a_map_that_says_so_and_claims_no_grade(tmp_path, cli, 
 
 def test_tags_mend_the_words_but_none_vouches_for_itself(tmp_path, monkeypatch):
     read_by_colour(monkeypatch, {"sett": "concrete"})
-    town(tmp_path, {2: "sett", 5: "cobblestone", 8: "sett", 11: "sett", 1: "unpaved", 4: "asphalt"})
+    tags = {2: "sett", 5: "cobblestone", 8: "sett", 11: "sett", 1: "unpaved", 4: "asphalt"}
+    town(tmp_path, tags | {13: "asphalt", 14: "asphalt", 15: "asphalt"}, SEEN | dict.fromkeys([13, 14, 15], "sky"))
     made = map_roads(tmp_path, "own")
-    assert layer(made)["surface_type"].to_dict() == SEEN
+    assert layer(made)["surface_type"].dropna().to_dict() == SEEN
     checks = layer(made, "to_check")
     assert checks.index[checks["surface_contradicted"]].tolist() == [1]
     assert "OSM's tags" in checks["learnt_from"][1]
 
     model = Model(tmp_path / MODEL)
-    assert set(model.spare_of_way) == {"1", "2", "4", "5", "8", "11"}
+    assert set(model.spare_of_way) >= set(map(str, tags))
 
 
 def test_the_only_way_with_a_tag_is_judged_as_if_it_had_none(tmp_path, monkeypatch):

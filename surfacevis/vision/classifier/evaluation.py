@@ -15,6 +15,7 @@ from surfacevis.vision import plots
 from surfacevis.vision.pictures import read_each, read_rgb
 
 _SHOWN = 12
+_GOOD_F1, _POOR_F1 = 0.85, 0.6
 _TITLES = {
     "type": "Type",
     "quality": "Quality, given the true type",
@@ -29,13 +30,17 @@ class Evaluation:
     model: measures.Scores
     no_image: measures.Scores
     folder: Path
+    verdict: str
+    """In plain words."""
+    shown: measures.Scores
+    """The model's scores, less those that mean nothing on these photos."""
 
     def as_dict(self) -> dict[str, object]:
-        return {"scored_on": self.scored_on, "model": self.model, "no_image": self.no_image}
+        return {"verdict": self.verdict, "scored_on": self.scored_on, "model": self.model, "no_image": self.no_image}
 
     def __str__(self) -> str:
-        lines = [f"Scored on {self.scored_on}."]
-        for group, scores in self.model.items():
+        lines = [self.verdict, f"Scored on {self.scored_on}."]
+        for group, scores in self.shown.items():
             title = f"{_TITLES[group]} ({scores['photos']:,.0f} photos)"
             lines += ["", f"{title:<50}{'model':>7}{'no image':>10}"]
             for name in (name for name in scores if name != "photos"):
@@ -60,7 +65,11 @@ def evaluate(
     if usable.empty:
         raise UserError(f"There is nothing to score: no labelled photo has a prediction among {scored_on}.")
     scores = measures.measure(labels, predictions, classes)
-    result = Evaluation(scored_on, scores, measures.baseline(usable, training_counts, classes), folder)
+    # A model of no labels has no commonest type, so guessing gets that of these photos.
+    blind = measures.baseline(usable, training_counts or measures.class_counts(usable), classes)
+    meaningful = measures.meaningful(scores, usable)
+    shown = {group: values for group, values in meaningful.items() if values["photos"] >= measures.TOO_FEW}
+    result = Evaluation(scored_on, scores, blind, folder, _verdict(scores, meaningful, blind), shown)
     write_json(folder / "scores.json", result.as_dict())
     counts = measures.confusion(measures.join_predictions(usable, predictions), classes)
     plots.confusion_matrix(folder / "confusion.png", counts.to_numpy(), list(classes.types), "Surface type")
@@ -68,6 +77,36 @@ def evaluate(
     _show(review.type_suspects(usable, predictions, classes), paths, "type", folder)
     _show(review.quality_suspects(usable, predictions, classes, grades_off=0.5), paths, "quality", folder)
     return result
+
+
+def _verdict(scores: measures.Scores, meaningful: measures.Scores, blind: measures.Scores) -> str:
+    types, guessed = scores["type"], blind["type"]["accuracy"]
+    right = f"It gets the type of {types['accuracy']:.0%} of {types['photos']:,.0f} photos right"
+    if "type" not in meaningful:
+        sentences = [f"These photos all have one type, so they cannot show whether the model is any good. {right}."]
+    elif types["photos"] < measures.TOO_FEW:
+        sentences = [f"There are too few photos to judge the model by. {right}."]
+    else:
+        lost = [name[3:] for name, f1 in types.items() if name.startswith("f1_") and f1 < _POOR_F1]
+        if types["accuracy"] <= guessed:
+            finding = "does no better than guessing"
+        else:
+            finding = "tells the types apart " + (
+                "well" if types["macro_f1"] >= _GOOD_F1 and not lost else "only in part"
+            )
+        sentences = [f"The model {finding}. {right}; always naming the commonest type gets {guessed:.0%}."]
+        sentences += [f"Do not rely on it for: {', '.join(lost)}."] if lost else []
+    if "quality" not in scores:
+        sentences.append("It gives no grade to any of these photos that has one.")
+    elif "quality" not in meaningful or "quality" not in blind or scores["quality"]["photos"] < measures.TOO_FEW:
+        sentences.append("These photos cannot show how well it grades.")
+    else:
+        own, constant = scores["quality"]["mae"], blind["quality"]["mae"]
+        sentences.append(
+            f"Its quality is off by {own:.1f} grades on average, which is {'' if own < constant else 'no '}better than "
+            f"always naming the commonest grade ({constant:.1f})."
+        )
+    return " ".join(sentences)
 
 
 def _show(mistakes: pd.DataFrame, paths: pd.Series, field: str, folder: Path) -> None:

@@ -6,11 +6,14 @@ from torch import nn
 from torch.nn import functional
 
 from surfacevis.prediction.splits import Fold
+from surfacevis.vision.classifier.teaching import varied_sample
 
 SIZE = 2000  # the most photos that are remembered
 NO_SURFACE = -2  # the kind of a remembered photo that shows none
 _NEIGHBOURS = 5
-_DOUBTED = 0.035  # the share of held-out photos of known types that lie beyond the limit
+_SAME_PHOTO = 1e-6  # a distance that is only rounding
+_LOOKALIKES = 12  # in a group, on average
+_DOUBTED = 0.045  # the share of held-out photos of known types that lie beyond the limit
 _STEEPNESS = 30  # familiarity falls from 0.9 to 0.1 while the distance grows by a seventh
 _AT_THE_LIMIT = 0.5  # as a logit. It takes the surest prediction to about 0.7
 _FEWEST = 8  # held-out photos to set a limit by
@@ -25,27 +28,41 @@ class Memory(nn.Module):
         super().__init__()
         for name, tensor in (("photos", photos), ("kinds", kinds), ("limit", limit)):
             self.register_buffer(name, tensor.clone())
-        self._photos = photos.float()
+        self._photos = functional.normalize(photos.float())
 
     def forward(self, features: torch.Tensor, kinds: torch.Tensor, spare: torch.Tensor) -> torch.Tensor:
         """From 0 to 1, by how far each photo is from remembered ones of the kind that it is taken for."""
         apart, remembered = 1 - functional.normalize(features.float()) @ self._photos.T, self.kinds[spare]
-        distance = _mean_of_nearest(apart, remembered == kinds[:, None])
+        is_another = apart > _SAME_PHOTO  # an odd photo that was learnt from must not vouch for itself
+        distance = _mean_of_nearest(apart, (remembered == kinds[:, None]) & is_another)
         is_no_surface = _mean_of_nearest(apart, remembered == NO_SURFACE, 1) < distance
         return _familiarity(distance, self.limit).masked_fill(is_no_surface, 0)
 
 
 def remember(
-    features: np.ndarray, kinds: torch.Tensor, folds: list[Fold], spares: list[torch.Tensor] | None = None
+    features: np.ndarray,
+    kinds: torch.Tensor,
+    folds: list[Fold],
+    spares: list[torch.Tensor] | None = None,
+    *,
+    has_places: bool = True,
 ) -> tuple[Memory, torch.Tensor]:
-    """The memory, and how familiar each photo is to the folds that lack it. `spares` are the spare heads' `kinds`."""
+    """The memory, and how familiar each photo is to the folds that lack it. `spares` are the spare heads' `kinds`.
+
+    Without places, the folds part frames that are nearly the same. The limit would then be too tight for any new
+    road, so photos that look most alike are not compared for it.
+    """
     photos, kept = functional.normalize(torch.from_numpy(features).float()), _kept(kinds)
     apart = 1 - photos @ photos[kept].T
     held_out, may_compare = torch.zeros(len(photos), dtype=torch.bool), torch.zeros_like(apart, dtype=torch.bool)
     for fold in folds:
         held_out[fold.held_out] = True
         may_compare[fold.held_out] = torch.isin(kept, torch.from_numpy(fold.train))
-    distances = _mean_of_nearest(apart, may_compare & (kinds[kept] == kinds[:, None]))
+    is_kin = may_compare & (kinds[kept] == kinds[:, None]) & (apart > _SAME_PHOTO)
+    if not has_places and len(kept) >= _LOOKALIKES * _FEWEST:
+        group = apart[:, varied_sample(1 - apart[kept], len(kept) // _LOOKALIKES)].argmin(dim=1)
+        is_kin &= group[kept] != group[:, None]
+    distances = _mean_of_nearest(apart, is_kin)
     tested = distances[held_out & (kinds >= 0) & distances.isfinite()]
     limit = tested.quantile(1 - _DOUBTED, interpolation="higher") if len(tested) >= _FEWEST else torch.tensor(torch.inf)
     memory = Memory(photos[kept].half(), torch.stack([*(spares or []), kinds])[:, kept], limit)
@@ -65,8 +82,9 @@ def _kept(kinds: torch.Tensor) -> torch.Tensor:
 def _mean_of_nearest(apart: torch.Tensor, allowed: torch.Tensor, count: int = _NEIGHBOURS) -> torch.Tensor:
     """Infinite where there is no photo to compare with."""
     nearest = apart.masked_fill(~allowed, torch.inf).topk(min(count, apart.shape[1]), largest=False).values
-    return nearest.where(nearest.isfinite(), torch.nan).nanmean(dim=1).nan_to_num(torch.inf).clamp(min=1e-4)
+    return nearest.where(nearest.isfinite(), torch.nan).nanmean(dim=1).nan_to_num(torch.inf).clamp(min=_SAME_PHOTO)
 
 
 def _familiarity(distances: torch.Tensor, limit: torch.Tensor) -> torch.Tensor:
-    return torch.sigmoid(_AT_THE_LIMIT - _STEEPNESS * (distances / limit).log()).nan_to_num(0)
+    """With too few photos to set a limit by, it is infinite, and every photo is familiar."""
+    return torch.sigmoid(_AT_THE_LIMIT - _STEEPNESS * (distances / limit).log()).nan_to_num(1)

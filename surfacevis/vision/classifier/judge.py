@@ -57,9 +57,11 @@ def fit_judge(
     classes: Classes,
     folds: list[Fold],
     min_rejections: int,
+    *,
+    has_places: bool = True,
 ) -> tuple[Judge, torch.Tensor, torch.Tensor]:
     """For people's labels. Also each photo's outputs and familiarity, as if it had not been learnt from."""
     head, unseen = fit(features, shifts, targets, classes, folds, min_rejections)
     withhold_grades(head, unseen, targets)
-    memory, familiarity = remember(features, targets.kinds, folds)
+    memory, familiarity = remember(features, targets.kinds, folds, has_places=has_places)
     return Judge(head, memory), unseen, familiarity

@@ -22,7 +22,7 @@ from surfacevis.vision.classifier.fitting import fit
 from surfacevis.vision.classifier.head import Head, Targets
 from surfacevis.vision.modelfile import History
 
-FROM_LABELS = 1000  # with fewer it is not tried unless asked for: a fifth of them could not show a gain
+FROM_LABELS = 300  # with fewer it is not tried unless asked for: a fifth of them could not show a gain
 _BLOCKS = 2  # of the layers that the encoder pools, they change only the last
 _RECIPE = trainer.Recipe(epochs=3, learning_rate=1e-4)
 _LOOSE_FIT = 0.1  # the head that guides the blocks is fitted loosely, or it would leave them no error to learn from
@@ -67,7 +67,11 @@ class _LastBlocks(nn.Module):
         network = encoder.backbone
         self.blocks, self.norm = deepcopy(network.blocks[-_BLOCKS:]), deepcopy(network.norm).requires_grad_(False)
         self.head = head.requires_grad_(False)
-        self._width, self._prefix, self._grid = network.embed_dim, network.num_prefix_tokens, network.patch_embed.grid_size
+        self._width, self._prefix, self._grid = (
+            network.embed_dim,
+            network.num_prefix_tokens,
+            network.patch_embed.grid_size,
+        )
 
     def forward(self, inputs: torch.Tensor, frozen: torch.Tensor) -> torch.Tensor:
         """The photos' features: the frozen ones, with the last layer's parts at both ends replaced."""

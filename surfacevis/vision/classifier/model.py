@@ -15,7 +15,7 @@ from surfacevis.config.classifier import Classifier
 from surfacevis.errors import UserError
 from surfacevis.prediction import measures, table
 from surfacevis.prediction.renaming import rates_under_current_names, under_current_names
-from surfacevis.prediction.splits import Fold, grouped_folds
+from surfacevis.prediction.splits import Fold, grouped_folds, has_places
 from surfacevis.vision import modelfile
 from surfacevis.vision.classifier import last_blocks
 from surfacevis.vision.classifier.embedding import TASK, Embedder, Site, Source
@@ -30,8 +30,8 @@ from surfacevis.vision.trainer import checkpoint_for, fingerprint
 
 SOURCES = {
     "labels": "{:,} labels",
-    "osm": "{:,} weak labels from OSM's tags",
-    "words": "the types' descriptions",
+    "osm": "OSM's tags on {:,} photos",
+    "words": "the descriptions of the types",
 }
 FEW_LABELS = 200  # with fewer, the map does better to learn from descriptions and tags too
 
@@ -70,7 +70,8 @@ def fit_head(labels: pd.DataFrame, classes: Classes, settings: Classifier, site:
     folds, shifts = grouped_folds(labels), shifts_of(embedder, labels.dropna(subset="surface_type"), features)
     if not folds:
         notes.append("All photos share one sequence or place, so the model is neither tested nor calibrated.")
-    judged = fit_judge(features, shifts, Targets.of(labels, classes), classes, folds, settings.min_rejections)
+    targets, placed = Targets.of(labels, classes), has_places(labels)
+    judged = fit_judge(features, shifts, targets, classes, folds, settings.min_rejections, has_places=placed)
     return Fitted(embedder, labels, features, shifts, folds, *judged, notes)
 
 
@@ -163,10 +164,20 @@ def _try_last_blocks(fitted: Fitted, settings: Classifier) -> tuple[Encoder | No
     if len(inputs) < len(fitted.labels):
         raise UserError("A photo changed during training. Run the command again.")
     tuned = last_blocks.tune(encoder, inputs, fitted.features, targets, fold, head, fitted.embedder.site.device)
-    judge, unseen, _ = fit_judge(tuned.features, fitted.shifts, targets, head.classes, [fold], settings.min_rejections)
+    judge, unseen, _ = fit_judge(
+        tuned.features,
+        fitted.shifts,
+        targets,
+        head.classes,
+        [fold],
+        settings.min_rejections,
+        has_places=has_places(fitted.labels),
+    )
     held_out = torch.from_numpy(fold.held_out)
     if not last_blocks.wins(head, fitted.unseen[held_out], unseen[held_out], targets.at(held_out)):
-        fitted.notes.append(f"Tuning the last blocks gained nothing on {len(held_out):,} held-out photos, and was undone.")
+        fitted.notes.append(
+            f"Tuning the last blocks gained nothing on {len(held_out):,} held-out photos, and was undone."
+        )
         return None, []
     fitted.notes.append(f"The last blocks are tuned, since that did better on {len(held_out):,} held-out photos.")
     # The other photos keep their outputs from the frozen backbone: the tuned one has seen them.
@@ -191,7 +202,7 @@ def _fine_tune(fitted: Fitted, settings: Classifier, resume: Path) -> tuple[Enco
     # The other photos keep their outputs from the frozen backbone: the tuned one has seen them.
     fitted.unseen = fitted.unseen.index_copy(0, torch.from_numpy(fold.held_out), outputs)
     withhold_grades(head, fitted.unseen, targets)
-    fitted.judge = Judge(head, remember(features, targets.kinds, [fold])[0])
+    fitted.judge = Judge(head, remember(features, targets.kinds, [fold], has_places=has_places(fitted.labels))[0])
     return network.encoder, history
 
 
@@ -266,24 +277,31 @@ class Model:
         total = {"osm" if self.settings["weak"] else "labels": sum(self.settings["counts"].values())}
         counts = self.settings.get("learnt_from", total)
         *others, last = (wording.format(counts[source]) for source, wording in SOURCES.items() if source in counts)
-        return f"{', '.join(others)} and {last}" if others else last
+        listed = f"{', '.join(others)} and {last}" if others else last
+        return listed if "labels" in counts else f"{listed}, with no labels by people"
 
     def notes(self) -> list[str]:
         """What it learnt from, how well, and what it cannot say."""
         head, learnt = self.head, self.head.learnt.numpy()
         types, knows, grades = np.array(head.types), learnt[head.type_part], learnt[head.value_part]
         notes = [f"{self.name} learnt from {self.learnt_from}.", *self.settings["notes"]]
-        if headline := measures.headline(self.settings["validation"]):
+        if "osm" in self.settings.get("learnt_from", {}):
+            notes.append("Some weak labels from OSM are wrong, so each way is judged without its own tag.")
+        scores = self.settings["validation"]
+        if 0 < scores.get("type", {}).get("photos", 0) < measures.TOO_FEW:
+            notes.append(f"How often it is right is not known: that takes {measures.TOO_FEW} labels or more.")
+        elif headline := measures.headline(scores):
             notes.append(f"On held-out folds: {headline}.")
         elif self.settings["weak"]:
             notes.append("How often it is right is not known: that takes people's labels of two types or more.")
         if not knows.all():
-            examples = "examples" if self.settings["weak"] else "labels"
-            notes.append(f"Too few {examples} to recognise: {', '.join(types[~knows])}.")
+            has_words = "words" in self.settings.get("learnt_from", {})
+            why = "Not found in these photos, so never predicted" if has_words else "Too few labels to recognise"
+            notes.append(f"{why}: {', '.join(types[~knows])}.")
         if (knows & ~grades).any():
             notes.append(
-                f"No grade is given for {', '.join(types[knows & ~grades])}: no held-out labels or tags show that it "
-                "would beat a constant."
+                f"No grade is given for {', '.join(types[knows & ~grades])}: it takes labels of several grades, and "
+                "a test in which the model does better than always naming the same grade."
             )
         if not learnt[head.usable_part] and not self.settings["weak"]:
             notes.append("Too few rejected photos to judge whether a photo is usable, so none is vetoed for that.")

@@ -11,7 +11,8 @@ from surfacevis.config.classes import Classes
 from surfacevis.config.classifier import Classifier
 from surfacevis.errors import UserError
 from surfacevis.prediction import table
-from surfacevis.prediction.splits import Fold, grouped_folds, stretches
+from surfacevis.prediction.splits import Fold, grouped_folds, has_places, stretches
+from surfacevis.vision import backbones
 from surfacevis.vision.classifier import model
 from surfacevis.vision.classifier.embedding import Embedder, Site
 from surfacevis.vision.classifier.familiarity import NO_SURFACE, remember
@@ -45,9 +46,13 @@ def open_reader(
     try:
         return Reader(settings.image_text_model, classes, settings.crop, site), []
     except UnavailableError as error:
-        if not table.enough_to_train(labels):
-            raise
-        return None, [f"It did not learn from the types' descriptions. {error}"]
+        if table.enough_to_train(labels):
+            return None, [f"It did not learn from the descriptions of the types. {error}"]
+        try:
+            backbones.fetch(settings.backbone)
+        except UserError as other:  # both at once, or the user would have to go and fetch twice
+            raise UserError(f"{error}\n{other}") from None
+        raise
 
 
 def self_teach(
@@ -84,12 +89,10 @@ def self_teach(
 
     counts = {"labels": int(photos["surface_type"].count()), "osm": int(photos["tag_type"].count())}
     counts["words"] = 0 if words is None else int((~words[:, 0].isnan()).sum())
-    fitted = model.Fitted(
-        embedder, photos, features, shifts, taught.folds, taught.judge, taught.unseen, taught.familiarity, notes
-    )
-    fitted.notes = [*notes, *unreadable]
+    judge, folds, unseen, familiarity, spare_of_way = taught
+    fitted = model.Fitted(embedder, photos, features, shifts, folds, judge, unseen, familiarity, notes + unreadable)
     learnt_from = {source: count for source, count in counts.items() if count}
-    return model.save(fitted, output, learnt_from, spare_of_way=taught.spare_of_way)
+    return model.save(fitted, output, learnt_from, spare_of_way=spare_of_way)
 
 
 def _complete(photos: pd.DataFrame) -> pd.DataFrame:
@@ -132,7 +135,7 @@ def teach(
         spare[held_out] = len(spares)
         spares.append(refit(head, features[other.rows], shifts, other.targets, other.trust))
         their_kinds.append(_to_remember(other.kinds, clues))
-    memory, _ = remember(features, _to_remember(lesson.kinds, clues), folds, their_kinds)
+    memory, _ = remember(features, _to_remember(lesson.kinds, clues), folds, their_kinds, has_places=has_places(places))
     judge = Judge(head, memory, spares)
     outputs, familiarity = judge(torch.from_numpy(features), spare)
     outputs[~has_clue] = torch.nan

@@ -94,6 +94,9 @@ class Teacher:
 
     def lesson(self, clues: Clues) -> Lesson:
         """`clues` are the teacher's own, or those less some labels and tags."""
+        # A way's tag says nothing about a photo that shows snow or a wall.
+        shown = clues.tags.kinds.masked_fill(self._guess.argmax(dim=1) == clues.types, -1)
+        clues = replace(clues, tags=clues.tags._replace(kinds=shown))
         is_labelled, scores = clues.labels.kinds >= 0, self._corrected(clues)
         tags = clues.tags.kinds.where(clues.tags.kinds == scores.argmax(dim=1), -1)  # the others were outvoted
         best, guessed = scores.topk(2, dim=1)
@@ -141,7 +144,11 @@ def _guess(similar: torch.Tensor, words: torch.Tensor) -> torch.Tensor:
     # Common types would drown the rare, so each exemplar of theirs counts for less.
     counts = wanted.sum(dim=0).clamp(min=10)
     noise = _WORD_NOISE * (wanted @ counts) / counts.mean()
-    return similar[:, rows] @ torch.linalg.solve(similar[rows][:, rows] + noise.diag(), wanted)
+    scores = similar[:, rows] @ torch.linalg.solve(similar[rows][:, rows] + noise.diag(), wanted)
+    # One odd photo has no lookalikes to bear it out, and its neighbours would outvote it.
+    is_odd = (kinds == words.shape[1] - 1) & (chances > 0.5)
+    scores[seen[is_odd]] = functional.one_hot(kinds[is_odd], words.shape[1]).float()
+    return scores
 
 
 def _without_bias(logits: torch.Tensor) -> torch.Tensor:
