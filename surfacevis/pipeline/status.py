@@ -159,7 +159,10 @@ def _advice(job: Job, steps: list[StepRow], waiting: list[str], *, has_labels: b
         return f"label this round: surfacevis label --version {version}"
     if waiting:
         return f"it waits for {waiting[0]}" + (f", and for {len(waiting) - 1} more" if waiting[1:] else "")
-    return f"all done. To publish: surfacevis release --version {version}" if has_labels else "all done."
+    if not has_labels:
+        return "all done."
+    to_map = f"To map: surfacevis map-roads --version {version}. " if job.settings.imagery.source == "folder" else ""
+    return f"all done. {to_map}To publish: surfacevis release --version {version}"
 
 
 def _step_row(runner: Runner, step: Step, ways_back: list[WayBack]) -> StepRow:

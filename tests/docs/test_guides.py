@@ -54,6 +54,7 @@ def test_a_city_maps_its_streets_from_its_own_photos(cli, monkeypatch):
     mapped = geopandas.read_file("roads.gpkg", layer="segments")
     assert (set(mapped["way_id"]), set(mapped["source"].dropna())) == (set(ways), {"people"})
     assert Path("roads.html").exists()
+    assert "To map: surfacevis map-roads" in reader.said["surfacevis status"]
 
 
 def test_someone_elsewhere_makes_a_dataset_with_their_own_classes(cli, monkeypatch, tmp_path_factory):
