@@ -39,6 +39,8 @@ class RoadMap:
     surveyed_km: float
     poor_km: float
     """In the two worst grades."""
+    ungraded_km: float
+    """Surveyed, but with no grade. It may be poor too."""
     shared_page: Path | None
     has_grades: bool
     learnt_from: str | None
@@ -116,6 +118,7 @@ def map_roads(
         length_km=facts.length_km,
         surveyed_km=facts.surveyed_km,
         poor_km=facts.poor_km,
+        ungraded_km=facts.ungraded_km,
         has_grades=facts.has_grades,
         learnt_from=Evidence(job, request).facts.learnt_from,
         shared_page=request.page.with_stem(f"{request.page.stem}-share") if share else None,

@@ -50,7 +50,7 @@ def run(job: Job, request: Request) -> Outcome:
     facts = MapFacts(
         to_check=len(survey.to_check),
         has_grades=survey.has_grades,
-        **survey.total[["length_km", "surveyed_km", "poor_km"]],
+        **survey.total[["length_km", "surveyed_km", "poor_km", "ungraded_km"]],
     )
     return Outcome(survey.ways["surface_type"].count(), "ways", dropped, notes, outputs, facts=facts)
 

@@ -28,7 +28,10 @@ _SEGMENT_FACTS = [
     *("change", "before_type", "before_quality", "before_date", "pothole_checked", "pothole_photos"),
 ]
 _WAY_FACTS = ["way_id", "name", "highway", "osm_surface", "osm_smoothness", "problem"]
-_STREET_FACTS = ["name", "register_id", "district", "length_km", "surveyed_km", "poor_km", "quality_value"]
+_STREET_FACTS = [
+    *("name", "register_id", "district"),
+    *("length_km", "surveyed_km", "poor_km", "ungraded_km", "quality_value"),
+]
 
 
 def write_survey(job: Job, survey: Survey, path: Path, *, version: str, layers_file: str, share: bool) -> list[Path]:
@@ -85,15 +88,13 @@ def _summary(survey: Survey, classes: Classes) -> dict[str, Any]:
     breakdowns = {"Kind of road": _road_kinds(survey.road_kinds)}
     if survey.districts is not None:
         breakdowns = {"District": [(row["district"], row) for row in _records(survey.districts)], **breakdowns}
-
-    def ungraded_km(row: Any) -> float:
-        return max(0, row["surveyed_km"] - sum(row[km_column(grade)] for grade in classes.qualities))
-
+    graded_km = total["surveyed_km"] - total["ungraded_km"]
+    among = f", of {graded_km:,.1f} km with a grade" if survey.has_grades and total["ungraded_km"] else ""
     return {
         "subtitle": _subtitle(survey),
         "figures": {
             f"surveyed, of {total['length_km']:,.1f} km": f"{total['surveyed_km']:,.1f} km",
-            f"poor: {_poor(classes)}": f"{total['poor_km']:,.1f} km" if survey.has_grades else "not graded",
+            f"poor: {_poor(classes)}{among}": f"{total['poor_km']:,.1f} km" if survey.has_grades else "not graded",
             "streets with a poor stretch": poor_streets if survey.has_grades else "not graded",
             "photos as evidence": len(survey.photos),
         },
@@ -107,8 +108,7 @@ def _summary(survey: Survey, classes: Classes) -> dict[str, Any]:
         "breakdowns": breakdowns,
         "total": total,
         "km_column": km_column,
-        "ungraded_km": ungraded_km,
-        "has_ungraded": ungraded_km(total) >= 0.05,
+        "has_ungraded": total["ungraded_km"] >= 0.05,
         "to_check": _records(to_check[:TO_CHECK_ROWS]),
         "to_check_count": len(to_check),
         "problems": {problem: int(to_check[problem_column(problem)].sum()) for problem in PROBLEMS},

@@ -24,7 +24,8 @@ class Survey:
     """Geometry is in WGS 84. Dates are text, year-month-day in UTC. Lists of ids are separated by spaces.
 
     The *totals* columns are `length_km`, `surveyed_km`, `unsurveyed_km`, `poor_km` (in the two worst grades),
-    `quality_value` (the mean by length; higher is worse) and a `km_column` for each type and each grade.
+    `ungraded_km` (surveyed, but with no grade), `quality_value` (the mean by length; higher is worse) and a `km_column`
+    for each type and each grade.
     """
 
     segments: GeoDataFrame

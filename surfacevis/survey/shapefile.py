@@ -37,6 +37,7 @@ _SHORT_NAMES = {
     "worst_photo_id": "worst_pic",
     "surveyed_km": "surv_km",
     "unsurveyed_km": "unsurv_km",
+    "ungraded_km": "nograde_km",
     "pothole_checked": "ph_checked",
     "pothole_photos": "ph_photos",
     "pothole_ids": "ph_ids",

@@ -99,6 +99,7 @@ class MapFacts(Facts):
     length_km: float = 0
     surveyed_km: float = 0
     poor_km: float = 0
+    ungraded_km: float = 0
     has_grades: bool = True
 
 

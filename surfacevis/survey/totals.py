@@ -21,6 +21,7 @@ def totals(segments: pd.DataFrame, by: pd.Series, classes: Classes) -> pd.DataFr
     kind, grade, value = segments["surface_type"], segments["surface_quality"], segments["quality_value"]
     parts = {"length_km": km, "surveyed_km": km * kind.notna(), "unsurveyed_km": km * kind.isna()}
     parts["poor_km"] = km * grade.isin(classes.qualities[-_POOR_GRADES:])
+    parts["ungraded_km"] = km * (kind.notna() & grade.isna())
     parts |= {"quality_value": km * value, "graded_km": km * value.notna()}
     parts |= {km_column(name): km * (grade == name) for name in classes.qualities}
     parts |= {km_column(name): km * (kind == name) for name in dict.fromkeys([*classes.types, *kind.dropna().unique()])}

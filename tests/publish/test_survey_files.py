@@ -91,6 +91,27 @@ def test_streets_come_worst_first_and_totals_leave_out_steps(town):
     assert (result.length_km, result.surveyed_km, result.poor_km) == (1.2, 0.7, 0.3)
 
 
+def test_a_road_without_a_grade_is_not_passed_off_as_sound(cli, tmp_path):
+    ways = {
+        way: ([at(0, 200 * way), at(way * 100, 200 * way)], {"highway": "residential", "name": f"Street {way}"})
+        for way in (1, 3)
+    }
+    rows = [
+        (f"ride{way}", *at(east, 200 * way), rides.JUNE_2024 + way * 10**6 + 100 * east, "asphalt", grade)
+        for way, grade in {1: "good", 3: None}.items()
+        for east in range(5, way * 100, 10)
+    ]
+    photos = pd.DataFrame(rows, columns=["sequence_id", "lon", "lat", "captured_at", "surface_type", "surface_quality"])
+    photos["image_id"] = (photos.index + 1000).astype(str)
+    surveys.workspace(tmp_path, write_osm(tmp_path / "town.osm", ways), photos, photos.filter(regex="image|surface"))
+
+    result = map_roads(tmp_path, "city")
+    assert (result.surveyed_km, result.poor_km, result.ungraded_km) == (0.4, 0, 0.3)
+    assert read(result.path, "streets").set_index("name")["ungraded_km"].to_dict() == {"Street 1": 0, "Street 3": 0.3}
+    page = result.page.read_text("utf-8")
+    assert "of 0.1 km with a grade" in page and "But 0.3 km have no grade yet" in page
+
+
 def test_districts_add_up_and_the_register_names_streets_but_not_their_pavements(town, tmp_path):
     lines, files = [], {"districts": town / "districts.shp", "streets": town / "register.gpkg"}
     result = map_roads(town, "city", tmp_path, report=lines.append, **files)

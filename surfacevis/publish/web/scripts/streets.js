@@ -72,7 +72,7 @@ class StreetList {
       { onclick: () => this.openStreet(street) },
       cell(street.rank, 0),
       element("th", { className: "text", scope: "row" }, name, district, gradeBar(street, this.grades)),
-      cell(street.surveyed_km ? street.poor_km : null, 2),
+      cell(street.surveyed_km > street.ungraded_km ? street.poor_km : null, 2),
       cell(street.surveyed_km, 2),
       cell(street.quality_value, 1),
     );
