@@ -75,8 +75,10 @@ def map_roads(version: str | None, quiet: bool, **options: Any) -> None:
     made = library.map_roads(workspace(), version, report=say, **options)
     poor = f"{made.poor_km:,.1f} km are poor" if made.has_grades else "none has a grade yet: that takes labels"
     say(f"{made.surveyed_km:,.1f} of {made.length_km:,.1f} km are surveyed, and {poor}.")
+    if made.has_grades and made.ungraded_km:
+        say(f"{made.ungraded_km:,.2f} km of the surveyed roads have no grade yet, and may be poor too.")
     if made.learnt_from:
-        say(f"The model learnt from {made.learnt_from}.{'' if made.has_grades else ' To label: surfacevis label'}")
+        say(f"The model learnt from {made.learnt_from}.{' To label: surfacevis label' if made.ungraded_km else ''}")
     unchanged = "" if made.ran else " (up to date)"
     say(f"{made.answered:,} ways have an answer, and {made.to_check:,} need a check in OSM{unchanged}.")
     say(f"Layers: {made.path}\nPage: {made.page}")
