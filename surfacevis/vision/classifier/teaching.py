@@ -21,10 +21,11 @@ _WORD_NOISE, _LABEL_NOISE, _TAG_NOISE = 1.0, 0.03, 0.3
 _WAY_NOISE = 0.7  # a wrong tag is wrong for every photo of its way
 _WRONG_TAGS = 0.2  # the share of ways that is assumed, before their photos are compared
 _DOUBTING_ROUNDS = 2
-_SHARPNESS = 5  # from scores to logits
+_SHARPNESS = 6  # from scores to logits
 _SAME_STRETCH = 0.2  # what two frames of one stretch have in common, beyond their looks
 _REACH = 1.5  # how quickly a correction fades as photos differ
-_MIN_LEAD = 0.15  # of the likeliest type over the next. A photo with less is not learnt from
+_ACROSS_GUESSES = 0.3  # the share of a correction that reaches photos which the words take for another type
+_MIN_LEAD = 0.3  # of the likeliest type over the next. A photo with less is not learnt from
 _GUESS_TRUST, _TAG_TRUST = 0.1, 0.3
 
 
@@ -90,7 +91,11 @@ class Teacher:
         self._nearness.diagonal().add_(_SAME_STRETCH)
         self._guess = torch.zeros(len(similar), clues.types + 1)
         if clues.words is not None:
-            self._guess = _guess(similar + 1 + together + _SAME_STRETCH * torch.eye(len(similar)), clues.words)
+            scores = _guess(similar + 1 + together + _SAME_STRETCH * torch.eye(len(similar)), clues.words)
+            # A timid guess would be corrected by every tag that agrees with it, until the common type has all.
+            self._guess = (_SHARPNESS * scores).softmax(dim=1)
+            alike = self._guess.sqrt() @ self._guess.sqrt().T
+            self._nearness *= _ACROSS_GUESSES + (1 - _ACROSS_GUESSES) * alike
 
     def lesson(self, clues: Clues) -> Lesson:
         """`clues` are the teacher's own, or those less some labels and tags."""
@@ -108,10 +113,23 @@ class Teacher:
         rows = ((kinds >= 0) & (usable | is_labelled)).nonzero()[:, 0].numpy()  # only people reject a photo
         return Lesson(kinds, rows, Targets(kinds.where(usable, -1), ranks, usable.float()).at(rows), trust[rows])
 
+    def _unopposed(self, kinds: torch.Tensor) -> torch.Tensor:
+        """The sure guesses of a type that no label or tag names, unless those often fall on its photos.
+
+        They stand in for tags. Nothing else would confirm the type, so a few corrections would erase it.
+        """
+        (chance, guessed), has_clue = self._guess.max(dim=1), (kinds >= 0).float()
+        is_sure = chance > 0.5
+        of_kind = functional.one_hot(guessed, self._guess.shape[1]) * is_sure[:, None]
+        opposed = has_clue @ of_kind.float() / of_kind.sum(dim=0).clamp(min=1)
+        return is_sure & (kinds < 0) & ~torch.isin(guessed, kinds) & (opposed[guessed] < has_clue.mean() / 2)
+
     def _corrected(self, clues: Clues) -> torch.Tensor:
         """The guess, moved towards the labels and tags. A tag counts as far as everything else bears it out."""
         is_labelled = clues.labels.kinds >= 0
         kinds = clues.labels.kinds.where(is_labelled, clues.tags.kinds)
+        stands_in = self._unopposed(kinds)
+        kinds = self._guess.argmax(dim=1).where(stands_in, kinds)
         known = (kinds >= 0).nonzero()[:, 0]
         is_tag, ways, kinds = ~is_labelled[known], clues.ways[known], kinds[known]
         same_way = ((ways[:, None] == ways) & is_tag[:, None] & is_tag).fill_diagonal_(True).float()

@@ -172,3 +172,12 @@ def test_tuning_is_kept_only_if_it_wins(tmp_path, monkeypatch, wins, note):
     assert note in " ".join(model.notes())
     assert (model.settings["weights_id"] != Embedder.of(settings, Site()).source.weights_id) == wins
     assert folders.evaluate(model.path, tmp_path / "in", tmp_path).model["type"]["accuracy"] == 1
+
+
+def test_many_tags_of_one_type_do_not_swallow_a_similar_type_that_has_none(monkeypatch):
+    monkeypatch.setitem(LOOKS, "unpaved", LOOKS["asphalt"] + 0.35 * LOOKS["unpaved"])
+    photos, features, words = town(["asphalt"] * 4 + ["sett", "unpaved"])
+    is_unpaved = photos["truth"] == "unpaved"
+    before = said(photos, features, words)["surface_type"][is_unpaved].eq("unpaved").mean()
+    after = said(photos.assign(tag_type=photos["truth"].mask(is_unpaved)), features, words)["surface_type"]
+    assert after[is_unpaved].eq("unpaved").mean() >= before - 0.1 > 0.5
