@@ -32,6 +32,10 @@ COUNTER = """() => {
   addEventListener("mousedown", () => (window.presses += 1), true);
 }"""
 ALL_SHOWN = "() => document.querySelector('.card') && [...document.images].every((image) => image.complete)"
+ANOTHER_PHOTO = """(before) => {
+  const image = document.querySelector(".photo canvas + img");
+  return image?.naturalWidth > 0 && image.src !== before && image.src;
+}"""
 # From the key that saves a grid to the first frame with all photos of the next.
 NEXT_GRID = """async () => {
   const [start, old] = [performance.now(), document.querySelector(".card")];
@@ -118,12 +122,13 @@ def presses_in_label_studio(browser: Browser, root: Path) -> int:
         world.hand_out(photos)
         sync(world.workspace, "pool")
         (project,) = server.projects("pool ").values()
-        order = [task["data"] for task in server.tasks(project)]
+        order = [task["data"] for task in sorted(server.tasks(project), key=lambda task: task["id"])]
         with server.labelling_page(browser, project) as page:
             page.evaluate(COUNTER)
+            page.set_default_timeout(30_000)
+            shown = ""
             for task in order:
-                shows = "(address) => document.querySelector('.photo canvas + img')?.src.endsWith(address)"
-                page.wait_for_function(shows, arg=task["image"])
+                shown = page.wait_for_function(ANOTHER_PHOTO, arg=shown).json_value()
                 page.locator(".fields input:checked").nth(1).wait_for(state="attached")
                 kind, grade = truth[task["image_id"]].split("/")
                 for name, key in ((kind, str(TYPES.index(kind) + 1)), (grade, "qwert"[CLASSES.qualities.index(grade)])):

@@ -35,6 +35,8 @@ def status(result: "Status") -> str:
     if result.curve:
         curve = _table([_curve_row(**point) for point in result.curve])
         parts.append("\n".join(["The learning curve:", curve, *result.curve_notes]))
+    else:
+        parts += result.curve_notes
     if result.people:
         parts.append("\n".join([_table([_person_row(**person) for person in result.people]), *result.flags]))
     parts += ["\n".join(lines) for lines in (result.older_cases, result.unread_files) if lines]

@@ -75,7 +75,7 @@ photos: {{panoramas: true}} # a panorama is used as a view along the direction o
 _ACTIVE_DESCRIPTION = "One town's own photos: the model chooses what one annotator labels, and one edge is held out"
 _ACTIVE = """\
 # Up to `total` photos go to people, a round at a time. The model chooses each round among the candidates.
-selection: {per_class: null, total: 400, active: {round: 20, candidates: 5000}}
+selection: {per_class: null, total: 400, max_per_cell: null, active: {round: 20, candidates: 5000}}
 """
 
 

@@ -4,12 +4,14 @@ from functools import partial
 from pathlib import Path
 
 from surfacevis.annotation.desk import Desk
+from surfacevis.config.version import WHOLE
 from surfacevis.datasets.job import Job
 from surfacevis.labelling_page.content import Json
 from surfacevis.labelling_page.server import LabellingPage
 from surfacevis.pipeline.running import Report, open_version, refresh_labels, run
 from surfacevis.runner.workspace import Where, Workspace
 from surfacevis.steps.next_round import NextRound, photos_to_come
+from surfacevis.steps.step4_select import Select
 
 
 def label(
@@ -36,9 +38,12 @@ def _progress(job: Job) -> Json:
         return {"when_done": f"{name} has handed out no photos. To see why: surfacevis status --version {name}"}
     if not job.version.selection.active:
         return {"when_done": f"To see what comes next: surfacevis status --version {name}"}
-    learnt = NextRound(job).facts
+    learnt, total = NextRound(job).facts, job.version.selection.total
+    why = f"No other photo can be chosen. To see which were left out, and why: surfacevis status --version {name}"
+    if total and Select(job).facts.chunks.get(WHOLE, 0) >= total:
+        why = f"To label more than {total:,} photos, raise `selection.total` in configs/{name}.yaml."
     return {
         "to_come": 0 if learnt.is_exhausted else photos_to_come(job),
         "advice": learnt.verdict if learnt.has_levelled_off else None,
-        "when_done": "Make the map with: surfacevis map-roads\nTo label more, raise `selection.total` in the recipe.",
+        "when_done": f"Make the map with: surfacevis map-roads --version {name}\n\n{why}",
     }

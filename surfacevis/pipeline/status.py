@@ -111,7 +111,7 @@ def status(workspace: Where, version: str | None = None) -> Status:
         [person.model_dump() for person in people],
         flag_lines(people),
         [point.model_dump() for point in learnt.curve],
-        learnt.notes,
+        learnt.notes if job.version.selection.active else [],
         unread_files(job.workspace, job.version.name),
     )
 

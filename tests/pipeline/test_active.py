@@ -57,9 +57,10 @@ def test_a_round_can_be_kept_ready_and_a_deleted_photo_costs_no_label(site):
 
 
 @pytest.mark.skipif(not has_extra("vision"), reason="needs the vision extra")
-def test_the_model_finds_the_rare_types_in_an_untagged_town(tmp_path, cli):
+def test_the_model_finds_the_rare_types_in_a_town_with_few_and_wrong_tags(tmp_path, cli):
     ways, photos = grid_town(4, 1, per_road=3)
     ways = {way: (line, {"highway": "residential"}) for way, (line, _) in ways.items()}
+    ways |= {way: (ways[way][0], {"highway": "residential", "surface": "asphalt"}) for way in list(ways)[::2]}
     kinds = ["sett", "unpaved", *["asphalt"] * 18]
     truth = {photo: kinds[number % 20] for number, photo in enumerate(photos["image_id"])}
 
@@ -71,17 +72,18 @@ def test_the_model_finds_the_rare_types_in_an_untagged_town(tmp_path, cli):
         server.picture = picture
         site = Site(tmp_path, server, write_osm(tmp_path / "town.osm", ways).name)
         site.set(classifier=TINY)
-        active(site, 48, 16, tiles={"hold_out": 0.25})
+        active(site, 80, 16, tiles={"hold_out": 0.25})
         while site.run("mine").waiting:
             site.answer("mine", lambda photo: (truth[photo], "bad"))
 
     selection, status = site.table("selection", "mine"), surfacevis.status(tmp_path, "mine")
     rounds = [entry.rows().query("split == 'train'") for entry in site.ledger("mine").entries("chosen")]
     assert set(rounds[0]["image_id"].map(truth)) == {"asphalt", "sett", "unpaved"}
-    assert (rounds[-1]["suggested_surface"] == rounds[-1]["image_id"].map(truth)).mean() > 0.8
-    assert selection["suggested_surface"][selection["split"] == "test"].isna().tolist() == [True] * 12
-    assert [(point["labels"], point["type_macro_f1"]) for point in status.curve] == [(16, 1), (32, 1)]
-    assert "rest on 12 test photos" in cli("-C", tmp_path, "status", "--version", "mine").stdout
+    assert rounds[-1]["suggested_surface"].tolist() == rounds[-1]["image_id"].map(truth).tolist()
+    assert rounds[0]["suggested_surface"].equals(rounds[0]["surface"])
+    assert selection["suggested_surface"][selection["split"] == "test"].isna().tolist() == [True] * 20
+    assert [(point["labels"], point["type_macro_f1"]) for point in status.curve] == [(16, 1), (32, 1), (48, 1)]
+    assert "rest on 20 test photos" in cli("-C", tmp_path, "status", "--version", "mine").stdout
     assert "learning curve" in surfacevis.report(tmp_path, "mine").read_text("utf-8")
 
 

@@ -40,7 +40,7 @@ class RoundFacts(Facts):
     @property
     def notes(self) -> list[str]:
         if not self.curve:
-            return []
+            return ["The learning curve needs the vision extra, and a round's worth of labels besides the test photos."]
         scored = f"The scores rest on {self.test_photos:,} test photos, drawn at random."
         unscored = f"There are too few test photos for scores ({self.test_photos:,})."
         return [unscored if self.curve[-1].type_macro_f1 is None else scored, *filter(None, [self.verdict])]

@@ -9,12 +9,13 @@ import pandas as pd
 from surfacevis.datasets import learning
 from surfacevis.datasets.job import Job
 from surfacevis.datasets.predictors import ModelFile, model_path
-from surfacevis.prediction import active
+from surfacevis.prediction import active, table
 from surfacevis.prediction.similarity import standardised
 from surfacevis.steps.next_round import CurvePoint
 
 _UNUSABLE = ""  # learnt as a type of its own, or such photos would stay doubtful and be chosen again and again
 _FEW_LABELS = 40
+_SURE_PROBABILITY, _SURE_MARGIN = 0.9, 0.5
 _MIN_TEST_PHOTOS = 10
 _MAX_POINTS, _MIN_STEP = 25, 10
 _WATCHED = 1000  # candidates whose guesses are compared from point to point
@@ -92,15 +93,20 @@ class Learner:
         return active.Labelled(rows, types, labels["surface_quality"].map(ranks).to_numpy(float, na_value=np.nan))
 
     def _with_suggestions(self, photos: pd.DataFrame, rows: np.ndarray, known: active.Labelled) -> pd.DataFrame:
-        """OSM's tags come first, since these are the very photos that the model is unsure of."""
+        """OSM's tag, unless a model is sure of another type: many of these photos were chosen for its doubt."""
         classes = self._job.settings.classes
         usable = active.Labelled(*(column[known.types != _UNUSABLE] for column in known))
         types = photos["surface"].where(photos["surface"].isin(list(classes.types)))
-        if len(usable.types) < _FEW_LABELS and types.isna().any():
-            types = types.fillna(self._types_on_the_map(photos))
+        has_few = len(usable.types) < _FEW_LABELS
+        if has_few:
+            said = self._said_on_the_map(photos)
+            types = types.mask(said["type_probability"] >= _SURE_PROBABILITY).fillna(said["surface_type"])
         ranks = np.full(len(photos), np.nan)
         if len(usable.types):
-            types = types.fillna(pd.Series(active.guess(usable, rows).types, photos.index))
+            guesses = active.guess(usable, rows)
+            # It cannot rule out a type that it has never been taught.
+            overrules = (guesses.margins >= _SURE_MARGIN) & types.isin(set(usable.types)) & (not has_few)
+            types = types.mask(overrules).fillna(pd.Series(guesses.types, photos.index))
             ranks = active.guess(usable, rows, types.to_numpy(str)).ranks
 
         def grade(kind: str, tagged: str, rank: float) -> str | None:
@@ -112,10 +118,8 @@ class Learner:
         grades = list(map(grade, types, photos["smoothness"], ranks))
         return photos.assign(suggested_surface=types, suggested_smoothness=pd.Series(grades, photos.index, "str"))
 
-    def _types_on_the_map(self, photos: pd.DataFrame) -> pd.Series:
+    def _said_on_the_map(self, photos: pd.DataFrame) -> pd.DataFrame:
         """What the version's model says, or the one that `map-roads` built. Null if there is neither."""
         paths = [path for path in (model_path(self._job), model_path(self._job, "automatic")) if path.exists()]
-        if not paths:
-            return pd.Series(None, photos.index, "str")
-        said = ModelFile(self._job, paths[0]).predict(photos).set_index("image_id")["surface_type"]
-        return photos["image_id"].map(said).astype("str")
+        said = ModelFile(self._job, paths[0]).predict(photos) if paths else table.latest([])
+        return said.set_index("image_id").reindex(photos["image_id"]).set_axis(photos.index)

@@ -79,7 +79,7 @@ def _active_outcome(
     photos = candidates[is_taken].merge(suggestions, "left", on="image_id")
     counts = Counter(osm_classes(photos).fillna(NO_CLASS if job.version.matching else ANY_CLASS).tolist())
     classes = {
-        name: ClassSelection(eligible=selected.eligible.get(name, 0), selected=counts[name])
+        name: ClassSelection(eligible=selected.eligible.get(name, 0) + counts[name], selected=counts[name])
         for name in sorted({*selected.eligible, *counts})
     }
     in_rounds, left = photos["image_id"][photos["chunk"] == WHOLE].tolist(), len(candidates) - len(photos)
