@@ -224,6 +224,10 @@ def task_folder(workspace: Workspace, version: str, chunk: str) -> Path:
     return workspace.version_dir(version) / "batches" / chunk
 
 
+def task_file(batch: Batch, annotator: str, version: str) -> Path:
+    return task_folder(batch.entry.workspace, version, batch.entry.chunk) / f"{batch.file_stem(annotator)}.json"
+
+
 def write_task_files(workspace: Workspace, version: Version, chunk: str) -> Path:
     """The folder with `config.xml` and a task file for each batch and annotator, made from the ledger alone."""
     batches = read_batches(Ledger(workspace, version.name), chunk)

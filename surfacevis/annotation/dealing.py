@@ -1,7 +1,7 @@
 """Sharing out new photos: even shares, second opinions and decoys."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from math import ceil, floor
 from random import Random
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from surfacevis.annotation.batches import Purpose, TaskId, suggestions_in
+from surfacevis.annotation.flags import flagged_in
 from surfacevis.annotation.ledger import Entry, Ledger
 from surfacevis.annotation.names import annotators
 from surfacevis.annotation.rounds import Rounds
@@ -45,7 +46,9 @@ def hand_out(
     if inter_rater:
         lists = dict.fromkeys(names, ids)
     elif chunk in REVIEWS.values():
-        lists = to_fresh_eyes(ids, names, lambda photo: _seen_by(versions.values(), photo))
+        lists = to_fresh_eyes(
+            ids, names, lambda photo: _seen_by(versions.values(), photo), flagged_in(versions.values())
+        )
     else:
         lists = _even_shares(photos, names, version, len(earlier), workspace.settings.checks.second_opinions)
 
@@ -63,12 +66,17 @@ def _seen_by(versions: Iterable[Rounds], photo: str) -> set[str]:
     return {name for rounds in versions for name in rounds.seen_here_by(photo)}
 
 
-def to_fresh_eyes(photos: Iterable[str], names: list[str], seen_by: Callable[[str], set[str]]) -> Lists:
-    """Each photo goes to someone who has not seen it, if there is one; among those, to whoever has the fewest."""
+def to_fresh_eyes(
+    photos: Iterable[str], names: list[str], seen_by: Callable[[str], set[str]], flagged: Container[str] = ()
+) -> Lists:
+    """Each photo goes to someone who has not seen it, if there is one.
+
+    Among those it goes to someone who is not flagged, and then to whoever has the fewest.
+    """
     lists: Lists = {name: [] for name in names}
     for photo in photos:
         seen = seen_by(photo)
-        lists[min(names, key=lambda name: (name in seen, len(lists[name])))].append(photo)
+        lists[min(names, key=lambda name: (name in seen, name in flagged, len(lists[name])))].append(photo)
     return lists
 
 

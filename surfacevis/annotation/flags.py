@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from statistics import median
 from typing import NamedTuple
 
@@ -35,6 +35,10 @@ def flags(rounds: Rounds) -> dict[str, list[str]]:
         for person, phrase in check(rounds):
             found[person].append(phrase)
     return dict(found)
+
+
+def flagged_in(versions: Iterable[Rounds]) -> set[str]:
+    return {person for rounds in versions for person in flags(rounds)}
 
 
 def given_answers(rounds: Rounds) -> Iterator[tuple[Answer, dict[str, str]]]:

@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterator
 import pandas as pd
 
 from surfacevis.annotation.answers import REVISE
-from surfacevis.annotation.batches import Purpose, TaskId, task_folder, write_task_files
+from surfacevis.annotation.batches import Purpose, TaskId, task_file, write_task_files
 from surfacevis.annotation.dealing import Lists, add_batches, to_fresh_eyes
+from surfacevis.annotation.flags import flagged_in
 from surfacevis.annotation.history import History
 from surfacevis.annotation.ledger import Ledger
 from surfacevis.annotation.names import annotators, has_left, listed_names, one_of
@@ -70,10 +71,11 @@ def _skipped(rounds: Rounds) -> Iterator[Task]:
             is_overridden = any(
                 later.entry.number > origin.entry.number and later.votes(photo) for later in rounds.of_photo[photo]
             )
+            has_two_votes = len(origin.votes(photo)) >= 2
             for name in sorted(skips.intersection(one.batch.annotators_of[photo])):
                 task = Task(one.batch, name, photo)
                 is_dealt_with = task.id in rounds.given_up or one.has_vote_of(name, photo)
-                if not (is_dealt_with or is_overridden or len(skippers) >= MAX_SKIPS):
+                if not (is_dealt_with or is_overridden or has_two_votes or len(skippers) >= MAX_SKIPS):
                     yield task
 
 
@@ -95,13 +97,13 @@ def send_second_looks(version: Version, rounds: Rounds) -> dict[str, int]:
         return seen
 
     sent: Counter[str] = Counter()
+    flagged = flagged_in([rounds, *rounds.sources]) if groups else set()
     for (chunk, purpose), photos in groups.items():
-        _send(rounds.ledger, version, chunk, to_fresh_eyes(sorted(photos), everyone, less_suited), purpose)
+        _send(rounds.ledger, version, chunk, to_fresh_eyes(sorted(photos), everyone, less_suited, flagged), purpose)
         sent[purpose] += len(photos)
     # After a kill, or the loss of data/, a revision is in the ledger but has no task files.
     for batch, annotator in {(task.batch, task.annotator) for task in rounds.open_tasks}:
-        file = task_folder(workspace, version.name, batch.entry.chunk) / f"{batch.file_stem(annotator)}.json"
-        if batch.purpose != "first" and not file.exists():
+        if batch.purpose != "first" and not task_file(batch, annotator, version.name).exists():
             write_task_files(workspace, version, batch.entry.chunk)
     return sent
 
@@ -128,8 +130,9 @@ def send_for_recheck(version: Version, rounds: Rounds, people: Collection[str]) 
     if by_chunk and not others:
         raise UserError(f"{version.name} has nobody else to ask. Add a name to `annotators` in the settings.")
     sent: Lists = defaultdict(list)
+    flagged = flagged_in([rounds, *rounds.sources])
     for chunk, photos in by_chunk.items():
-        lists = to_fresh_eyes(photos, others, rounds.seen_by)
+        lists = to_fresh_eyes(photos, others, rounds.seen_by, flagged)
         _send(rounds.ledger, version, chunk, lists, "recheck")
         for name in filter(lists.get, lists):
             sent[name] += lists[name]

@@ -86,6 +86,7 @@ class Rechecked(Lines):
         for version, lists in self.photos.items():
             shares = ", ".join(f"{len(photos):,} to {name}" for name, photos in sorted(lists.items()))
             yield f"Sent the photos of {version} that {self.by} decided alone to others: {shares}."
+            yield f"Their new task files are in data/versions/{version}/batches/."
         if self.photos:
             yield "Each label stands until its new answer replaces it."
         else:

@@ -103,6 +103,36 @@ def test_a_skipped_photo_goes_to_each_other_person_once(tmp_path):
     assert (open_photos(world), world.labels()) == ({}, {first: "sett/bad"})
 
 
+def test_a_new_name_does_not_reopen_a_skipped_photo_that_two_have_labelled(tmp_path):
+    world = World(tmp_path, annotators=TEAM)
+    world.hand_out("a", inter_rater=True)
+    work(world, "ana", "sett/bad"), work(world, "ben", "sett/bad"), work(world, "cara", SKIP)
+    world.set(annotators=[*TEAM, "dan"])
+    assert (open_photos(world), world.labels()) == ({}, {"a": "sett/bad"})
+
+
+def test_step_7_names_who_left_and_the_new_task_files(tmp_path):
+    world = World(tmp_path, annotators=["ana", "ben"])
+    world.hand_out("ab")
+    world.set(annotators=["anna", "ben"])
+    moved, new_files = world.step7().notes
+    assert "of ana, whom `annotators` no longer lists" in moved
+    assert (tmp_path / new_files.removeprefix("New tasks for Label Studio: ")).is_file()
+
+
+def test_a_flagged_person_checks_nobody_while_there_is_someone_else(tmp_path):
+    world = World(tmp_path, SET, annotators=TEAM, checks={"second_opinions": 0})
+    world.hand_out(world.photos("x").loc[[0] * 180].assign(image_id=numbered(180), path=""))
+    disputed = desk(world, "ana").tasks()[1].image_id
+    desk(world, "ana").answer([Choice(desk(world, "ana").tasks()[0].id, unusable="revise")])
+    work(world, "ana", accept), work(world, "ben", accept, seconds=0.1), work(world, "cara", accept)
+    assert set(open_photos(world)) == {"cara"}
+    world.hand_out([disputed], "type-review", "set")
+    assert set(open_photos(world, "set")) == {"cara"}
+    surfacevis.recheck(tmp_path, "pool", by="cara")
+    assert set(open_photos(world)) == {"ana", "cara"}
+
+
 def test_the_tasks_of_someone_who_leaves_move_and_keep_their_two_votes(tmp_path):
     world = World(tmp_path, annotators=TEAM)
     world.hand_out(world.photos("t", split="test"))
@@ -169,6 +199,7 @@ def test_a_lone_reviewer_against_several_goes_to_a_further_person(tmp_path, furt
     assert (open_photos(world, "set"), world.labels("set")) == ({"cara": ["a"]}, {"a": "sett/bad"})
     work(world, "cara", further, "set")
     assert (open_photos(world, "set"), world.labels("set")) == ({}, {"a": label})
+    assert not any(world.step7("set").dropped.values())
     desk(world, "ana", "set").correct([Choice("a", "concrete", "good")])
     shutil.rmtree(world.workspace.data)
     world.step7()

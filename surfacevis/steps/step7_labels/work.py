@@ -11,11 +11,13 @@ import pandas as pd
 
 from surfacevis.annotation import agreement, label_table
 from surfacevis.annotation.answers import REVISE
+from surfacevis.annotation.batches import task_file
 from surfacevis.annotation.class_changes import refuse_orphans
 from surfacevis.annotation.flags import flags, given_answers
 from surfacevis.annotation.folders import Layout, mirror
 from surfacevis.annotation.intake import Intake
 from surfacevis.annotation.label_table import class_layout, class_names
+from surfacevis.annotation.names import has_left, listed_names
 from surfacevis.annotation.notes import notes_on
 from surfacevis.annotation.revisions import decided_alone, pass_tasks_on, send_second_looks
 from surfacevis.annotation.rounds import Rounds
@@ -34,8 +36,8 @@ _SENT = {
     "revision": "undecided photos went back for revision, in a new batch",
     "dissent": "photos went to a further person, because one answer contradicts several",
     "skipped": "skipped tasks went to someone else",
-    "moved": "open tasks of people who have left went to the others",
-    "ended": "open tasks of people who have left ended, as they were decoys or all others have had the photo",
+    "moved": "open tasks of {leavers}, whom `annotators` no longer lists, went to the others",
+    "ended": "open tasks of {leavers} ended, as they were decoys or all others have had the photo",
 }
 
 
@@ -45,7 +47,7 @@ def run(job: Job) -> Outcome:
     refuse_orphans([job.ledger])
     inherited = [source_labels(job.of(source)) for source in Chunks(job).sources]
     inherited_ids = {photo for table in inherited for photo in table["image_id"].tolist()}
-    rounds = Rounds(history, inherited_ids)
+    rounds = at_first = Rounds(history, inherited_ids)
     sent: dict[str, int] = {}
     for send in (pass_tasks_on, send_second_looks):
         if counts_sent := send(job.version, rounds):
@@ -66,10 +68,12 @@ def run(job: Job) -> Outcome:
     dropped = {str(reason): int(count) for reason, count in reasons.value_counts().items()}
     dropped["of other types"] = len(united) - len(labels)
     chunks = _chunk_counts(job, rounds)
-    dropped["skipped or closed unanswered"] = sum(counts.unanswered for counts in chunks.values())
+    dropped["skipped or closed unanswered"] = len(
+        rounds.of_photo.keys() - rounds.labels.keys() - rounds.holders.keys() - inherited_ids
+    )
     notes = [*notes_on(findings, rounds, job.version.name), *agreement.describe(figures), *folder_notes]
     people = _people(job, rounds)
-    notes += [*(f"{count:,} {_SENT[purpose]}." for purpose, count in sent.items()), *flag_lines(people)]
+    notes += [*_sent_notes(job, sent, at_first, rounds), *flag_lines(people)]
     if absent := int(labels["path"].isna().sum()):
         notes.append(f"{absent:,} photos are not on disk, so annotated/ lacks them. Step 5 fetches any it can.")
     counts = class_names(labels).value_counts()
@@ -88,6 +92,23 @@ def run(job: Job) -> Outcome:
     )
     outcome.is_news = job.force or _is_news(job, outcome)
     return outcome
+
+
+def _sent_notes(job: Job, sent: dict[str, int], before: Rounds, after: Rounds) -> list[str]:
+    """What went to people again, and the task files that they now need if no server takes the tasks to them."""
+    if not sent:
+        return []
+    listed = listed_names(job.settings, job.version)
+    leavers = " and ".join(sorted({task.annotator for task in before.open_tasks if has_left(task.annotator, listed)}))
+    notes = [f"{count:,} {_SENT[purpose].format(leavers=leavers)}." for purpose, count in sent.items()]
+    files = {
+        job.workspace.relative(task_file(task.batch, task.annotator, job.version.name))
+        for task in after.open_tasks
+        if task.batch.entry.number not in before.by_number
+    }
+    if files and not job.settings.label_studio:
+        notes.append(f"New tasks for Label Studio: {', '.join(sorted(files))}")
+    return notes
 
 
 def _people(job: Job, rounds: Rounds) -> list[Workload]:
@@ -124,7 +145,7 @@ def _is_news(job: Job, outcome: Outcome) -> bool:
         return bool(outcome.kept or dropped or outcome.notes)
     table = outcome.outputs[0]
     is_changed = before.outputs.get(job.workspace.relative(table)) != job.workspace.digests.of(table)
-    return is_changed or (before.dropped, before.notes) != (dropped, outcome.notes)
+    return is_changed or before.dropped != dropped or not set(outcome.notes) <= set(before.notes)
 
 
 def _stored_paths(job: Job, labels: pd.DataFrame) -> pd.Series:
