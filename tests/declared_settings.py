@@ -14,6 +14,7 @@ from surfacevis.steps.declaration import Step
 
 # They decide which steps a plan has, and the plan is made anew by every command.
 SHAPE_OF_THE_PLAN = [f"version.{name}" for name in ("name", "kind", "annotate", "review", "audit", "labels", "chunks")]
+SHAPE_OF_THE_PLAN += [f"version.{name}" for name in ("top_up", "draws_from", "tiles.avoid")]
 # They decide how and when the work is done, not what comes of it.
 MEANS = ["dask_scheduler", "refresh", "classifier.device", "label_studio"]
 MEANS += [f"imagery.{name}" for name in ("tiles_url", "graph_url", "tiles_per_minute", "tiles_per_day", "connections")]

@@ -23,7 +23,8 @@ KILLED_MIDWAY = """
 import os, signal, sys
 from surfacevis.config.version import Version
 from surfacevis.runner.workspace import Workspace
-from surfacevis.steps import step3_intersect, job
+from surfacevis.datasets import job
+from surfacevis.steps.step3_intersect import work as step3_intersect
 write, calls = step3_intersect.write_part, iter(range(99))
 step3_intersect.write_part = lambda *given: write(*given) if next(calls) < 2 else os.kill(os.getpid(), signal.SIGKILL)
 step3_intersect.run(job.Job(Workspace(sys.argv[1]), Version(name="trial"), force=True))
