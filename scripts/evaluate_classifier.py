@@ -31,7 +31,7 @@ from surfacevis.prediction import measures, review, similarity, table
 from surfacevis.prediction.focus import focus_area
 from surfacevis.prediction.splits import grouped_folds
 from surfacevis.runner.executor import CORES
-from surfacevis.vision.classifier import embedding, folders, last_blocks, model
+from surfacevis.vision.classifier import folders, last_blocks, model
 from surfacevis.vision.classifier.embedding import Embedder, Site
 from surfacevis.vision.classifier.encoder import read_crop
 from surfacevis.vision.classifier.fitting import fit
@@ -318,10 +318,11 @@ def search(photos: Photos) -> None:
             )
 
 
-def our_prediction(model_path: Path, folder: Path, warm_up: Path) -> int:
-    folders.predict(model_path, warm_up, site=Site("cpu"))
-    with stopwatch():
-        return len(folders.predict(model_path, folder, site=Site("cpu")))
+def our_prediction(model_path: Path, folder: Path, warm_up: Path, bfloat16: bool) -> int:
+    with mock.patch("surfacevis.vision.device.has_bfloat16", return_value=bfloat16):
+        folders.predict(model_path, warm_up, site=Site("cpu"))
+        with stopwatch():
+            return len(folders.predict(model_path, folder, site=Site("cpu")))
 
 
 def published_prediction(paths: list[Path]) -> int:
@@ -343,7 +344,7 @@ def published_prediction(paths: list[Path]) -> int:
 
 def speed() -> None:
     """Photos a second from JPEG files 1,024 px wide, decoding included and loading the networks not."""
-    sources = sorted((real_data() / "street/photos/berlin_asphalt").rglob("*.jpg"))[:256]
+    sources = sorted((real_data() / "street/photos/berlin_asphalt").rglob("*.jpg"))[:128]
     with tempfile.TemporaryDirectory() as scratch:
         paths = [Path(scratch, "photos", f"{number}.jpg") for number in range(len(sources))]
         paths[0].parent.mkdir()
@@ -355,11 +356,8 @@ def speed() -> None:
         trained = model.train(labels, Path(scratch, "model"), CLASSES, Classifier(), Site("cpu"))
         theirs, ours = timed(published_prediction, paths[:24]), {}
         for bfloat16 in {has_bfloat16(torch.device("cpu")), False}:
-            embedding._encoder.cache_clear()
-            with mock.patch("surfacevis.vision.device.has_bfloat16", return_value=bfloat16):
-                ours["bfloat16" if bfloat16 else "float32"] = timed(
-                    our_prediction, trained.path, paths[0].parent, paths[0]
-                )
+            timing = timed(our_prediction, trained.path, paths[0].parent, paths[0], bfloat16)
+            ours["bfloat16" if bfloat16 else "float32"] = timing
     for precision, timing in ours.items():
         for unit, field in (("a second", "seconds"), ("a CPU second", "cpu_seconds")):
             fast, slow = (each.result / getattr(each, field) for each in (timing, theirs))

@@ -25,8 +25,9 @@ _SHARPNESS = 6  # from scores to logits
 _SAME_STRETCH = 0.2  # what two frames of one stretch have in common, beyond their looks
 _REACH = 1.5  # how quickly a correction fades as photos differ
 _ACROSS_GUESSES = 0.3  # the share of a correction that reaches photos which the words take for another type
-_MIN_LEAD = 0.3  # of the likeliest type over the next. A photo with less is not learnt from
-_GUESS_TRUST, _TAG_TRUST = 0.1, 0.3
+# The lead of a guess over the next kind: for the photo to be remembered as familiar, and to be learnt from.
+_MIN_LEAD, _CLEAR_LEAD = 0.3, 0.8
+_GUESS_TRUST, _TAG_TRUST = 0.3, 0.5
 
 
 @dataclass(frozen=True)
@@ -105,12 +106,16 @@ class Teacher:
         is_labelled, scores = clues.labels.kinds >= 0, self._corrected(clues)
         tags = clues.tags.kinds.where(clues.tags.kinds == scores.argmax(dim=1), -1)  # the others were outvoted
         best, guessed = scores.topk(2, dim=1)
-        is_clear = (best[:, 0] - best[:, 1] >= _MIN_LEAD) & (clues.words is not None)
-        kinds = clues.labels.kinds.where(is_labelled, tags.where(tags >= 0, guessed[:, 0].where(is_clear, -1)))
+        lead = (best[:, 0] - best[:, 1]) * (clues.words is not None)
+        kinds = clues.labels.kinds.where(is_labelled, tags.where(tags >= 0, guessed[:, 0].where(lead >= _MIN_LEAD, -1)))
         ranks = clues.labels.ranks.where(is_labelled, clues.tags.ranks.where(tags >= 0, torch.nan))
         trust = torch.where(is_labelled, 1, torch.where(tags >= 0, _TAG_TRUST, _GUESS_TRUST))
         usable = kinds < clues.types
-        rows = ((kinds >= 0) & (usable | is_labelled)).nonzero()[:, 0].numpy()  # only people reject a photo
+        is_clear = (tags >= 0) | (lead >= _CLEAR_LEAD)
+        for kind in kinds[kinds >= 0].unique():  # a type that is never that clear is learnt from its better half
+            own = (kinds == kind).nonzero()[:, 0]
+            is_clear[own[lead[own].argsort(descending=True, stable=True)[: max(len(own) // 2, _EXEMPLARS)]]] = True
+        rows = ((is_clear & usable) | is_labelled).nonzero()[:, 0].numpy()  # only people reject a photo
         return Lesson(kinds, rows, Targets(kinds.where(usable, -1), ranks, usable.float()).at(rows), trust[rows])
 
     def _unopposed(self, kinds: torch.Tensor) -> torch.Tensor:
