@@ -22,7 +22,7 @@ def picks(rows, types, first, later, seed, size, rounds):
         needs = {} if isinstance(strategy, pool.CoreSet | pool.TypiClust) else {"clf": classifier}
         chosen = strategy.query(rows, given, batch_size=size, **needs)
         given[chosen] = types[chosen]
-        order += chosen.tolist()
+        order += map(int, chosen)
     return order
 
 
