@@ -4,7 +4,6 @@ import json
 import math
 import os
 import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -42,8 +41,10 @@ def atomic(target: Path, *, durable: bool = False) -> Iterator[Path]:
 
     With `durable`, a file also survives a power cut.
     """
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:12]}{target.suffix}")
+    folder = target.parent
+    if not folder.is_dir():
+        folder.mkdir(parents=True, exist_ok=True)
+    partial = folder / f"{PARTIAL_PREFIX}{os.urandom(6).hex()}{target.suffix}"
     try:
         yield partial
         if partial.is_dir():
@@ -52,8 +53,9 @@ def atomic(target: Path, *, durable: bool = False) -> Iterator[Path]:
             with partial.open("r+b") as file:
                 os.fsync(file.fileno())
         partial.replace(target)
-    finally:
+    except BaseException:
         remove(partial)
+        raise
 
 
 def remove(path: Path) -> None:

@@ -87,7 +87,7 @@ def rows(folder: Path, scale: int) -> Iterator[Row]:
         command = timed_command(*ours, "export", "matches", "--version", POOL, "-o", path)
         yield Row(f"`export` to {suffix}", f"{photos:,} matches", timing, command)
     suspects = _label(root)
-    for step in ("step 8", "step 9"):
+    for reviews, step in enumerate(("step 8", "step 9"), 1):
         timing = timed(call, step, root)
-        assert timing.result == suspects
+        assert len(export.read_table(root, "review", LABELLED)) == suspects * reviews
         yield Row(f"{step.capitalize()}, predictions imported", f"{tiles * PICKS_A_TILE:,} labels", timing)
