@@ -6,6 +6,7 @@ Reads features and types from an .npz file, and prints each strategy's picks as 
 import json
 import sys
 import warnings
+from inspect import signature
 
 import numpy as np
 from skactiveml import pool
@@ -19,7 +20,7 @@ def picks(rows, types, first, later, seed, size, rounds):
     classifier = SklearnClassifier(learner, classes=np.unique(types), random_state=seed)
     for number in range(rounds):
         strategy = later if number else first
-        needs = {} if isinstance(strategy, pool.CoreSet | pool.TypiClust) else {"clf": classifier}
+        needs = dict.fromkeys({"clf", "estimator"} & set(signature(strategy.query).parameters), classifier)
         chosen = strategy.query(rows, given, batch_size=size, **needs)
         given[chosen] = types[chosen]
         order += map(int, chosen)
