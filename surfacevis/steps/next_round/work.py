@@ -7,6 +7,7 @@ from surfacevis.datasets import leaks, tables
 from surfacevis.datasets.job import Job
 from surfacevis.errors import UserError
 from surfacevis.extras import has_extra
+from surfacevis.runner.runner import digests_of
 from surfacevis.runner.stage import Outcome
 from surfacevis.sampling.chunks import osm_classes
 from surfacevis.sampling.hashing import random_order
@@ -22,6 +23,10 @@ def run(job: Job) -> Outcome:
     is_out, is_test = candidates["chunk"].notna(), leaks.is_test(candidates)
     training = candidates[~is_test & leaks.leaking(job.workspace, candidates).isna()]
     rounds, out = len(job.ledger.stamp(CHOSEN.kind)), int((candidates["chunk"] == WHOLE).sum())
+    if not due and _only_candidates_changed(step := NextRound(job)):
+        # Loading the model would take most of the run, and new photos do not move the learning curve.
+        facts = step.facts.model_copy(update={"is_exhausted": False})
+        return Outcome(out, "photos so far", facts=facts, verbs=("chose", ""), is_news=False)
     learner, notes = _learner(job, training)
 
     # The model has no say in the test photos.
@@ -48,6 +53,15 @@ def run(job: Job) -> Outcome:
     facts = RoundFacts(curve=curve, test_photos=test_photos, is_exhausted=bool(due) and chosen.empty)
     notes += filter(None, [facts.verdict])
     return Outcome(out + len(chosen), "photos so far", notes=notes, facts=facts, verbs=("chose", ""), is_news=bool(due))
+
+
+def _only_candidates_changed(step: NextRound) -> bool:
+    if step.job.force or step.record is None:
+        return False
+    needs = {need.id for need in step.needs()}
+    return {name: value for name, value in step.record.inputs.items() if name not in needs} == digests_of(
+        step.fingerprint()
+    )
 
 
 def _in_turns(photos: pd.DataFrame, seed: int) -> pd.DataFrame:
