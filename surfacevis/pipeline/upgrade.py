@@ -4,6 +4,7 @@ import json
 import re
 from contextlib import suppress
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 from surfacevis.config.version import WHOLE
@@ -12,9 +13,10 @@ from surfacevis.datasets.job import Job
 from surfacevis.files import write_json
 from surfacevis.imagery.stamp import folder_files, stamp_of
 from surfacevis.runner.fingerprints import digest
-from surfacevis.runner.runner import digests_of
+from surfacevis.runner.runner import digests_of, inputs_of
 from surfacevis.runner.stage import RECORD_FORMAT, Record, Stage
 from surfacevis.steps.declaration import Step
+from surfacevis.steps.review import Review
 
 _KEYS = ["step0_test_cities", "step1_tiles", "step2_metadata", "step3_intersect", "step4_select", "step5_download"]
 _KEYS += ["step6_batches", "step7_labels", "step8_type_review", "step9_quality_review"]
@@ -39,6 +41,10 @@ def current_record(stage: Stage) -> Record | None:
         return record
     record = replace(record, inputs=_upgraded_inputs(stage, record), format=RECORD_FORMAT)
     with suppress(OSError):  # `status` works on a workspace that it cannot write to
+        if isinstance(stage, Review) and record.inputs == inputs_of(stage, {one: one.record for one in stage.needs()}):
+            from surfacevis.steps.review.work import keep_earlier_suspects
+
+            keep_earlier_suspects(stage, record)
         write_json(stage.record_path, asdict(record))
     return record
 
@@ -64,11 +70,23 @@ def _upgraded_inputs(step: Step, record: Record) -> dict[str, str]:
         adopted = [name for name in adopted if not name.startswith("classes")]
     if "photo_folder" in inputs and inputs["photo_folder"] == digest(_former_folder_stamp(step.job)):
         adopted.append("photo_folder")
+    if any(map(_has_several_layers, step.area_files())):  # format 1 read the first alone
+        adopted.remove("area_files")
     if step.key == "roads":
         adopted.append("database")
     if step.key == "step7_labels" and not any("not on disk" in note for note in record.notes):
         adopted.append("downloads")
     return inputs | digests_of({name: now.get(name) for name in adopted})
+
+
+def _has_several_layers(path: Path) -> bool:
+    if path.suffix.lower() not in (".gpkg", ".kml", ".kmz", ".zip"):
+        return False
+    import pyogrio
+
+    with suppress(pyogrio.errors.DataSourceError):  # the step says what is wrong with the file
+        return sum(bool(shape) for _, shape in pyogrio.list_layers(path)) > 1
+    return False
 
 
 def _former_folder_stamp(job: Job) -> str:

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -174,11 +174,7 @@ class Runner:
         return State("waiting", record.waiting, record.waiting_since, stage) if record.waiting else State("done")
 
     def _inputs(self, stage: Stage) -> dict[str, str]:
-        inputs = digests_of(stage.fingerprint())
-        for need in self.needs(stage):
-            record = self.record(need)
-            inputs[need.id] = digest(record and (record.parts.get(stage.part or "") or [record.outputs, record.parts]))
-        return inputs
+        return inputs_of(stage, {need: self.record(need) for need in self.needs(stage)})
 
 
 class DryRunner(Runner):
@@ -206,6 +202,14 @@ class DryRunner(Runner):
         if all(self.state(need).done for need in self.needs(stage)):
             return state
         return State("stale", "an earlier step would run")
+
+
+def inputs_of(stage: Stage, needed: Mapping[Stage, Record | None]) -> dict[str, str]:
+    """What a record of the stage would hold if it ran now."""
+    inputs = digests_of(stage.fingerprint())
+    for need, record in needed.items():
+        inputs[need.id] = digest(record and (record.parts.get(stage.part or "") or [record.outputs, record.parts]))
+    return inputs
 
 
 def digests_of(fingerprint: dict[str, Any]) -> dict[str, str]:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from importlib import import_module
 from operator import attrgetter
+from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
 
 from pydantic import BaseModel
@@ -83,9 +84,12 @@ class Step(Stage, Generic[F]):
     def settings_fingerprint(self) -> dict[str, Any]:
         """A setting at its default is left out, so that declaring a new one makes nothing stale."""
         values = {name: self.setting(name) for name in self.settings()}
-        files = [self.job.workspace.path(area) for name, value in values.items() for area in _area_files(name, value)]
         changed = {name: [value] for name, value in values.items() if not self._is_default(name, value)}
-        return changed | {"area_files": [self.job.workspace.digests.of(file) for file in files]}
+        return changed | {"area_files": [self.job.workspace.digests.of(file) for file in self.area_files()]}
+
+    def area_files(self) -> list[Path]:
+        typed = (area for name in self.settings() for area in _area_files(name, self.setting(name)))
+        return list(map(self.job.workspace.path, typed))
 
     def setting(self, name: str) -> Any:
         return attrgetter(name)(self.job if name.partition(".")[0] == "version" else self.job.settings)

@@ -5,12 +5,16 @@ import shutil
 import tarfile
 from pathlib import Path
 
+import geopandas
 import pandas as pd
 import pytest
+import shapely
 import yaml
 
 import surfacevis
+from surfacevis.datasets import learning
 from surfacevis.imagery.stamp import photo_folder
+from surfacevis.runner.fingerprints import digest
 from tests.stand_ins.mapillary import TOKEN, Mapillary
 from tests.towns import grid_town
 
@@ -121,3 +125,24 @@ def test_models_predict_what_they_did(stored, cli):
     for now, before in (("now.csv", "lab/said.csv"), ("now/potholes.csv", "potholes/said/potholes.csv")):
         before = pd.read_csv(stored / before)
         pd.testing.assert_frame_equal(pd.read_csv(stored / now)[before.columns], before, atol=0.05)
+
+
+def test_its_review_is_not_held_again_after_the_loss_of_data(stored, server, monkeypatch):
+    root, before = stored / "lab", batches(stored / "lab")
+    surfacevis.run(root, "final")
+    shutil.rmtree(root / "data")
+    monkeypatch.setattr(learning, "out_of_fold", lambda *_: pytest.fail("trained again"))
+    assert (surfacevis.run(root, "final").waiting, batches(root)) == ([], before)
+
+
+@pytest.mark.parametrize(("layers", "state"), [(["a"], "done"), (["a", "b"], "stale")])
+def test_an_area_file_of_which_it_read_one_layer_is_read_again(stored, server, layers, state):
+    root = stored / "lab"
+    for layer in layers:
+        geopandas.GeoSeries([shapely.box(8, 49, 10, 50)], crs=4326).to_file(root / "area.gpkg", layer=layer)
+    change(root / "surfacevis.yaml", area="area.gpkg")
+    path = root / "data/versions/test/records/step0_test_cities.json"
+    record = json.loads(path.read_text())
+    record["inputs"]["area"] = digest(surfacevis.Workspace(root).digests.of(root / "area.gpkg"))
+    path.write_text(json.dumps(record))
+    assert surfacevis.status(root, "test").steps[1]["state"] == state

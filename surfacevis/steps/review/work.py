@@ -12,7 +12,7 @@ from surfacevis.datasets.lineage import source_labels
 from surfacevis.datasets.predictors import Purpose, predictor_for
 from surfacevis.runner.fingerprints import digest
 from surfacevis.runner.runner import digests_of
-from surfacevis.runner.stage import Outcome
+from surfacevis.runner.stage import Outcome, Record
 from surfacevis.steps.review import Review
 from surfacevis.steps.step6_batches.work import task_files
 
@@ -63,9 +63,7 @@ def _suspects(step: Review, labels: pd.DataFrame, find_suspects: FindSuspects) -
     and people would get a batch that nobody asked for.
     """
     job, chunk = step.job, REVIEWS[step.field]
-    sources = (source_labels(job.of(source)) for source in Chunks(job).sources)
-    source_rows = [table[["image_id", "surface_type", "surface_quality"]].to_csv(index=False) for table in sources]
-    inputs = digest([digests_of(step.fingerprint()), source_rows])
+    inputs = _inputs_digest(step)
     earlier = job.ledger.entries("suspects", chunk=chunk)
     if earlier and earlier[-1].details["inputs"] == inputs and not job.force:
         return earlier[-1]
@@ -75,3 +73,19 @@ def _suspects(step: Review, labels: pd.DataFrame, find_suspects: FindSuspects) -
     checked = int(labels["image_id"].isin(predictions["image_id"]).sum())
     counts = {"checked": checked, "unpredicted": len(labels) - checked}
     return job.ledger.add("suspects", chunk, suspects, inputs=inputs, notes=list(predictor.notes), **counts)
+
+
+def keep_earlier_suspects(step: Review, record: Record) -> None:
+    """Release 0.1.0 kept a review's suspects under `data/` alone. `record` is that review's, and is up to date."""
+    job, chunk = step.job, REVIEWS[step.field]
+    path = tables.table_path(job, "review", step.field)
+    if path.exists() and not job.ledger.stamp("suspects", chunk=chunk):
+        checked = record.kept + record.dropped.get("that the prediction bears out", 0)
+        counts = {"checked": checked, "unpredicted": record.dropped.get("without a prediction", 0)}
+        job.ledger.add("suspects", chunk, pd.read_parquet(path), inputs=_inputs_digest(step), notes=[], **counts)
+
+
+def _inputs_digest(step: Review) -> str:
+    sources = (source_labels(step.job.of(source)) for source in Chunks(step.job).sources)
+    source_rows = [table[["image_id", "surface_type", "surface_quality"]].to_csv(index=False) for table in sources]
+    return digest([digests_of(step.fingerprint()), source_rows])
