@@ -98,12 +98,13 @@ def _next_looks(survey: pd.DataFrame, segments: Segments, classes: Classes, is_f
         enough = np.maximum(_FREE_LOOKS, segments.table["length_m"].to_numpy()[segment] // _METRES_A_FREE_LOOK)
         return queue.index[have + place < enough]
     verdicts = judge(usable, segments, classes)
-    in_doubt = verdicts.type_chances.max(axis=1) < _SURE_OF_TYPE
-    in_doubt |= (verdicts.grade_chances.max(axis=1) < _SURE_OF_GRADE) & verdicts.table[
+    in_doubt = verdicts.type_probabilities.max(axis=1) < _SURE_OF_TYPE
+    in_doubt |= (verdicts.grade_probabilities.max(axis=1) < _SURE_OF_GRADE) & verdicts.table[
         "quality_value"
     ].notna().to_numpy()
     agrees = (
-        usable["surface_type"] == np.array(list(classes.types))[verdicts.type_chances.argmax(axis=1)[usable["segment"]]]
+        usable["surface_type"]
+        == np.array(list(classes.types))[verdicts.type_probabilities.argmax(axis=1)[usable["segment"]]]
     )
     backs = (agrees.groupby([usable["segment"], usable["visit"]]).mean() > 0.5).groupby("segment")
     in_doubt[backs.mean().index[backs.mean() <= 0.5]] = True  # no majority of the tracks is behind the answer

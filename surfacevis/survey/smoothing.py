@@ -38,14 +38,14 @@ def smooth(seen: Sightings, allowed: np.ndarray, partner: np.ndarray, change: np
         likelihood = (1 - seen.doubt[:, None]) * confusion.T[seen.said] + seen.doubt[:, None] / classes
         scores = sum_by(seen.segment, seen.weight[:, None] * np.log(likelihood), segments)
         own = np.exp((scores - scores.max(axis=1, keepdims=True)).clip(-50))
-        chances = _along_chains(own, _normalised(shares * allowed), partner, change)
-        truth = chances[seen.segment] * seen.weight[:, None]
+        probabilities = _along_chains(own, _normalised(shares * allowed), partner, change)
+        truth = probabilities[seen.segment] * seen.weight[:, None]
         confusion = _normalised(sum_by(seen.said, truth, classes).T + _ASSUMED_PHOTOS * assumed)
         confusion = (1 - _LEAST_ERROR) * confusion + _LEAST_ERROR / classes
         shares = (
             _normalised(truth.sum(axis=0) + _ASSUMED_PHOTOS) + 1 / classes
         ) / 2  # a rare class keeps a fair chance
-    return chances
+    return probabilities
 
 
 def _along_chains(own: np.ndarray, prior: np.ndarray, partner: np.ndarray, change: np.ndarray) -> np.ndarray:

@@ -34,8 +34,8 @@ class Verdicts:
     table: pd.DataFrame
     """A row for each segment: `surface_type`, `surface_quality`, `quality_value`, `confidence`, `source`, `why_not`,
     `coverage` and `day`. A segment with a `why_not` has no type."""
-    type_chances: np.ndarray
-    grade_chances: np.ndarray
+    type_probabilities: np.ndarray
+    grade_probabilities: np.ndarray
 
 
 def judge(photos: pd.DataFrame, segments: Segments, classes: Classes) -> Verdicts:
@@ -50,35 +50,35 @@ def judge(photos: pd.DataFrame, segments: Segments, classes: Classes) -> Verdict
         visit=pd.factorize(photos["visit"])[0],
     )
     labels, predictions = photos[photos["is_labelled"]], photos[~photos["is_labelled"]]
-    change = _change_chances(segments, table["day"].to_numpy(float))
+    change = _change_probabilities(segments, table["day"].to_numpy(float))
 
-    predictions, type_chances, reliability = _types(predictions, segments, change, len(classes.types))
-    type_chances, has_label = _overruled(type_chances, labels["segment"], labels["type"])
-    kind = type_chances.argmax(axis=1)
-    confidence = type_chances.max(axis=1) * np.where(has_label, 1, reliability)
+    predictions, type_probabilities, reliability = _types(predictions, segments, change, len(classes.types))
+    type_probabilities, has_label = _overruled(type_probabilities, labels["segment"], labels["type"])
+    kind = type_probabilities.argmax(axis=1)
+    confidence = type_probabilities.max(axis=1) * np.where(has_label, 1, reliability)
     table["surface_type"] = pd.array(np.array(list(classes.types))[kind], "str")
     table["confidence"] = (confidence * table.pop("way_probability")).clip(upper=MAX_CONFIDENCE).round(3)
     table["source"] = pd.array(np.where(has_label, "people", "model"), "str")
 
     change = np.where(np.repeat(kind, 2) == kind[segments.partner >> 1], change, 1)
-    grade_chances, grade, value = _grades(predictions, labels, kind, segments.partner, change, classes)
+    grade_probabilities, grade, value = _grades(predictions, labels, kind, segments.partner, change, classes)
     table["surface_quality"] = pd.Series(np.array(classes.qualities)[grade], dtype="str").where(value.notna())
     table["quality_value"] = value.round(2)
 
     unsure = predictions.groupby("segment")["unsure"].mean()
-    objections = {
+    reasons = {
         NO_PHOTOS: table["coverage"].isna(),
         TOO_SHORT: table["coverage"] <= MIN_COVERAGE,
         UNCLEAR: (table["confidence"] < MIN_CONFIDENCE) | (unsure.reindex(table.index) > _MAX_UNSURE),
     }
-    why_not = pd.Series(np.select(list(objections.values()), list(objections), ""), dtype="str")
+    why_not = pd.Series(np.select(list(reasons.values()), list(reasons), ""), dtype="str")
     table["why_not"] = why_not.mask((why_not == "") | has_label)
     answer = ["surface_type", "surface_quality", "quality_value", "confidence", "source"]
     table[answer] = table[answer].where(table["why_not"].isna())
-    return Verdicts(table[[*answer, "why_not", "coverage", "day"]], type_chances, grade_chances)
+    return Verdicts(table[[*answer, "why_not", "coverage", "day"]], type_probabilities, grade_probabilities)
 
 
-def _change_chances(segments: Segments, day: np.ndarray) -> np.ndarray:
+def _change_probabilities(segments: Segments, day: np.ndarray) -> np.ndarray:
     way, other = segments.table["way_id"].to_numpy(), segments.partner >> 1
     change = np.where(np.repeat(way, 2) == way[other], _CHANGE_IN_A_WAY, _CHANGE_BETWEEN_WAYS)
     return np.where(np.abs(np.repeat(day, 2) - day[other]) > SURVEY_DAYS, _CHANGE_BETWEEN_SURVEYS, change)
@@ -87,7 +87,7 @@ def _change_chances(segments: Segments, day: np.ndarray) -> np.ndarray:
 def _types(
     predictions: pd.DataFrame, segments: Segments, change: np.ndarray, types: int
 ) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
-    """The predictions with `weight` and `doubt`, each segment's chances, and how reliable its tracks are."""
+    """The predictions with `weight` and `doubt`, each segment's probabilities, and how reliable its tracks are."""
     most = np.maximum(_PHOTOS_A_VISIT, segments.table["length_m"].to_numpy()[predictions["segment"]] / _METRES_A_PHOTO)
     weight = (most / predictions.groupby("visit")["visit"].transform("size")).clip(upper=1)
     unsure = 1 - predictions["type_probability"].fillna(1)
@@ -95,17 +95,17 @@ def _types(
     predictions = predictions.assign(weight=weight, doubt=1 - (1 - elsewhere) * (1 - unsure**2), unsure=unsure)
     allowed = np.ones((len(segments.table), types))
     for _ in range(_TRUST_ROUNDS):
-        chances = smooth(_sightings(predictions, "type"), allowed, segments.partner, change)
-        predictions["weight"] = weight * _trust(predictions, chances)
-    return predictions, chances, _reliability(predictions, chances.argmax(axis=1), types)
+        probabilities = smooth(_sightings(predictions, "type"), allowed, segments.partner, change)
+        predictions["weight"] = weight * _trust(predictions, probabilities)
+    return predictions, probabilities, _reliability(predictions, probabilities.argmax(axis=1), types)
 
 
-def _trust(predictions: pd.DataFrame, chances: np.ndarray) -> np.ndarray:
+def _trust(predictions: pd.DataFrame, probabilities: np.ndarray) -> np.ndarray:
     """For each photo a factor on its weight: a track that other tracks contradict elsewhere counts for less."""
     segment, track = predictions["segment"].to_numpy(int), pd.factorize(predictions["track"])[0]
     is_checked = predictions.groupby("segment")["visit"].transform("nunique") > 1
     checks = (is_checked / predictions.groupby("visit")["visit"].transform("size")).to_numpy(float)
-    errors = checks * (1 - chances[segment, predictions["type"]])
+    errors = checks * (1 - probabilities[segment, predictions["type"]])
     usual = (errors.sum() + 0.1) / (checks.sum() + 1)
     assumed = _ASSUMED_VISITS_OF_A_TRACK
     own = (np.bincount(track, errors) + assumed * usual) / (np.bincount(track, checks) + assumed)
@@ -146,12 +146,12 @@ def _log_odds(of_error: np.ndarray) -> np.ndarray:
     return np.log((1 - of_error) / of_error)
 
 
-def _overruled(chances: np.ndarray, segment: pd.Series, labelled_as: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+def _overruled(probabilities: np.ndarray, segment: pd.Series, labelled_as: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """A label decides its own segment and no other. Between labels that disagree, the predictions decide."""
-    votes = sum_by(segment.to_numpy(int), np.eye(chances.shape[1])[labelled_as.to_numpy(int)], len(chances))
+    votes = sum_by(segment.to_numpy(int), np.eye(probabilities.shape[1])[labelled_as.to_numpy(int)], len(probabilities))
     has_label = votes.sum(axis=1) > 0
-    votes += chances / 1000
-    return np.where(has_label[:, None], votes / votes.sum(axis=1, keepdims=True), chances), has_label
+    votes += probabilities / 1000
+    return np.where(has_label[:, None], votes / votes.sum(axis=1, keepdims=True), probabilities), has_label
 
 
 def _grades(
@@ -162,27 +162,27 @@ def _grades(
     change: np.ndarray,
     classes: Classes,
 ) -> tuple[np.ndarray, np.ndarray, pd.Series]:
-    """Each segment's chances, likeliest grade and value, from photos of its type. No photo with a grade, no value."""
+    """Each segment's probabilities, likeliest grade and value, from those photos of its type that have a grade."""
     graded = pd.concat([predictions, labels]).dropna(subset="grade")
     has_grade = np.bincount(graded["segment"], minlength=len(kind)) > 0
     graded = graded[graded["type"] == kind[graded["segment"]]]
     graded["grade"] = graded["grade"].clip(0, len(classes.qualities) - 1)
     labels, predictions = graded[graded["is_labelled"]], graded[~graded["is_labelled"]]
     allowed = np.array([[grade in valid for grade in classes.qualities] for valid in classes.types.values()])[kind]
-    chances = smooth(_sightings(predictions, "grade"), allowed, partner, change)
-    chances, has_label = _overruled(chances, labels["segment"], labels["grade"])
-    grade = chances.shape[1] - 1 - chances[:, ::-1].argmax(axis=1)  # between two, the worse
+    probabilities = smooth(_sightings(predictions, "grade"), allowed, partner, change)
+    probabilities, has_label = _overruled(probabilities, labels["segment"], labels["grade"])
+    grade = probabilities.shape[1] - 1 - probabilities[:, ::-1].argmax(axis=1)  # between two, the worse
     agreeing = predictions[(predictions["grade"] == grade[predictions["segment"]]) & ~has_label[predictions["segment"]]]
     rank = pd.Series(grade + 1.0)
     value = agreeing.groupby("segment")["quality_value"].mean().reindex(rank.index).fillna(rank)
-    return chances, grade, value.clip(rank - 0.5, rank + 0.5).where(has_grade)
+    return probabilities, grade, value.clip(rank - 0.5, rank + 0.5).where(has_grade)
 
 
 def changes(before: Verdicts, after: Verdicts, was_surveyed_since: pd.Series, partner: np.ndarray) -> pd.Series:
     """One of `CHANGES` for each segment. A difference that noise could explain is `unknown` or `same`."""
     old, new = before.table, after.table
-    other_type = 1 - (before.type_chances * after.type_chances).sum(axis=1)
-    other_grade = 1 - (before.grade_chances * after.grade_chances).sum(axis=1)
+    other_type = 1 - (before.type_probabilities * after.type_probabilities).sum(axis=1)
+    other_grade = 1 - (before.grade_probabilities * after.grade_probabilities).sum(axis=1)
     same_type = old["surface_type"] == new["surface_type"]
     worse_by = (new["quality_value"] - old["quality_value"]).fillna(0)
     findings = [

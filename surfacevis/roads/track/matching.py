@@ -9,7 +9,7 @@ import pyarrow as pa
 from surfacevis.roads.lines import Lines, expand
 from surfacevis.roads.track.candidates import Fixes, find_candidates
 from surfacevis.roads.track.network import Network, Plane
-from surfacevis.roads.track.route_model import candidate_chances
+from surfacevis.roads.track.route_model import candidate_probabilities
 from surfacevis.roads.track.tracks import Tracks, choose_fixes, find_tracks, movement
 from surfacevis.roads.track.travel import TRAVELS, way_costs
 
@@ -104,7 +104,7 @@ def _windows(track: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.
 
 def _likeliest_edges(network: Network, fixes: Fixes, arc_costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     found, noise = find_candidates(network, fixes, arc_costs)
-    chance = candidate_chances(network, fixes, found, noise)
+    chance = candidate_probabilities(network, fixes, found, noise)
     on_network = np.bincount(found.fix, chance, len(fixes.x))
     same_road = pd.factorize(found.fix << 32 | network.edge_road[found.arc >> 1])[0]
     road_chance = np.bincount(same_road, chance)[same_road]

@@ -32,8 +32,8 @@ class _Moves:
     likelihood: np.ndarray
 
 
-def candidate_chances(network: Network, fixes: Fixes, found: Candidates, noise: Noise) -> np.ndarray:
-    """By the forward-backward algorithm. What a fix's chances leave of 1 is its chance of being off the network."""
+def candidate_probabilities(network: Network, fixes: Fixes, found: Candidates, noise: Noise) -> np.ndarray:
+    """By the forward-backward algorithm. A fix's probabilities add up to its chance of being on the network."""
     moves = _moves(network, fixes, found, noise)
     count = len(fixes.x)
     fresh = np.exp(-found.cost - (found.left_m / noise.spread_m[found.fix]) ** 2 / 2)

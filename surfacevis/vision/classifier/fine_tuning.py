@@ -48,8 +48,8 @@ class _Task:
     def batches(self, rng: np.random.Generator) -> Iterator[trainer.Batch]:
         # Rare types come up more often, though not so often that they are learnt by heart.
         _, kinds, counts = np.unique(self.targets.kinds[self.fold.train], return_inverse=True, return_counts=True)
-        chances = counts[kinds] ** -0.5
-        for rows, crops in self._read(rng.choice(self.fold.train, len(kinds), p=chances / chances.sum())):
+        probabilities = counts[kinds] ** -0.5
+        for rows, crops in self._read(rng.choice(self.fold.train, len(kinds), p=probabilities / probabilities.sum())):
             yield torch.from_numpy(np.stack([_varied(crop, rng) for crop in crops])), *self.targets.at(rows)
 
     def loss(self, network: nn.Module, batch: trainer.Batch) -> torch.Tensor:

@@ -140,15 +140,15 @@ class Teacher:
         same_way = ((ways[:, None] == ways) & is_tag[:, None] & is_tag).fill_diagonal_(True).float()
         noise = _WAY_NOISE * same_way * is_tag + torch.where(is_tag, _TAG_NOISE, _LABEL_NOISE).diag()
         said, nearness = functional.one_hot(kinds, clues.types + 1), self._nearness[:, known]
-        errors, chances = said - self._guess[known], torch.ones(len(known))
+        errors, probabilities = said - self._guess[known], torch.ones(len(known))
         for _ in range(_DOUBTING_ROUNDS if is_tag.any() else 0):
-            inverse = torch.linalg.inv(nearness[known] + noise / chances**2)
+            inverse = torch.linalg.inv(nearness[known] + noise / probabilities**2)
             without_own_way = said - torch.linalg.solve(inverse * same_way, inverse @ errors)
             expected = (_SHARPNESS * same_way @ without_own_way / same_way.sum(dim=1, keepdim=True)).softmax(dim=1)
             borne_out = (expected * said).sum(dim=1)
             right, wrong = (1 - _WRONG_TAGS) * borne_out, _WRONG_TAGS * (1 - borne_out) / max(clues.types - 1, 1)
-            chances = (right / (right + wrong)).clamp(min=0.03).where(is_tag, 1)
-        return self._guess + nearness @ torch.linalg.solve(nearness[known] + noise / chances**2, errors)
+            probabilities = (right / (right + wrong)).clamp(min=0.03).where(is_tag, 1)
+        return self._guess + nearness @ torch.linalg.solve(nearness[known] + noise / probabilities**2, errors)
 
 
 def _guess(similar: torch.Tensor, words: torch.Tensor) -> torch.Tensor:
@@ -157,11 +157,13 @@ def _guess(similar: torch.Tensor, words: torch.Tensor) -> torch.Tensor:
     A town need not have every type, so a kind with no such photo gets none.
     """
     seen = (~words[:, 0].isnan()).nonzero()[:, 0]
-    chances, kinds = _without_bias(words[seen]).softmax(dim=1).max(dim=1)
+    probabilities, kinds = _without_bias(words[seen]).softmax(dim=1).max(dim=1)
     exemplars = []
     for kind in range(words.shape[1]):
-        own = ((kinds == kind) & (chances > 0.5)).nonzero()[:, 0]
-        exemplars.append(own[chances[own].argsort(descending=True, stable=True)[: max(_EXEMPLARS, len(own) // 4)]])
+        own = ((kinds == kind) & (probabilities > 0.5)).nonzero()[:, 0]
+        exemplars.append(
+            own[probabilities[own].argsort(descending=True, stable=True)[: max(_EXEMPLARS, len(own) // 4)]]
+        )
     chosen = torch.cat(exemplars)
     wanted, rows = functional.one_hot(kinds[chosen], words.shape[1]).float(), seen[chosen]
     # Common types would drown the rare, so each exemplar of theirs counts for less.
@@ -169,7 +171,7 @@ def _guess(similar: torch.Tensor, words: torch.Tensor) -> torch.Tensor:
     noise = _WORD_NOISE * (wanted @ counts) / counts.mean()
     scores = similar[:, rows] @ torch.linalg.solve(similar[rows][:, rows] + noise.diag(), wanted)
     # One odd photo has no lookalikes to bear it out, and its neighbours would outvote it.
-    is_odd = (kinds == words.shape[1] - 1) & (chances > 0.5)
+    is_odd = (kinds == words.shape[1] - 1) & (probabilities > 0.5)
     scores[seen[is_odd]] = functional.one_hot(kinds[is_odd], words.shape[1]).float()
     return scores
 
