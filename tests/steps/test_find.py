@@ -240,7 +240,7 @@ def test_published_csv_leads_to_the_papers_table(cli, tmp_path, monkeypatch):
         cli("-C", tmp_path, "run", "--version", "V1.0")
         assert "learnt from 19 labels" in cli("-C", tmp_path, "classifier", "train", "--version", "V1.0").stdout
         result = cli("-C", tmp_path, "classifier", "evaluate", "--version", "V1.0")
-    assert "Type (6 photos)" in result.stdout
+    assert "100% of 6 photos right" in result.stdout and "Scored on the test photos" in result.stdout
     assert (
         json.loads((tmp_path / "data/versions/V1.0/evaluation/scores.json").read_text())["model"]["type"]["accuracy"]
         == 1
