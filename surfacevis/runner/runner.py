@@ -129,9 +129,9 @@ class Runner:
 
     def _work(self, stage: Stage) -> None:
         log.debug("Starting %s", stage)
-        folder = stage.folder
-        for leftover in [*folder.glob(f"{PARTIAL_PREFIX}*"), *folder.glob(f"*/{PARTIAL_PREFIX}*")]:
-            remove(leftover)
+        for depth in ("", "*/", "*/*/"):  # what a killed run left, down to a chunk's task files
+            for leftover in list(stage.folder.glob(f"{depth}{PARTIAL_PREFIX}*")):
+                remove(leftover)
         previous, inputs, started = self.record(stage), self._inputs(stage), time.perf_counter()
         outcome = stage.run()
         now = datetime.now(UTC).isoformat(timespec="seconds")

@@ -206,3 +206,12 @@ def test_several_tables_share_one_geopackage(site, cli):
     cli("export", "tiles", "-o", project, "--version", "mine", "-C", site.root)
     cli("export", "images", "-o", project, "--layer", "photos", "--version", "mine", "-C", site.root)
     assert [len(pyogrio.read_dataframe(project, layer=name)) for name in ("project", "photos")] == [4, 288]
+
+
+def test_task_files_that_a_kill_left_half_written_are_cleared_away(site):
+    site.run("mine")
+    leftover = site.root / "data/versions/mine/batches/all/.partial-0123456789ab"
+    leftover.mkdir()
+    (leftover / "config.xml").write_text("<View")
+    surfacevis.run_step(site.root, 7, "mine", force=True)
+    assert not leftover.exists()
