@@ -21,6 +21,11 @@ class Lines(Sequence[str]):
         return sum(1 for _ in self.describe())
 
 
+def some_of(names: list[str]) -> str:
+    """The first five, and how many more there are."""
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if names[5:] else "")
+
+
 def _cell(value: object) -> str:
     if isinstance(value, list):
         return ", ".join(map(str, value))

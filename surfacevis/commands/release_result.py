@@ -7,7 +7,7 @@ from pathlib import Path
 from surfacevis.config.version import TEST_SET
 from surfacevis.publish.publishing import Published
 from surfacevis.publish.release_files import CARD
-from surfacevis.text import Lines
+from surfacevis.text import Lines, some_of
 
 
 @dataclass
@@ -47,9 +47,9 @@ class Released(Lines):
         if self.unlicensed:
             yield f"{self.unlicensed:,} photos have no stated licence"
         if edited := self.edited_by_hand:
-            yield f"{len(edited):,} photos that were edited by hand keep their edits: {_some(edited)}"
+            yield f"{len(edited):,} photos that were edited by hand keep their edits: {some_of(edited)}"
         if hidden := self.mostly_blurred:
-            yield f"in {len(hidden):,} photos, blurring covers most of the focus area: {_some(hidden)}"
+            yield f"in {len(hidden):,} photos, blurring covers most of the focus area: {some_of(hidden)}"
 
     def _about_the_earlier(self) -> Iterator[str]:
         earlier = self.earlier
@@ -58,21 +58,17 @@ class Released(Lines):
         if earlier.has_edited_card:
             yield f"your edited {CARD} stays, since the facts in it have not changed"
         if earlier.own_files:
-            yield f"your own files are still there: {_some(earlier.own_files)}"
+            yield f"your own files are still there: {some_of(earlier.own_files)}"
         if earlier.change:
             yield f"changed since the earlier release: {earlier.change}"
         if not earlier.kept:
             return
         yield f"the earlier release is kept in {earlier.kept}"
         if earlier.edited_in_kept:
-            yield f"  with what was edited or added by hand: {_some(earlier.edited_in_kept)}"
+            yield f"  with what was edited or added by hand: {some_of(earlier.edited_in_kept)}"
         if CARD in earlier.edited_in_kept and not earlier.has_edited_card:
             yield "  the new card is generated: set its title, authors and citation under `release` in the settings"
         if self.earlier_is_unblurred:
             yield "  surfacevis did not blur the photos in it: check them before you share it"
         if restored := [name for name in earlier.restored if name.endswith(".jpg")]:
-            yield f"{len(restored):,} deleted pictures are back ({_some(restored)}); `withdraw` removes one for good"
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if names[5:] else "")
+            yield f"{len(restored):,} deleted pictures are back ({some_of(restored)}); `withdraw` removes one for good"

@@ -2,8 +2,8 @@
 
 from surfacevis.imagery.cameras import placing, video
 from surfacevis.imagery.positions import EXPECTED
+from surfacevis.text import some_of
 
-NAMES_SHOWN = 5
 NOTES_SHOWN = 20
 CURES = {
     "GoPro .360 file": "Export them as equirectangular MP4 with GoPro Player.",
@@ -27,8 +27,3 @@ def remarks(notes: list[str], left_out: dict[str, list[str]]) -> list[str]:
         lines.append(f"{len(notes) - NOTES_SHOWN:,} more notes are not shown.")
     lines += [f"Left out ({why}): {some_of(names)}. {CURES.get(why, '')}".strip() for why, names in left_out.items()]
     return [line.encode(errors="replace").decode() for line in lines]
-
-
-def some_of(names: list[str]) -> str:
-    more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
-    return ", ".join(names[:NAMES_SHOWN]) + more

@@ -23,7 +23,7 @@ from surfacevis.imagery.cameras.xmp import MAX_XMP_BYTES, xmp_facts
 from surfacevis.imagery.exif import is_position, read_photo
 from surfacevis.imagery.folder_frames import frame_facts
 from surfacevis.imagery.folder_ids import identify
-from surfacevis.imagery.folder_remarks import remarks, some_of
+from surfacevis.imagery.folder_remarks import remarks
 from surfacevis.imagery.photo_ledger import PhotoLedger
 from surfacevis.imagery.positions import NotPositionsError, read_positions
 from surfacevis.imagery.sequences import infer_sequences
@@ -40,6 +40,7 @@ from surfacevis.imagery.stamp import (
 )
 from surfacevis.progress import track
 from surfacevis.runner.workspace import FORMAT, Workspace
+from surfacevis.text import some_of
 
 SAVE_EVERY_S = 30
 READER = 3  # raise it when `read_photo` would say something else about the same file

@@ -11,13 +11,13 @@ from surfacevis.datasets import tables
 from surfacevis.datasets.job import Job
 from surfacevis.datasets.snapshots import Snapshots
 from surfacevis.errors import UserError
-from surfacevis.imagery.folder_remarks import some_of
 from surfacevis.imagery.sources import open_source
 from surfacevis.roads.table import read_roads, road_tiles
 from surfacevis.runner.stage import Outcome
 from surfacevis.steps.imported_table import work as imported_table
 from surfacevis.steps.step2_metadata import work as step2_metadata
 from surfacevis.survey.request import Request
+from surfacevis.text import some_of
 
 if TYPE_CHECKING:
     import geopandas

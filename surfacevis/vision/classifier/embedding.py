@@ -1,6 +1,5 @@
 """Embedding many photos: on this machine's cores or a Dask cluster, and each photo only once."""
 
-import hashlib
 import sqlite3
 import threading
 from collections.abc import Hashable, Iterator, Sequence
@@ -15,6 +14,7 @@ import torch
 
 from surfacevis.config.classifier import Classifier
 from surfacevis.errors import UserError
+from surfacevis.outputs import sha256
 from surfacevis.progress import bar
 from surfacevis.runner.executor import compute
 from surfacevis.vision import backbones, modelfile
@@ -57,7 +57,7 @@ class Source:
     @staticmethod
     def of_backbone(name: str, width: int) -> "Source":
         backbone = backbones.fetch(name)
-        weights_id = fingerprint(backbone.architecture, backbone.weights and file_digest(backbone.weights))
+        weights_id = fingerprint(backbone.architecture, backbone.weights and sha256(backbone.weights))
         return Source(str(Path(name).resolve()) if Path(name).is_dir() else name, False, weights_id, width)
 
     def build(self) -> Encoder:
@@ -75,11 +75,6 @@ class Source:
 
 def part_of(weights: modelfile.Weights, name: str) -> modelfile.Weights:
     return {key.removeprefix(f"{name}."): value for key, value in weights.items() if key.startswith(f"{name}.")}
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @dataclass(frozen=True)
@@ -144,7 +139,7 @@ class Embedder:
             known = {}
             for position, path in enumerate(paths[start : start + UNIT], start):
                 with suppress(OSError):  # the worker says what is wrong with it
-                    digests[position] = "+".join(map(file_digest, _files(path)))
+                    digests[position] = "+".join(map(sha256, _files(path)))
                 if row := cache.execute(
                     "SELECT vector FROM features WHERE photo=?", [digests.get(position)]
                 ).fetchone():

@@ -13,9 +13,10 @@ from torch.nn import functional
 from surfacevis.config.classes import Classes
 from surfacevis.errors import UserError
 from surfacevis.files import atomic
+from surfacevis.outputs import sha256
 from surfacevis.prediction.phrases import NO_SURFACE, type_phrases
 from surfacevis.vision import device as devices
-from surfacevis.vision.classifier.embedding import Embedder, Site, file_digest
+from surfacevis.vision.classifier.embedding import Embedder, Site
 from surfacevis.vision.trainer import fingerprint
 
 FILES = ("config.json", "model.safetensors", "tokenizer.json")
@@ -88,7 +89,7 @@ class Reader:
 
     def __init__(self, source: str, classes: Classes, crop: str, site: Site) -> None:
         self._folder, self._phrases = fetch(source), list(type_phrases(classes).values())
-        self._weights_id = file_digest(self._folder / "model.safetensors")
+        self._weights_id = sha256(self._folder / "model.safetensors")
         self._embedder = Embedder(_Source(self._folder, self._weights_id), crop, site)
 
     def logits(self, paths: Sequence[Path]) -> torch.Tensor:
