@@ -21,6 +21,11 @@ class Lines(Sequence[str]):
         return sum(1 for _ in self.describe())
 
 
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    """`1 photo`, `1,200 photos`. Give the `plural` where adding an s is wrong."""
+    return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"
+
+
 def some_of(names: list[str]) -> str:
     """The first five, and how many more there are."""
     return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if names[5:] else "")
