@@ -65,18 +65,23 @@ def _from_folder(folder: Path) -> Backbone:
 
 
 def _download(name: str) -> Path:
-    import huggingface_hub
-
     try:
         repository = timm.get_pretrained_cfg(name).hf_hub_id  # type: ignore[union-attr]
-        cached = huggingface_hub.try_to_load_from_cache(str(repository), _WEIGHTS)
-        return Path(cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(str(repository), _WEIGHTS))
+        return hub_file(str(repository), _WEIGHTS)
     except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own
         raise UserError(
             f"Cannot download the backbone '{name}' from huggingface.co ({type(error).__name__}). Check the name and "
             f"the network, or fetch config.json and {_WEIGHTS} from https://huggingface.co/timm/{name}/tree/main on "
             "another computer, and give their folder as the backbone (for street photos: `classifier.backbone`)."
         ) from None
+
+
+def hub_file(repository: str, name: str) -> Path:
+    """A file of a model on Hugging Face. One that was downloaded before costs no request."""
+    import huggingface_hub
+
+    cached = huggingface_hub.try_to_load_from_cache(repository, name)
+    return Path(cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(repository, name))
 
 
 def freeze_depthwise(network: nn.Module) -> None:

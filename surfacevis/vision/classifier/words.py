@@ -16,6 +16,7 @@ from surfacevis.files import atomic
 from surfacevis.outputs import sha256
 from surfacevis.prediction.phrases import NO_SURFACE, type_phrases
 from surfacevis.vision import device as devices
+from surfacevis.vision.backbones import hub_file
 from surfacevis.vision.classifier.embedding import Embedder, Site
 from surfacevis.vision.trainer import fingerprint
 
@@ -34,13 +35,9 @@ def fetch(source: str) -> Path:
         if lacking := [name for name in FILES if not Path(source, name).is_file()]:
             raise UserError(f"{source} has no {lacking[0]}. An image-text model's folder holds: {files}.")
         return Path(source).resolve()
-    import huggingface_hub
-
     try:
-        stored = [huggingface_hub.try_to_load_from_cache(source, name) for name in FILES]
-        if not all(isinstance(path, str) for path in stored):
-            stored = [huggingface_hub.hf_hub_download(source, name) for name in FILES]
-        return Path(str(stored[0])).parent
+        stored = [hub_file(source, name) for name in FILES]
+        return stored[0].parent
     except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own
         raise UnavailableError(
             f"Cannot download the image-text model '{source}' ({type(error).__name__}). Check the network. Or fetch "
