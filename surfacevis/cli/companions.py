@@ -110,11 +110,15 @@ evaluation_options = together(
     json_option,
     device_option,
 )
+pair_training_options = together(pair_options, val_images_option, training_options)
+pair_evaluation_options = together(pair_options, evaluation_options)
 
 
-def print_trained(history: list[dict[str, float]], output: Path) -> None:
+def run_training(train: Callable[..., Any], output: Path, **options: Any) -> None:
+    """`train` is any function that writes a model to `output` and returns it, with its `history`."""
     from surfacevis.vision.trainer import best_epoch
 
+    history = train(output=output, **options).history
     best = best_epoch(history)
     score = f", with a validation score of {best['score']:.3f}" if "score" in best else ""
     click.echo(f"Wrote {output}: epoch {best['epoch']} of {len(history)}{score}.")

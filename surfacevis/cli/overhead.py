@@ -1,6 +1,5 @@
 """surfacevis overhead"""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -48,16 +47,16 @@ def chips(**options: Any) -> None:
 @shared.training_options
 @shared.backbone_option
 @click.option("--mask/--no-mask", "use_way", default=True, help="--no-mask hides the way's line, for a baseline.")
-def train(output: Path, **options: Any) -> None:
+def train(**options: Any) -> None:
     """Train on chips, with whole regions held out. A run that is stopped goes on where it was.
 
     \b
     Example:
       surfacevis overhead train --chips chips -o overhead.safetensors
     """
-    from surfacevis.vision.overhead import model
+    from surfacevis.vision.overhead.model import train
 
-    shared.print_trained(model.train(output=output, **options).history, output)
+    shared.run_training(train, **options)
 
 
 @overhead.command()

@@ -20,20 +20,18 @@ def potholes() -> None:
 
 
 @potholes.command()
-@shared.pair_options
-@shared.val_images_option
-@shared.training_options
+@shared.pair_training_options
 @shared.backbone_option
-def train(output: Path, **options: Any) -> None:
+def train(**options: Any) -> None:
     """Train on photos and their pothole masks. A run that is stopped goes on where it was.
 
     \b
     Example:
       surfacevis potholes train --images photos --masks masks -o potholes.safetensors
     """
-    from surfacevis.vision.potholes import model
+    from surfacevis.vision.potholes.model import train
 
-    shared.print_trained(model.train(output=output, **options).history, output)
+    shared.run_training(train, **options)
 
 
 @potholes.command()
@@ -58,9 +56,8 @@ def predict(**options: Any) -> None:
 
 
 @potholes.command()
-@shared.pair_options
+@shared.pair_evaluation_options
 @click.option("--train-images", type=FOLDER, metavar="DIR", help="Fit the baselines on these. Default: cross-validate.")
-@shared.evaluation_options
 def evaluate(**options: Any) -> None:
     """Print the measures beside the baselines, and draw true against predicted boxes.
 

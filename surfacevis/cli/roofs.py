@@ -1,6 +1,5 @@
 """surfacevis roofs"""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -55,21 +54,19 @@ def check(as_json: bool, **options: Any) -> None:
 
 
 @roofs.command()
-@shared.pair_options
-@shared.val_images_option
-@shared.training_options
+@shared.pair_training_options
 @shared.backbone_option
 @click.option("--keep-suspects", is_flag=True, help="Also train on labels that the data check doubts.")
-def train(output: Path, **options: Any) -> None:
+def train(**options: Any) -> None:
     """Check the data, then train on tiles and their roof masks. A run that is stopped goes on where it was.
 
     \b
     Example:
       surfacevis roofs train --images tiles/images --masks tiles/masks -o roofs.safetensors
     """
-    from surfacevis.vision.roofs import model
+    from surfacevis.vision.roofs.model import train
 
-    shared.print_trained(model.train(output=output, **options).history, output)
+    shared.run_training(train, **options)
 
 
 @roofs.command()
@@ -87,8 +84,7 @@ def predict(**options: Any) -> None:
 
 
 @roofs.command()
-@shared.pair_options
-@shared.evaluation_options
+@shared.pair_evaluation_options
 @shared.views_option
 def evaluate(**options: Any) -> None:
     """Print IoU, Dice and accuracy, and draw learning curves, outlines, and the best and worst tiles.

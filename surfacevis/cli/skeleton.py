@@ -1,6 +1,5 @@
 """surfacevis skeleton"""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -39,20 +38,18 @@ def generate(**options: Any) -> None:
 
 
 @skeleton.command()
-@shared.pair_options
-@shared.val_images_option
-@shared.training_options
+@shared.pair_training_options
 @click.option("--loss", type=_LOSS, help="Default: combined.")
-def train(output: Path, **options: Any) -> None:
+def train(**options: Any) -> None:
     """Train on thick roads and their centre lines, adding noise and blur. A stopped run goes on where it was.
 
     \b
     Example:
       surfacevis skeleton train --images pairs/images --masks pairs/masks -o skeleton.safetensors
     """
-    from surfacevis.vision.skeleton import model
+    from surfacevis.vision.skeleton.model import train
 
-    shared.print_trained(model.train(output=output, **options).history, output)
+    shared.run_training(train, **options)
 
 
 @skeleton.command()
@@ -70,8 +67,7 @@ def predict(**options: Any) -> None:
 
 
 @skeleton.command()
-@shared.pair_options
-@shared.evaluation_options
+@shared.pair_evaluation_options
 @shared.views_option
 def evaluate(**options: Any) -> None:
     """Print the measures on clean and distorted tiles, beside those of thinning.

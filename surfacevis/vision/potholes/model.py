@@ -11,11 +11,11 @@ import numpy as np
 from scipy.special import expit
 
 from surfacevis.progress import log
-from surfacevis.vision import augment
+from surfacevis.vision import augment, modelfile
 from surfacevis.vision.potholes import boxes
 from surfacevis.vision.scores import dice
-from surfacevis.vision.segmentation.model import Crop, Kind, Segmenter, Settings, fit, read_split
-from surfacevis.vision.segmentation.pairs import Pair
+from surfacevis.vision.segmentation.model import Crop, Kind, Segmenter, Settings, fit
+from surfacevis.vision.segmentation.pairs import Pair, read_split
 
 LONG_SIDE = 512
 OUTLINE_LOGIT = -1.0  # until one is fitted
@@ -135,12 +135,13 @@ def train(
     **options: Any,
 ) -> Segmenter:
     """Train, calibrate the scores on the validation photos, and save. The options are those of `fit`."""
-    kind = replace(POTHOLES, prepare=partial(shrink, long_side=options.get("long_side", LONG_SIDE)))
-    pairs, held = read_split(kind, images, masks, val_images, mask_threshold)
+    modelfile.guard_output(output)
+    prepare = partial(shrink, long_side=options.get("long_side", LONG_SIDE))
+    pairs, held = read_split(images, masks, val_images, prepare=prepare, mask_threshold=mask_threshold)
     auxiliary_maps = max(int(np.max(pair.others)) for pair in pairs).bit_length()
     if auxiliary_maps:
         log.info("The masks' lower values mark other things. Those are learnt too, to tell them from potholes.")
-    kind = replace(kind, sample=partial(_sample, auxiliary_maps=auxiliary_maps))
+    kind = replace(POTHOLES, sample=partial(_sample, auxiliary_maps=auxiliary_maps))
     model, validation = fit(kind, pairs, held, output=output, hints=auxiliary_maps, **options)
     model.fitted = calibrate([pair.mask for pair in validation], [model.logits(pair.picture) for pair in validation])
     model.save(output)

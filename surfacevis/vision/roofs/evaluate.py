@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -15,25 +16,21 @@ from surfacevis.vision import plots, scores
 from surfacevis.vision.roofs.outlines import polygons, tidy
 from surfacevis.vision.roofs.predict import VIEWS
 from surfacevis.vision.segmentation.model import Segmenter
-from surfacevis.vision.segmentation.pairs import Pair, read_pairs
+from surfacevis.vision.segmentation.pairs import Pair
+from surfacevis.vision.segmentation.runs import evaluate_with
 
 _SHOWN = 10
 _ENLARGE = 2
 
 
 def evaluate(
-    model: Path,
-    images: Path,
-    masks: Path,
-    output: Path,
-    *,
-    views: int = VIEWS,
-    mask_threshold: int | None = None,
-    device: str = "auto",
+    model: Path, images: Path, masks: Path, output: Path, *, device: str = "auto", **options: Any
 ) -> pd.DataFrame:
     """One column of measures a method, each a mean over tiles. Plots and each tile's measures go to `output`."""
-    segmenter = Segmenter.load(model, "roofs", device)
-    pairs = read_pairs(images, masks, mask_threshold=mask_threshold)
+    return evaluate_with(_compare, Segmenter.load(model, "roofs", device), images, masks, output, **options)
+
+
+def _compare(segmenter: Segmenter, pairs: Sequence[Pair], output: Path, views: int = VIEWS) -> pd.DataFrame:
     rows, found = [], []
     for pair in track(pairs, "Predicting"):
         raw = segmenter.logits(pair.picture, views=views) > 0
@@ -45,7 +42,6 @@ def evaluate(
             rows.append({"tile": pair.name, "method": method, **overlap, "accuracy": (pair.mask == predicted).mean()})
     tiles = pd.DataFrame(rows)
     write_table(tiles, output / "tiles.csv")
-    plots.learning_curves(output / "learning-curves.png", segmenter.history)
     _draw(output, pairs, found, tiles.loc[tiles["method"] == "model", "iou"].to_numpy())
     return tiles.drop(columns="tile").groupby("method", sort=False).mean().T.rename_axis(columns=None)
 

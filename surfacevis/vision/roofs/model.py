@@ -10,8 +10,9 @@ from surfacevis.progress import log
 from surfacevis.vision import augment
 from surfacevis.vision.roofs import check
 from surfacevis.vision.scores import iou
-from surfacevis.vision.segmentation.model import Kind, Segmenter, Settings, fit, read_split
+from surfacevis.vision.segmentation.model import Kind, Segmenter, Settings, fit
 from surfacevis.vision.segmentation.pairs import Pair
+from surfacevis.vision.segmentation.runs import train_with
 
 _MIN_TILES_TO_HOLD_OUT = 60
 
@@ -45,26 +46,20 @@ ROOFS = Kind(
 )
 
 
-def train(
-    images: Path,
-    masks: Path,
-    output: Path,
-    *,
-    val_images: Path | None = None,
-    mask_threshold: int | None = None,
-    keep_suspects: bool = False,
-    **options: Any,
+def train(images: Path, masks: Path, output: Path, **options: Any) -> Segmenter:
+    """Check the masks, train without the suspect ones, and save. The options are those of `train_with` and `fit`."""
+    return train_with(_check_and_fit, images, masks, output, **options)
+
+
+def _check_and_fit(
+    pairs: Sequence[Pair], validation: Sequence[Pair] | None, *, keep_suspects: bool = False, **options: Any
 ) -> Segmenter:
-    """Check the data, train without the suspect labels, and save. The options are those of `fit`."""
-    pairs, held = read_split(ROOFS, images, masks, val_images, mask_threshold)
     table = check.check_pairs(pairs)
     log.info("%s", check.describe(table))
     if not keep_suspects and table["problem"].any():
         log.warning("The suspect labels are left out. --keep-suspects trains on them too.")
         pairs = [pair for pair, problem in zip(pairs, table["problem"], strict=True) if not problem]
-    if len(pairs) < _MIN_TILES_TO_HOLD_OUT and held is None and not {"val_share", "patience"} & set(options):
+    if len(pairs) < _MIN_TILES_TO_HOLD_OUT and validation is None and not {"val_share", "patience"} & set(options):
         log.info("A score on so few tiles would stop training by chance, so none is held out. --val-share does.")
         options["val_share"] = 0
-    model, _ = fit(ROOFS, pairs, held, output=output, **options)
-    model.save(output)
-    return model
+    return fit(ROOFS, pairs, validation, **options)[0]

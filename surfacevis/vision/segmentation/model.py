@@ -16,7 +16,7 @@ from surfacevis.vision import augment, backbones, modelfile, trainer
 from surfacevis.vision import device as devices
 from surfacevis.vision.losses import LOSSES, auxiliary
 from surfacevis.vision.scores import cross_entropy
-from surfacevis.vision.segmentation.pairs import Pair, hold_out, read_pairs
+from surfacevis.vision.segmentation.pairs import Pair, hold_out
 from surfacevis.vision.unet import UNet
 
 _MIN_STEPS = 10  # so that a handful of pictures still trains
@@ -64,7 +64,6 @@ class Kind:
     defaults: Settings
     sample: Callable[[Pair, int, np.random.Generator], Crop]
     measure: Callable[[Sequence[Pair], Sequence[np.ndarray]], dict[str, float]]  # from logits; has a 'score'
-    prepare: Callable[[np.ndarray], np.ndarray] = lambda picture: picture  # from RGB to the network's input
     weight: Callable[[Pair], float] = lambda pair: 1.0  # how often a picture is drawn, for its area
     mix: Callable[[list[Crop], np.random.Generator], list[Crop]] = lambda crops, rng: crops  # within a batch
 
@@ -105,20 +104,6 @@ def logits_of(network: nn.Module, picture: np.ndarray, views: int = 1) -> np.nda
     return total / views
 
 
-def read_split(
-    kind: Kind, images: Path, masks: Path, val_images: Path | None, mask_threshold: int | None
-) -> tuple[list[Pair], list[Pair] | None]:
-    """The pairs to train on, and those of `val_images`, whose masks are in the same folder."""
-    pairs = read_pairs(images, masks, prepare=kind.prepare, mask_threshold=mask_threshold)
-    if not val_images:
-        return pairs, None
-    held = read_pairs(val_images, masks, prepare=kind.prepare, mask_threshold=mask_threshold)
-    shared = {pair.name for pair in pairs} & {pair.name for pair in held}
-    if shared:
-        raise UserError(f"'{min(shared)}' is in both {images} and {val_images}. Keep validation pictures apart.")
-    return pairs, held
-
-
 def fit(
     kind: Kind,
     pairs: Sequence[Pair],
@@ -133,8 +118,6 @@ def fit(
     The model is not saved, but a killed run goes on from a checkpoint beside `output`.
     """
     settings = replace(kind.defaults, **changes)
-    if output:
-        modelfile.guard_output(output)
     if not any(pair.mask.any() for pair in pairs):
         raise UserError("Every training mask is empty, so there is nothing to learn. Check the masks and their values.")
     if validation is None:

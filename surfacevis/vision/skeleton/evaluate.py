@@ -12,8 +12,9 @@ from skimage.morphology import skeletonize
 from surfacevis.errors import UserError
 from surfacevis.progress import log, track
 from surfacevis.vision import plots, scores
-from surfacevis.vision.segmentation.model import Segmenter, fit, read_split
-from surfacevis.vision.segmentation.pairs import Pair, read_pairs
+from surfacevis.vision.segmentation.model import Segmenter, fit
+from surfacevis.vision.segmentation.pairs import Pair, read_split
+from surfacevis.vision.segmentation.runs import evaluate_with
 from surfacevis.vision.skeleton import distortions
 from surfacevis.vision.skeleton.lines import centre_lines, with_missed_roads
 from surfacevis.vision.skeleton.metrics import measure
@@ -24,18 +25,14 @@ _SHOWN = 4
 
 
 def evaluate(
-    model: Path,
-    images: Path,
-    masks: Path,
-    output: Path,
-    *,
-    views: int = VIEWS,
-    mask_threshold: int | None = None,
-    device: str = "auto",
+    model: Path, images: Path, masks: Path, output: Path, *, device: str = "auto", **options: Any
 ) -> pd.DataFrame:
     """One column of measures for each method and kind of input. The distortions are the same in every run."""
     segmenter = Segmenter.load(model, "skeleton", device)
-    pairs = read_pairs(images, masks, prepare=grey, mask_threshold=mask_threshold)
+    return evaluate_with(_compare, segmenter, images, masks, output, prepare=grey, **options)
+
+
+def _compare(segmenter: Segmenter, pairs: Sequence[Pair], output: Path, views: int = VIEWS) -> pd.DataFrame:
     rng = np.random.default_rng(0)
     distorted = [Pair(pair.name, distortions.distort(pair.picture, rng), pair.mask) for pair in pairs]
     table = {}
@@ -44,7 +41,6 @@ def evaluate(
         thinned = [skeletonize(tile.picture[..., 0] > 127) for tile in tiles]
         table[f"thinning, {kind}"] = measure([tile.mask for tile in tiles], thinned)
         _draw(output / f"{kind}.png", tiles, found)
-    plots.learning_curves(output / "learning-curves.png", segmenter.history)
     named = distortions.NOISES | distortions.BLURS
     grid = [(name, distortions.apply(each, pairs[0].picture, rng)) for name, each in named.items()]
     plots.gallery(output / "distortions.png", [("clean", pairs[0].picture), *grid])
@@ -81,7 +77,7 @@ def ablate(
     **options: Any,
 ) -> pd.DataFrame:
     """Train once for each loss and number of epochs, without early stopping. One column of validation measures each."""
-    pairs, held = read_split(SKELETON, images, masks, val_images, mask_threshold)
+    pairs, held = read_split(images, masks, val_images, prepare=grey, mask_threshold=mask_threshold)
     table = {}
     for loss, count in product(losses, epochs):
         log.info("Loss %s, %d epochs.", loss, count)

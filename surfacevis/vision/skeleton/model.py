@@ -8,8 +8,9 @@ import numpy as np
 
 from surfacevis.vision import augment
 from surfacevis.vision.scores import dice
-from surfacevis.vision.segmentation.model import Kind, Segmenter, Settings, fit, read_split
+from surfacevis.vision.segmentation.model import Kind, Segmenter, Settings, fit
 from surfacevis.vision.segmentation.pairs import Pair
+from surfacevis.vision.segmentation.runs import train_with
 from surfacevis.vision.skeleton.distortions import distort
 
 
@@ -37,21 +38,14 @@ SKELETON = Kind(
     Settings(None, epochs=8, learning_rate=6e-3, crop=96, coverage=3, batch=8, patience=5, channels=1),
     _sample,
     _measure,
-    prepare=grey,
     weight=lambda pair: 0.01 + float(pair.mask.mean()),
 )
 
 
-def train(
-    images: Path,
-    masks: Path,
-    output: Path,
-    *,
-    val_images: Path | None = None,
-    mask_threshold: int | None = None,
-    **options: Any,
-) -> Segmenter:
-    """Train on clean rasters, which are distorted on the way, and save. The options are those of `fit`."""
-    model, _ = fit(SKELETON, *read_split(SKELETON, images, masks, val_images, mask_threshold), output=output, **options)
-    model.save(output)
-    return model
+def train(images: Path, masks: Path, output: Path, **options: Any) -> Segmenter:
+    """Train on clean rasters, adding noise and blur, and save. The options are those of `train_with` and `fit`."""
+    return train_with(_fit, images, masks, output, prepare=grey, **options)
+
+
+def _fit(pairs: Sequence[Pair], validation: Sequence[Pair] | None, **options: Any) -> Segmenter:
+    return fit(SKELETON, pairs, validation, **options)[0]

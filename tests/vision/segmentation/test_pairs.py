@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from surfacevis.errors import UserError
-from surfacevis.vision.segmentation.pairs import hold_out, read_pairs
+from surfacevis.vision.segmentation.pairs import hold_out, read_pairs, read_split
 from tests.vision.generated import write_pairs
 
 PICTURE = np.zeros((1, 4, 3), np.uint8)
@@ -44,6 +44,20 @@ def test_no_usable_pair_is_an_error(tmp_path):
     write_pairs(tmp_path, [(PICTURE, np.ones((2, 2), bool))])
     with pytest.raises(UserError, match="same size"):
         read_pairs(tmp_path / "images", tmp_path / "masks")
+
+
+@pytest.mark.parametrize(("values", "bytes_held"), [([0, 0, 255, 255], 48), ([0, 1, 2, 4], 60)], ids=["one", "several"])
+def test_memory_limit_counts_side_classes_and_validation_pictures(tmp_path, monkeypatch, values, bytes_held):
+    write_pairs(tmp_path, [(PICTURE, np.array([values], np.uint8))] * 3)
+    (tmp_path / "val").mkdir()
+    (tmp_path / "images/02.png").rename(tmp_path / "val/02.png")
+    folders = [tmp_path / name for name in ("images", "masks", "val")]
+    limit = "surfacevis.vision.segmentation.pairs.MAX_GIGABYTES"
+    monkeypatch.setattr(limit, (bytes_held + 0.5) / 1e9)
+    assert [len(pairs) for pairs in read_split(*folders)] == [2, 1]
+    monkeypatch.setattr(limit, (bytes_held - 0.5) / 1e9)
+    with pytest.raises(UserError, match="GB of memory"):
+        read_split(*folders)
 
 
 @given(st.integers(1, 2000), st.floats(0, 0.5))
