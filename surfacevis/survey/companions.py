@@ -18,25 +18,30 @@ MAX_HIDDEN = 0.8
 MIN_CONFIDENCE = 0.7
 
 
-def read_potholes(path: Path) -> pd.Series:
-    """Whether each photo shows a pothole, by the name that the table gives it."""
-    table = _read(path, ["image_id", "pothole"], "potholes predict")
-    return booleans(table["pothole"], path).groupby(exact_ids(table["image_id"], path)).any()
+def read_damage(path: Path) -> pd.DataFrame:
+    """Whether each photo shows a `pothole` and a `crack`, by the name that the table gives it. NA is no answer."""
+    table = _read(path, ["image_id", "pothole"], "potholes predict", ["crack"])
+    answers = {
+        name: booleans(table[name], path, default=False).astype("boolean").mask(table[name] == "")
+        for name in ("pothole", "crack")
+    }
+    return pd.DataFrame(answers).groupby(exact_ids(table["image_id"], path)).max()
 
 
-def by_photo_id(potholes: pd.Series, image_ids: pd.Series) -> pd.Series:
-    return potholes.groupby(photo_ids(pd.Series(potholes.index, dtype="str"), image_ids)).any()
+def by_photo_id(damage: pd.DataFrame, image_ids: pd.Series) -> pd.DataFrame:
+    return damage.groupby(photo_ids(pd.Series(damage.index, dtype="str"), image_ids)).max()
 
 
-def count_potholes(table: pd.DataFrame, photos: pd.DataFrame, potholes: pd.Series, by: str) -> pd.DataFrame:
-    """Adds how many photos of each way or segment were checked, how many show a pothole, and which."""
-    checked = photos[["image_id", by]].join(potholes.rename("found"), on="image_id", how="inner")
-    found = checked[checked["found"].astype(bool)].sort_values("image_id")
-    return table.assign(
-        pothole_checked=table[by].map(checked[by].value_counts()).fillna(0).astype(int),
-        pothole_photos=table[by].map(found[by].value_counts()).fillna(0).astype(int),
-        pothole_ids=table[by].map(found.groupby(by)["image_id"].agg(" ".join).to_dict()).astype("str"),
-    )
+def count_damage(table: pd.DataFrame, photos: pd.DataFrame, damage: pd.DataFrame, by: str) -> pd.DataFrame:
+    """Adds how many photos of each way or segment were checked, and the number and share that show damage."""
+    seen = photos[["image_id", by]].join(damage, on="image_id", how="inner").sort_values("image_id")
+    groups, keys = seen.groupby(by), table[by]
+    columns = {"pothole_checked": keys.map(groups["pothole"].count()).fillna(0).astype(int)}
+    for name in ["pothole", "crack"] if damage["crack"].notna().any() else ["pothole"]:
+        columns[f"{name}_photos"] = keys.map(groups[name].sum()).fillna(0).astype(int)
+        columns[f"{name}_share"] = keys.map(groups[name].mean().astype(float)).round(3)
+    with_pothole = seen[seen["pothole"].fillna(False)].groupby(by)["image_id"].agg(" ".join)
+    return table.assign(**columns, pothole_ids=keys.map(with_pothole.to_dict()).astype("str"))
 
 
 def read_overhead(path: Path, classes: Classes) -> pd.DataFrame:

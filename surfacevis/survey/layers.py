@@ -20,6 +20,7 @@ from surfacevis.survey.segments import Segments, cut_segments
 from surfacevis.survey.steps import Evidence, MapFacts
 from surfacevis.survey.visits import SURVEY_DAYS, days_of
 from surfacevis.survey.ways import sum_up, to_check
+from surfacevis.text import count
 
 
 def check_inputs(request: Request) -> None:
@@ -28,7 +29,7 @@ def check_inputs(request: Request) -> None:
     if request.pothole_model:
         models.load_pothole_model(job, request.pothole_model)
     elif request.potholes:
-        companions.read_potholes(request.potholes)
+        companions.read_damage(request.potholes)
     if request.overhead:
         companions.read_overhead(request.overhead, job.settings.classes)
     if request.districts:
@@ -123,23 +124,28 @@ def _with_potholes(
     assert request.potholes
     if request.pothole_model:
         photos = evidence.dropna(subset="coverage")
-        potholes = models.potholes(job, request.pothole_model, list(photos["image_id"]))
+        damage = models.damage(job, request.pothole_model, list(photos["image_id"]))
     else:
         columns = ["image_id", "way_id", "lon", "lat", "captured_at"]
         photos = pd.concat(
             tables.to_pandas(tables.read_part(path, columns)) for path in tables.table_files(job, "matches")
         )
-        potholes = companions.by_photo_id(companions.read_potholes(request.potholes), photos["image_id"])
+        damage = companions.by_photo_id(companions.read_damage(request.potholes), photos["image_id"])
         photos = cut.place(photos[photos["way_id"].isin(ways["way_id"])])
         surveyed = evidence.dropna(subset="coverage").groupby("segment")["day"].min()
         photos = photos[~(days_of(photos) < photos["segment"].map(surveyed) - SURVEY_DAYS)]
     photos = photos.assign(segment_id=segments["segment_id"].array[photos["segment"].to_numpy()])
-    ways = companions.count_potholes(ways, photos, potholes, "way_id")
+    ways = companions.count_damage(ways, photos, damage, "way_id")
     checked, found, on_ways = ways["pothole_checked"].sum(), ways["pothole_photos"].sum(), ways["pothole_ids"].count()
     notes.append(f"Potholes in {found:,} of {checked:,} photos, on {on_ways:,} ways.")
-    if strays := len(potholes) - checked:
+    if "crack_photos" in ways:
+        notes.append(f"Cracks in {ways['crack_photos'].sum():,} of {checked:,} photos.")
+    on_map = damage[damage.index.isin(photos["image_id"])]
+    if unanswered := int(on_map["pothole"].isna().sum()):
+        notes.append(f"The pothole model gave no answer for {count(unanswered, 'photo')}, which the shares leave out.")
+    if strays := len(damage) - len(on_map):
         notes.append(f"{strays:,} rows of the table name no photo on a way of the area, or one from an earlier survey.")
-    return ways, companions.count_potholes(segments, photos, potholes, "segment_id")
+    return ways, companions.count_damage(segments, photos, damage, "segment_id")
 
 
 def _with_overhead(

@@ -16,8 +16,8 @@ def load_pothole_model(job: Job, path: Path) -> Any:
     return Segmenter.load(path, "potholes", job.settings.classifier.device)
 
 
-def potholes(job: Job, path: Path, ids: list[str]) -> pd.Series:
-    """Whether each photo shows a pothole."""
+def damage(job: Job, path: Path, ids: list[str]) -> pd.DataFrame:
+    """Whether each photo shows a `pothole` and a `crack`. NA is no answer."""
     from surfacevis.vision.pictures import read_each, read_rgb
     from surfacevis.vision.potholes.model import detect
 
@@ -30,4 +30,5 @@ def potholes(job: Job, path: Path, ids: list[str]) -> pd.Series:
 
     cache = PredictionCache(job, path, lambda photos: pd.DataFrame(scores(photos), columns=["image_id", "score"]))
     rows = cache.predict(pd.DataFrame({"image_id": ids}, dtype="str"))
-    return rows.reindex(columns=["image_id", "score"]).set_index("image_id")["score"] >= 0.5
+    chances = rows.set_index("image_id").reindex(columns=["score", "crack_score"]).astype("Float64")
+    return chances.set_axis(["pothole", "crack"], axis="columns") >= 0.5

@@ -32,7 +32,8 @@ class Survey:
     """Every segment of every way, surveyed or not: `segment_id`, `way_id`, `name`, `highway`, `from_m`, `to_m`,
     `length_m`, `surface_type`, `surface_quality`, `quality_value`, `confidence`, `source`, `why_not`, `photos`,
     `photo_ids`, `last_date`, `street_id`, `district`, `in_totals`.
-    With a street register: `register_id`, `register_name`. With potholes: `pothole_checked`, `pothole_photos`.
+    With a street register: `register_id`, `register_name`. With potholes: `pothole_checked`, `pothole_photos`,
+    `pothole_share`, `pothole_ids` and, if the model knows cracks, `crack_photos`, `crack_share`.
     With a comparison: `before_type`, `before_quality`, `before_date`, `before_photo_ids`, `change`."""
     photos: GeoDataFrame
     """The evidence: `image_id`, `way_id`, `segment_id`, `along_m`, `date`, `source`, `surface_type`, `surface_quality`,
@@ -41,7 +42,7 @@ class Survey:
     ways: GeoDataFrame
     """`way_id`, `name`, `highway`, `osm_surface`, `osm_smoothness`, `length_m`, `surface_type`, `surface_quality`,
     `confidence`, `source`, `why_not`, `coverage`, `photos`, `sequences`, `photos_available`, `first_date`, `last_date`,
-    `photo_ids`, `photo_dates`. With potholes: `pothole_checked`, `pothole_photos`, `pothole_ids`."""
+    `photo_ids`, `photo_dates`. With potholes: the same columns as the segments."""
     to_check: GeoDataFrame
     """`way_id`, `name`, `highway`, `osm_surface`, `osm_smoothness`, `surface_type`, `surface_quality`, `confidence`,
     `source`, `last_date`, `photo_ids`, `problem` (all of them, joined by "; "), `way_url`, `photo_urls`, and a

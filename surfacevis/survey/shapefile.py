@@ -40,7 +40,10 @@ _SHORT_NAMES = {
     "ungraded_km": "nograde_km",
     "pothole_checked": "ph_checked",
     "pothole_photos": "ph_photos",
+    "pothole_share": "ph_share",
     "pothole_ids": "ph_ids",
+    "crack_photos": "cr_photos",
+    "crack_share": "cr_share",
 }
 
 

@@ -1,0 +1,57 @@
+"""Potholes and cracks in the survey's files and page."""
+
+import geopandas
+import pandas as pd
+import pytest
+
+from surfacevis.commands.map_roads import map_roads
+from tests.publish.streets import import_predictions, layer, street_site
+
+COLUMNS = ["pothole_checked", "pothole_photos", "pothole_share", "crack_photos", "crack_share"]
+
+
+@pytest.fixture(scope="module")
+def town(tmp_path_factory):
+    with street_site(tmp_path_factory.mktemp("town")) as site:
+        import_predictions(site)
+        yield site
+
+
+def write_answers(town, path, header, answers):
+    """For the first photos of way 1."""
+    photos = town.photos["image_id"][town.photos["way"] == 1]
+    path.write_text("\n".join([header, *(f"{photo},{answer}" for photo, answer in zip(photos, answers, strict=False))]))
+    return path
+
+
+@pytest.fixture
+def table(town, tmp_path):
+    answers = ["True,True", "False,True", ",", "False,True", "False,False"]
+    return write_answers(town, tmp_path / "potholes.csv", "image_id,pothole,crack", answers)
+
+
+def test_shares_leave_out_the_photos_without_an_answer(town, table, tmp_path):
+    lines = []
+    result = map_roads(town.root, "city", tmp_path, potholes=table, report=lines.append)
+    ways, segments = layer(result), layer(result, "segments")
+    assert ways.loc[1, COLUMNS].tolist() == [4, 1, 0.25, 3, 0.75]
+    assert segments[["pothole_checked", "pothole_photos", "crack_photos"]].sum().tolist() == [4, 1, 3]
+    assert (segments["crack_share"].isna() == (segments["pothole_checked"] == 0)).all()
+    said = "\n".join(lines)
+    assert "Cracks in 3 of 4 photos" in said and "no answer for 1 photo," in said and "name no photo" not in said
+
+
+@pytest.mark.parametrize(("header", "answer", "checked"), [("pothole", "True", 1), ("pothole,crack", ",", 0)])
+def test_a_table_that_says_nothing_of_cracks_gives_no_crack_columns(town, tmp_path, header, answer, checked):
+    table = write_answers(town, tmp_path / "potholes.csv", f"image_id,{header}", [answer])
+    ways = layer(map_roads(town.root, "city", tmp_path, potholes=table))
+    assert "crack_share" not in ways and ways["pothole_share"].count() == checked
+
+
+def test_workbook_and_shapefile_hold_the_shares(town, table, tmp_path):
+    map_roads(town.root, "city", tmp_path / "roads.xlsx", potholes=table)
+    ways = pd.read_excel(tmp_path / "roads.xlsx", "ways", index_col="way_id")
+    assert ways.loc[1, COLUMNS].tolist() == [4, 1, 0.25, 3, 0.75]
+    map_roads(town.root, "city", tmp_path / "roads.shp", potholes=table)
+    ways = geopandas.read_file(tmp_path / "roads.shp").set_index("way_id")
+    assert ways.loc[1, ["ph_share", "cr_share"]].tolist() == [0.25, 0.75]
