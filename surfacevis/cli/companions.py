@@ -20,7 +20,7 @@ SEED = click.IntRange(0, 2**32 - 1)
 
 
 class Command(click.Command):
-    """Asks for the vision extra only once there is work to do, and leaves options not given to the library."""
+    """Checks for the vision extra when it runs, and drops unset options so that the library's defaults apply."""
 
     def invoke(self, ctx: click.Context) -> Any:
         from surfacevis.extras import require_extra
@@ -34,7 +34,7 @@ class Group(click.Group):
     command_class = Command
 
 
-class Several(click.ParamType):
+class CommaSeparated(click.ParamType):
     """Values of one type, with commas between."""
 
     name = "list"
@@ -58,34 +58,45 @@ def together(*decorators: Decorator) -> Decorator:
 model_argument = click.argument("model", type=FILE)
 source_argument = click.argument("source", metavar="INPUT", type=FILE_OR_FOLDER)
 model_output = click.option("-o", "--output", required=True, type=NEW_FILE, metavar="MODEL", help="The model to write.")
-folder_output = click.option("-o", "--output", required=True, type=NEW_FOLDER, metavar="DIR", help="Where results go.")
+folder_output = click.option(
+    "-o", "--output", required=True, type=NEW_FOLDER, metavar="DIR", help="The folder to write to."
+)
 seed_option = click.option("--seed", type=SEED, metavar="N", help="The same seed gives the same result. Default: 0.")
-epochs_option = click.option("--epochs", type=COUNT, metavar="N", help="Default: the recipe in the manual.")
+epochs_option = click.option(
+    "--epochs", type=COUNT, metavar="N", help="Passes over the training data. The manual has the default."
+)
 backbone_option = click.option(
-    "--backbone", metavar="NAME", help="A timm model on huggingface.co, or a folder with one. Default: the recipe's."
+    "--backbone", metavar="NAME", help="Start from this pretrained timm model: a name on huggingface.co, or a folder."
 )
 bands_option = click.option(
-    "--bands", type=Several(COUNT), metavar="R,G,B[,NIR]", help="A GeoTIFF's band numbers, if it does not name them."
+    "--bands",
+    type=CommaSeparated(COUNT),
+    metavar="R,G,B[,NIR]",
+    help="A GeoTIFF's band numbers, if it does not name them.",
 )
 views_option = click.option(
-    "--views", type=click.IntRange(1, 8), help="Average this many turned views. 1 is fastest. Default: 4."
+    "--views", type=click.IntRange(1, 8), help="Average the results for this many rotations. 1 is fastest. Default: 4."
 )
 val_images_option = click.option(
-    "--val-images", type=FOLDER, metavar="DIR", help="Validate on these, whose masks are in --masks too."
+    "--val-images", type=FOLDER, metavar="DIR", help="Pictures to validate on. Their masks are in --masks too."
 )
 pair_options = together(
-    click.option("--images", required=True, type=FOLDER, metavar="DIR", help="The pictures."),
-    click.option("--masks", required=True, type=FOLDER, metavar="DIR", help="A mask for each, of its name and size."),
+    click.option("--images", required=True, type=FOLDER, metavar="DIR", help="The folder of pictures."),
+    click.option(
+        "--masks", required=True, type=FOLDER, metavar="DIR", help="Masks, named and sized like their pictures."
+    ),
     click.option(
         "--mask-threshold",
         type=click.IntRange(1, 255),
-        help="The least mask value that counts as set. Default: 128, or 1 for masks of 0 and 1.",
+        help="Mask values from this up count as marked. Default: 128, or 1 for masks of 0 and 1.",
     ),
 )
-recipe_options = together(
-    click.option("--batch", type=click.IntRange(2, 4096), help="Samples in a step."),
-    click.option("--learning-rate", type=click.FloatRange(0, 1, min_open=True), help="At its peak."),
-    click.option("--val-share", type=click.FloatRange(0, 0.5), help="Held out for early stopping; 0 for none."),
+tuning_options = together(
+    click.option("--batch", type=click.IntRange(2, 4096), help="How many samples one training step uses."),
+    click.option(
+        "--learning-rate", type=click.FloatRange(0, 1, min_open=True), help="The highest learning rate of the run."
+    ),
+    click.option("--val-share", type=click.FloatRange(0, 0.5), help="The share kept for validation; 0 for none."),
     seed_option,
     device_option,
 )
@@ -93,13 +104,15 @@ training_options = together(
     model_output,
     epochs_option,
     click.option("--patience", type=COUNT, metavar="N", help="Stop after N epochs without a better score."),
-    recipe_options,
+    tuning_options,
 )
 map_options = together(
     model_argument,
     source_argument,
     folder_output,
-    click.option("--format", "vector_format", type=click.Choice(["geojson", "gpkg"]), help="Default: geojson."),
+    click.option(
+        "--format", "vector_format", type=click.Choice(["geojson", "gpkg"]), help="Of the vectors. Default: geojson."
+    ),
     bands_option,
     views_option,
     device_option,
@@ -121,7 +134,7 @@ def run_training(train: Callable[..., Any], output: Path, **options: Any) -> Non
     history = train(output=output, **options).history
     best = best_epoch(history)
     score = f", with a validation score of {best['score']:.3f}" if "score" in best else ""
-    click.echo(f"Wrote {output}: epoch {best['epoch']} of {len(history)}{score}.")
+    click.echo(f"Wrote {output}: the model after epoch {best['epoch']} of {len(history)}{score}.")
 
 
 def print_measures(table: "pd.DataFrame", as_json: bool) -> None:

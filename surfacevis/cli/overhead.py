@@ -9,7 +9,7 @@ from surfacevis.cli.options import FILE, FOLDER, device_option
 
 _roads_option = click.option("--roads", required=True, type=FILE, help="An OSM extract, or a map file of lines.")
 _chips_option = click.option(
-    "--chips", required=True, type=FOLDER, metavar="DIR", help="With rgb/, mask/, labels.csv and perhaps nir/."
+    "--chips", required=True, type=FOLDER, metavar="DIR", help="A folder as 'overhead chips' writes it."
 )
 
 
@@ -27,11 +27,13 @@ def overhead() -> None:
 @shared.source_argument
 @_roads_option
 @shared.folder_output
-@click.option("--per-surface", type=shared.COUNT, metavar="N", help="At most N ways of a surface. Default: 5000.")
+@click.option("--per-surface", type=shared.COUNT, metavar="N", help="At most N ways of each material. Default: 5000.")
 @shared.bands_option
 @shared.seed_option
 def chips(**options: Any) -> None:
-    """Cut a training chip for each way with a surface tag. INPUT is a GeoTIFF or a folder of them.
+    """Cut a square of imagery (a chip) round each way with a surface tag, for training.
+
+    INPUT is a GeoTIFF or a folder of them.
 
     \b
     Example:
@@ -46,9 +48,9 @@ def chips(**options: Any) -> None:
 @_chips_option
 @shared.training_options
 @shared.backbone_option
-@click.option("--mask/--no-mask", "use_way", default=True, help="--no-mask hides the way's line, for a baseline.")
+@click.option("--mask/--no-mask", "use_way", default=True, help="--no-mask hides the way's line, for comparison.")
 def train(**options: Any) -> None:
-    """Train on chips, with whole regions held out. A run that is stopped goes on where it was.
+    """Train a model on chips. Repeat the command to resume a stopped run.
 
     \b
     Example:
@@ -67,7 +69,9 @@ def train(**options: Any) -> None:
 @shared.bands_option
 @device_option
 def predict(**options: Any) -> None:
-    """Write a table by way id: paved or not, the material, and how much of the road is hidden.
+    """Write a row for each way: paved or not, the material, and how much of the road is hidden.
+
+    INPUT is a GeoTIFF or a folder of them.
 
     \b
     Example:
@@ -82,7 +86,7 @@ def predict(**options: Any) -> None:
 @_chips_option
 @shared.evaluation_options
 def evaluate(**options: Any) -> None:
-    """Print recall beside the baselines, and draw confusion matrices and right and wrong cases.
+    """Score a model on chips that it was not trained on, and draw right and wrong examples.
 
     \b
     Example:

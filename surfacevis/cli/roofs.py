@@ -10,7 +10,7 @@ from surfacevis.cli.options import FILE, json_option
 
 @click.group(cls=shared.Group)
 def roofs() -> None:
-    """Outline roofs in aerial pictures.
+    """Find roofs in aerial imagery, as polygons.
 
     \b
     Example:
@@ -25,7 +25,7 @@ def roofs() -> None:
 @click.option("--size", type=click.IntRange(64, 4096), help="A tile's side in pixels. Default: 256.")
 @shared.bands_option
 def tiles(**options: Any) -> None:
-    """Cut a GeoTIFF into training tiles, with OSM's buildings as masks.
+    """Cut a GeoTIFF into training tiles, and draw the buildings as their masks.
 
     \b
     Example:
@@ -40,7 +40,7 @@ def tiles(**options: Any) -> None:
 @shared.pair_options
 @json_option
 def check(as_json: bool, **options: Any) -> None:
-    """Show class balance, black patches, and labels that do not fit their picture.
+    """Report how much is roof, black patches, and masks that do not match their picture.
 
     \b
     Example:
@@ -56,9 +56,9 @@ def check(as_json: bool, **options: Any) -> None:
 @roofs.command()
 @shared.pair_training_options
 @shared.backbone_option
-@click.option("--keep-suspects", is_flag=True, help="Also train on labels that the data check doubts.")
+@click.option("--keep-suspects", is_flag=True, help="Also train on the masks that 'roofs check' finds suspect.")
 def train(**options: Any) -> None:
-    """Check the data, then train on tiles and their roof masks. A run that is stopped goes on where it was.
+    """Train a model on tiles and their roof masks. Repeat the command to resume a stopped run.
 
     \b
     Example:
@@ -72,7 +72,7 @@ def train(**options: Any) -> None:
 @roofs.command()
 @shared.map_options
 def predict(**options: Any) -> None:
-    """Write a mask and straight outlines for a tile, a GeoTIFF of any size, or a folder of either.
+    """Write a roof mask and polygons. INPUT is a picture, a GeoTIFF of any size, or a folder of them.
 
     \b
     Example:
@@ -80,14 +80,14 @@ def predict(**options: Any) -> None:
     """
     from surfacevis.vision.roofs.predict import predict
 
-    click.echo(predict(**options).summary("masks with outlines"))
+    click.echo(predict(**options).summary("masks and polygons"))
 
 
 @roofs.command()
 @shared.pair_evaluation_options
 @shared.views_option
 def evaluate(**options: Any) -> None:
-    """Print IoU, Dice and accuracy, and draw learning curves, outlines, and the best and worst tiles.
+    """Score a model on tiles that it was not trained on, and draw its best and worst results.
 
     \b
     Example:

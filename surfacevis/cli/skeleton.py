@@ -84,9 +84,9 @@ def evaluate(**options: Any) -> None:
 @skeleton.command()
 @shared.pair_options
 @shared.val_images_option
-@click.option("--losses", type=shared.Several(_LOSS), default="bce,dice,combined", show_default=True)
-@click.option("--epochs", type=shared.Several(shared.COUNT), default="1,3", show_default=True)
-@shared.recipe_options
+@click.option("--losses", type=shared.CommaSeparated(_LOSS), default="bce,dice,combined", show_default=True)
+@click.option("--epochs", type=shared.CommaSeparated(shared.COUNT), default="1,3", show_default=True)
+@shared.tuning_options
 @json_option
 def ablate(as_json: bool, **options: Any) -> None:
     """Train with each loss for each number of epochs, and print the validation measures side by side.

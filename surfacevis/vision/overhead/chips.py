@@ -20,7 +20,7 @@ from surfacevis.vision.overhead.surfaces import label_of, material_of
 from surfacevis.vision.segmentation.masks import clear_ignored, read_levels
 
 SIZE = 224
-KEPT = 128  # the middle that is held in memory: what the network sees, and room to shift and turn it
+HELD_SIZE = 128  # the middle that is held in memory: what the network sees, and room to shift and turn it
 MAX_CHIPS = 100_000
 _COLUMNS = ("id", "label", "surface", "region", "way_id", "osm_way_id", "lon", "lat")
 
@@ -43,11 +43,11 @@ def make_chip(name: str, rgb: np.ndarray, nir: np.ndarray | None, mask: np.ndarr
     line = skeletonize(mask)
     offsets = np.argwhere(line) - np.array(line.shape) // 2
     nearest = offsets[np.abs(offsets).sum(axis=1).argmin()]
-    middle = np.array(line.shape) // 2 + (nearest if np.abs(nearest).max() > KEPT // 5 else 0)
+    middle = np.array(line.shape) // 2 + (nearest if np.abs(nearest).max() > HELD_SIZE // 5 else 0)
 
     def cut(pixels: np.ndarray) -> np.ndarray:
-        padded = cv2.copyMakeBorder(pixels, *[KEPT // 2] * 4, cv2.BORDER_CONSTANT)  # type: ignore[call-overload]
-        return padded[middle[0] : middle[0] + KEPT, middle[1] : middle[1] + KEPT].copy()
+        padded = cv2.copyMakeBorder(pixels, *[HELD_SIZE // 2] * 4, cv2.BORDER_CONSTANT)  # type: ignore[call-overload]
+        return padded[middle[0] : middle[0] + HELD_SIZE, middle[1] : middle[1] + HELD_SIZE].copy()
 
     way = cut(cv2.dilate(line.astype(np.uint8), cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)))) > 0
     rgb, nir = cut(rgb), None if nir is None else cut(nir)
@@ -73,7 +73,7 @@ def read_labels(path: Path) -> pd.DataFrame:
     for problem, rows in problems.items():
         if rows.any():
             cells = table.loc[rows.idxmax(), ["id", "label", "surface"]].to_dict()
-            raise UserError(f"{path}, row {rows.idxmax()} {problem}: {cells}. Mend or remove it.")
+            raise UserError(f"{path}, row {rows.idxmax()} {problem}: {cells}. Correct or remove it.")
     region = table[["region", "way_id", "osm_way_id", "id"]].replace("", None).bfill(axis=1)["region"]
     columns = {"paved": label == "paved", "material": table["surface"].map(material_of), "region": region}
     return pd.DataFrame(columns | {axis: numbers(table[axis], path) for axis in ("lon", "lat")}).set_index(table["id"])
@@ -84,11 +84,11 @@ def read_chips(folder: Path, skipped: list[str] | None = None) -> list[Chip]:
     skipped = [] if skipped is None else skipped
     labels = read_labels(folder / "labels.csv").to_dict("index")
     # A spreadsheet takes the zeros off the front of an id.
-    files = {_plain(path.stem): path for path in pictures.list_pictures(folder / "rgb")}
+    files = {_without_zeros(path.stem): path for path in pictures.list_pictures(folder / "rgb")}
     files |= {path.stem: path for path in files.values()}
     rows = {}
     for name, row in labels.items():
-        if path := files.get(str(name)) or files.get(_plain(str(name))):
+        if path := files.get(str(name)) or files.get(_without_zeros(str(name))):
             rows[path] = row
         else:
             pictures.skip(f"{folder / 'rgb'} has no picture for the chip '{name}'.", skipped)
@@ -113,7 +113,7 @@ def read_chips(folder: Path, skipped: list[str] | None = None) -> list[Chip]:
     return chips
 
 
-def _plain(name: str) -> str:
+def _without_zeros(name: str) -> str:
     return name.removesuffix(".0").lstrip("0").lower()
 
 
@@ -142,7 +142,7 @@ def split_by_region(chips: Sequence[Chip], share: float, seed: int) -> tuple[lis
     lon, lat = np.radians([chip.position for chip in chips]).T
     metres = 6_371_000 * np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
     placed, near = np.isfinite(lon + lat), is_held.copy()
-    near[placed] |= KDTree(metres[placed & is_held]).query(metres[placed])[0] < KEPT * np.sqrt(2)
+    near[placed] |= KDTree(metres[placed & is_held]).query(metres[placed])[0] < HELD_SIZE * np.sqrt(2)
     if near.all():
         return list(chips), []
     return list(compress(chips, ~near)), list(compress(chips, is_held))

@@ -38,10 +38,10 @@ def cut_chips(
         tagged = ways[ways["label"] != ""]
         drawn = tagged.sample(frac=1, random_state=seed).groupby(["label", "surface"]).head(per_surface)
         log.info(
-            "Of %d ways, %d have a usable surface tag, and %d of those are drawn.", *map(len, (ways, tagged, drawn))
+            "Of %d ways, %d have a usable surface tag, and %d of those are picked.", *map(len, (ways, tagged, drawn))
         )
         ways = tagged[tagged.index.isin(drawn.index)]
-        for cut in mosaic.cuts(ways, most=1):
+        for cut in mosaic.cuts(ways, max_per_way=1):
             name = f"{len(rows):06d}"
             write_chip(output, name, cut.pixels, cut.mask)
             way = ways.iloc[cut.row][["label", "surface", "way_id"]]

@@ -12,8 +12,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from surfacevis.vision import plots, scores
-from surfacevis.vision.overhead.chips import KEPT, Chip, read_chips
-from surfacevis.vision.overhead.model import VIEW, Classifier
+from surfacevis.vision.overhead.chips import HELD_SIZE, Chip, read_chips
+from surfacevis.vision.overhead.model import INPUT_SIZE, Classifier
 from surfacevis.vision.overhead.surfaces import MATERIALS
 
 _FOLDS = 5
@@ -94,7 +94,7 @@ def _draw_cases(path: Path, model: Classifier, chips: Sequence[Chip], answers: p
             (f"{chip.name}: {'paved' if chip.paved else 'unpaved'}", chip.rgb),
             ("colour infrared", infrared),
             ("the way", plots.tint(chip.rgb, chip.way, plots.YELLOW)),
-            ("pseudo-truth", chip.truth),
-            (verdict, np.pad(road * 255, (KEPT - VIEW) // 2)),
+            ("visible road, by colour", chip.truth),
+            (verdict, np.pad(road * 255, (HELD_SIZE - INPUT_SIZE) // 2)),
         ]
     plots.gallery(path, panels, columns=5)

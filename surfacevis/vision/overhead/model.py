@@ -18,15 +18,18 @@ from surfacevis.errors import UserError
 from surfacevis.progress import log
 from surfacevis.vision import augment, backbones, losses, modelfile, trainer
 from surfacevis.vision import device as devices
-from surfacevis.vision.overhead.chips import KEPT, Chip, read_chips, split_by_region
+from surfacevis.vision.overhead.chips import HELD_SIZE, Chip, read_chips, split_by_region
 from surfacevis.vision.overhead.network import Logits, MaskCNN
 from surfacevis.vision.overhead.pseudo_truth import hidden_share
 from surfacevis.vision.overhead.surfaces import MATERIALS, PAVED
 
-VIEW = 96  # the side of what the network sees
-MIN_CHIPS_A_MATERIAL = 5
+INPUT_SIZE = 96  # pixels on a side of what the network sees
+MIN_CHIPS_PER_MATERIAL = 5
 _MASK_WEIGHT, _HIDDEN_WEIGHT = 0.7, 0.9  # more, and the network favours the mask over the class
-_MIDDLE = np.s_[(KEPT - VIEW) // 2 : (KEPT + VIEW) // 2, (KEPT - VIEW) // 2 : (KEPT + VIEW) // 2]
+_MIDDLE = np.s_[
+    (HELD_SIZE - INPUT_SIZE) // 2 : (HELD_SIZE + INPUT_SIZE) // 2,
+    (HELD_SIZE - INPUT_SIZE) // 2 : (HELD_SIZE + INPUT_SIZE) // 2,
+]
 
 
 @dataclass(frozen=True)
@@ -105,14 +108,14 @@ def fit(chips: Sequence[Chip], *, output: Path | None = None, device: str = "aut
         kind = "paved" if training[0].paved else "unpaved"
         raise UserError(f"All {len(training)} training chips are {kind}. Add imagery with roads of the other kind.")
     log.info(
-        "Training on %d chips and validating on %d of other regions, on %s. Left out, as they overlap those: %d.",
+        "Training on %d chips and validating on %d of other regions, on %s. Left out for overlapping those: %d.",
         *(len(training), len(held), chosen, len(chips) - len(training) - len(held)),
     )
     backbone = backbones.fetch(settings.backbone)
     settings = replace(settings, backbone=backbone.architecture)
     torch.manual_seed(settings.seed)
     counts = Counter(chip.material for chip in training)
-    named = [material for material in MATERIALS if counts[material] >= MIN_CHIPS_A_MATERIAL]
+    named = [material for material in MATERIALS if counts[material] >= MIN_CHIPS_PER_MATERIAL]
     model = Classifier(MaskCNN(backbone), settings, any(chip.nir is not None for chip in training), named, [])
     data = (part for chip in chips for part in (chip.rgb, chip.nir, chip.way, chip.paved, chip.material, chip.region))
     model.history = trainer.train(
@@ -147,17 +150,19 @@ class _Task:
             )
 
     def _sample(self, chip: Chip, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
-        top, left = rng.integers(KEPT - VIEW + 1, size=2)
-        layers = np.dstack([self.model.channels(chip), chip.truth, chip.way])[top : top + VIEW, left : left + VIEW]
+        top, left = rng.integers(HELD_SIZE - INPUT_SIZE + 1, size=2)
+        layers = np.dstack([self.model.channels(chip), chip.truth, chip.way])[
+            top : top + INPUT_SIZE, left : left + INPUT_SIZE
+        ]
         layers = augment.quarter_turn(layers, int(rng.integers(8)))
         view = augment.unit(layers[..., :5])
         view[..., :3] = augment.relight(view[..., :3].copy(), rng, 0.2)
         if rng.random() < 0.3:  # so that the model also serves imagery without near-infrared
             view[..., 3] = 0
         # Mapped lines are often some metres off the road.
-        misplace = np.asarray(cv2.getRotationMatrix2D((VIEW / 2, VIEW / 2), rng.normal(0, 2), 1), float)
+        misplace = np.asarray(cv2.getRotationMatrix2D((INPUT_SIZE / 2, INPUT_SIZE / 2), rng.normal(0, 2), 1), float)
         misplace[:, 2] += rng.normal(0, 1.5, 2)
-        view[..., 4] = cv2.warpAffine(view[..., 4], misplace, (VIEW, VIEW))
+        view[..., 4] = cv2.warpAffine(view[..., 4], misplace, (INPUT_SIZE, INPUT_SIZE))
         return view, augment.unit(layers[..., 5]), hidden_share(layers[..., 5], layers[..., 6] > 0)
 
     def loss(self, network: nn.Module, batch: trainer.Batch) -> torch.Tensor:

@@ -61,23 +61,23 @@ class Mosaic:
         inside = shapely.intersects(self.ground, ways.geometry.to_numpy())
         if not inside.any():
             raise UserError(f"No way of {roads} lies on {self.source}. Do they cover the same place?")
-        _say_left_out((~inside).sum(), "outside the imagery")
-        _say_left_out((inside & ways["is_tunnel"]).sum(), "in tunnels")
+        _log_left_out((~inside).sum(), "outside the imagery")
+        _log_left_out((inside & ways["is_tunnel"]).sum(), "in tunnels")
         ways = ways[inside & ~ways["is_tunnel"]]
         shown = ways.geometry.to_numpy().copy()
         crossing = ~shapely.covers(self.ground, shown)
         shown[crossing] = shapely.intersection(shown[crossing], self.ground)
         metres = np.array([_EARTH.geometry_length(part) for part in shown])
-        _say_left_out((metres < MIN_WAY_METRES).sum(), f"with under {MIN_WAY_METRES} m on the imagery")
+        _log_left_out((metres < MIN_WAY_METRES).sum(), f"with under {MIN_WAY_METRES} m on the imagery")
         ways = ways.assign(shown=shown, metres=metres)[metres >= MIN_WAY_METRES]
         # Neighbours in turn, so that few files are opened and few blocks decoded twice.
         return ways.iloc[np.argsort(ways.hilbert_distance(), kind="stable")] if len(ways) else ways
 
-    def cuts(self, ways: geopandas.GeoDataFrame, most: int) -> Iterator[Cut]:
-        """Up to `most` chips a way, spread evenly along it."""
+    def cuts(self, ways: geopandas.GeoDataFrame, max_per_way: int) -> Iterator[Cut]:
+        """Up to `max_per_way` chips a way, spread evenly along it."""
         blank = 0
         for row, way in enumerate(track(ways.itertuples(), "Ways", len(ways))):
-            count, made = min(most, math.ceil(way.metres / _SPACING_METRES)), 0
+            count, made = min(max_per_way, math.ceil(way.metres / _SPACING_METRES)), 0
             lines = shapely.multilinestrings([part for part in shapely.get_parts(way.shown) if part.length])
             for middle in shapely.line_interpolate_point(lines, (np.arange(count) + 0.5) / count, normalized=True):
                 pixels, valid = self.cut(middle.x, middle.y)
@@ -86,7 +86,7 @@ class Mosaic:
                     made += 1
                     yield Cut(row, middle.x, middle.y, pixels, mask)
             blank += not made
-        _say_left_out(blank, "where the imagery has no data")
+        _log_left_out(blank, "where the imagery has no data")
 
     def cut(self, lon: float, lat: float) -> tuple[np.ndarray, np.ndarray]:
         """The chip round a place, and where it has data. It has near-infrared only if all its sources do."""
@@ -138,6 +138,6 @@ def _draw(way: shapely.Geometry, lon: float, lat: float) -> np.ndarray:
     return cv2.polylines(np.zeros((SIZE, SIZE), np.uint8), lines, False, 1, 2, shift=4) > 0
 
 
-def _say_left_out(count: int, reason: str) -> None:
+def _log_left_out(count: int, reason: str) -> None:
     if count:
         log.warning("Ways left out, %s: %d.", reason, count)

@@ -15,7 +15,7 @@ from surfacevis.vision.overhead.chips import make_chip, split_bands
 from surfacevis.vision.overhead.model import Classifier
 from surfacevis.vision.overhead.mosaic import Mosaic
 
-CHIPS_A_WAY = 5
+MAX_CHIPS_PER_WAY = 5
 
 
 def predict(
@@ -31,7 +31,7 @@ def predict(
     with rasters.gdal():
         mosaic = Mosaic(source, bands, outcome.skipped)
         ways = mosaic.ways(roads)
-        cuts = mosaic.cuts(ways, CHIPS_A_WAY)
+        cuts = mosaic.cuts(ways, MAX_CHIPS_PER_WAY)
         while batch := list(islice(cuts, 32)):
             chips = [make_chip("", *split_bands(cut.pixels), cut.mask) for cut in batch]
             parts.append(classifier.probabilities(chips).set_index(ways["way_id"].iloc[[cut.row for cut in batch]]))

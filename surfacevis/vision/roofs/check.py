@@ -27,12 +27,12 @@ def check_pairs(pairs: Sequence[Pair]) -> pd.DataFrame:
     )
     # Where few labels lie on edges, as with shifted map data, one low figure singles nothing out.
     if table["fit"].dropna().median() >= 2 * MIN_FIT:
-        table.loc[table["fit"] < MIN_FIT, "problem"] = "its outlines do not lie on edges in the picture"
+        table.loc[table["fit"] < MIN_FIT, "problem"] = "the mask's outlines do not follow the edges in the picture"
     digests = pd.Series([hashlib.sha256(pair.mask.tobytes()).digest() for pair in pairs])
     for _, same in table.dropna().groupby(digests):
         owner = same.loc[same["fit"].idxmax()]
         copies = same.index[same["fit"] < owner["fit"] / 2].drop(owner.name, errors="ignore")
-        table.loc[copies, "problem"] = f"its label is a copy of that of {owner['tile']}, and fits that picture better"
+        table.loc[copies, "problem"] = f"its mask is a copy of that of {owner['tile']}, and fits that picture better"
     return table
 
 
@@ -77,9 +77,9 @@ def describe(table: pd.DataFrame) -> str:
         f"({table['roof_share'].min():.0%} to {table['roof_share'].max():.0%}).",
         f"Tiles with black patches: {len(black)}"
         + (f", up to {black['black_share'].max():.0%} of one." if len(black) else "."),
-        f"Suspect labels: {len(suspects)}.",
+        f"Suspect masks: {len(suspects)}.",
         *(f"  {tile}: {problem}." for tile, problem in zip(suspects["tile"], suspects["problem"], strict=True)),
     ]
     if table["fit"].dropna().median() < 2 * MIN_FIT:
-        lines.append("Most outlines do not follow edges closely. Are the labels shifted against the pictures?")
+        lines.append("Most outlines do not follow edges closely. Are the masks shifted against the pictures?")
     return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""The roof model: its recipe and its augmentation."""
+"""The roof model: its settings and its augmentation."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -57,9 +57,9 @@ def _check_and_fit(
     table = check.check_pairs(pairs)
     log.info("%s", check.describe(table))
     if not keep_suspects and table["problem"].any():
-        log.warning("The suspect labels are left out. --keep-suspects trains on them too.")
+        log.warning("The suspect masks are left out. --keep-suspects trains on them too.")
         pairs = [pair for pair, problem in zip(pairs, table["problem"], strict=True) if not problem]
     if len(pairs) < _MIN_TILES_TO_HOLD_OUT and validation is None and not {"val_share", "patience"} & set(options):
-        log.info("A score on so few tiles would stop training by chance, so none is held out. --val-share does.")
+        log.info("There are too few tiles to keep some for validation, so all are used. --val-share changes that.")
         options["val_share"] = 0
     return fit(ROOFS, pairs, validation, **options)[0]

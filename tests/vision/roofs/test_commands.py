@@ -20,7 +20,7 @@ def test_train_leaves_out_a_wrong_label_and_the_model_outlines_roofs(cli, tmp_pa
     data[3] = data[3][0], np.roll(data[3][1], (31, 29), (0, 1))
     recipe = ["--backbone", "untrained:test_resnet", "--epochs", 4, "--batch", 4, "--learning-rate", 0.02]
     trained = cli("roofs", "train", *write_pairs(tmp_path, data), "-o", model, *recipe)
-    assert "03: its outlines do not lie on edges" in trained.stderr and "Training on 7 pictures" in trained.stderr
+    assert "03: the mask's outlines do not follow" in trained.stderr and "Training on 7 pictures" in trained.stderr
 
     test = write_pairs(tmp_path / "test", tiles(2, 1))
     table = json.loads(cli("roofs", "evaluate", model, *test, "--json").stdout)
