@@ -46,10 +46,12 @@ class Reader:
         self.said = {}
         """A command → what it last printed."""
 
-    def follow(self, page, label=lambda photo: ("sett", "bad")):
-        """`label` takes a photo's id and gives the annotators' answer."""
+    def follow(self, page, label=lambda photo: ("sett", "bad"), only_with=""):
+        """`label` takes a photo's id and gives the annotators' answer. Blocks that lack `only_with` are skipped."""
         self.label = label
         for language, text in blocks(page):
+            if only_with not in text:
+                continue
             if named := re.match(r"# (\S+\.(?:yaml|py))\n", text):
                 self._save(Path(named[1]), text)
             elif language == "python":

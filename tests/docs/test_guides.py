@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import geopandas
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -11,13 +12,17 @@ import surfacevis
 from surfacevis import geo
 from surfacevis.extras import has_extra
 from surfacevis.roads import geofabrik
-from tests.docs.reader import Reader, as_pbf, handed_out
+from tests.docs.reader import Reader, as_pbf, blocks, commands, handed_out
+from tests.imagery.recordings import LAT, LON, START, gpx, numbered_pictures, route, save_video
 from tests.imagery.world import save_photo
 from tests.prediction.surfaces import read_by_colour
 from tests.roads.world import write_osm
 from tests.stand_ins.mapillary import Mapillary
 from tests.stand_ins.panoramax import Panoramax, as_uuid
 from tests.towns import grid_town
+
+needs_vision = pytest.mark.skipif(not has_extra("vision"), reason="needs the vision extra")
+FILMED_WAY = 100
 
 
 def truth(ways, photos):
@@ -38,23 +43,45 @@ def test_a_researcher_rebuilds_v0_5_on_an_osmosis_database(cli, database, osmosi
     assert filed == {photo: truth(ways, photos)[photo] for photo in handed_out("V0.5")["image_id"]}
 
 
-@pytest.mark.skipif(not has_extra("vision"), reason="needs the vision extra")
-def test_a_city_maps_its_streets_from_its_own_photos(cli, monkeypatch):
+@pytest.fixture
+def town(monkeypatch):
+    """Writes the extract, and the folder `rides`: geotagged photos, and one road's video with its GPX track."""
     read_by_colour(monkeypatch)
     ways, photos = grid_town(2, 1, per_road=3)
     ways = {way: (line, {"highway": "residential"}) for way, (line, _) in ways.items() if way % 18 in range(1, 9)}
     photos = photos[photos["sequence_id"].isin([f"way{way}" for way in ways])]
     for number, photo in enumerate(photos.itertuples()):
-        save_photo(Path("photos", photo.sequence_id, f"{number}.jpg"), photo.lon, photo.lat, seed=number)
-    as_pbf(write_osm(Path("town.osm"), ways))
+        save_photo(Path("rides", photo.sequence_id, f"{number}.jpg"), photo.lon, photo.lat, seed=number)
 
+    (lon, lat), _ = ways[1][0]
+    track = route([10] * 10) + np.array([0, lon - LON, lat + 0.0002 - LAT])
+    # Nobody is asked to label a motorway, so only the model sees these frames.
+    ways[FILMED_WAY] = ([tuple(track[0, 1:]), tuple(track[-1, 1:])], {"highway": "motorway"})
+    save_video(Path("rides/2024-05-04/drive.mp4"), numbered_pictures(100), created=START)
+    Path("rides/2024-05-04/phone.gpx").write_text(gpx(track))
+    as_pbf(write_osm(Path("town.osm"), ways))
+    return ways
+
+
+@needs_vision
+def test_a_town_maps_its_streets_from_its_own_video_and_photos(town, cli):
     reader = Reader(cli)
     reader.follow("docs/guides/map-a-city.md", lambda photo: ("sett" if photo[0] in "12" else "asphalt", "good"))
-    assert len(surfacevis.read_table(".", "labels", "city")) == len(photos)
+    assert len(surfacevis.read_table(".", "labels")) == len(list(Path("rides").rglob("*.jpg")))
     mapped = geopandas.read_file("roads.gpkg", layer="segments")
-    assert (set(mapped["way_id"]), set(mapped["source"].dropna())) == (set(ways), {"people"})
-    assert Path("roads.html").exists()
-    assert "To map: surfacevis map-roads" in reader.said["surfacevis status"]
+    assert set(mapped.loc[mapped["source"] == "people", "way_id"]) == set(town) - {FILMED_WAY}
+    evidence = geopandas.read_file("roads.gpkg", layer="photos")
+    frames = evidence[evidence["way_id"] == FILMED_WAY]
+    assert (set(frames["source_file"]), set(frames["source"])) == ({"2024-05-04/drive.mp4"}, {"model"})
+    assert all(Path(name).exists() for name in ("data/focus_areas.png", "first-map.html", "roads.html", "roads.xlsx"))
+    assert "surfacevis map-roads" in reader.said["surfacevis status"]
+
+
+def test_the_readmes_commands_for_a_town_are_those_of_the_guide():
+    (block,) = (text for _, text in blocks("README.md") if "--photos" in text)
+    in_guide = commands("docs/guides/map-a-city.md")
+    for line in block.splitlines():
+        assert any(command.startswith(line.partition("#")[0].strip()) for command in in_guide), line
 
 
 def test_someone_elsewhere_makes_a_dataset_with_their_own_classes(cli, monkeypatch, tmp_path_factory):
@@ -84,7 +111,8 @@ def test_the_readmes_real_run_and_the_pages_on_its_inputs(cli, monkeypatch, tmp_
     monkeypatch.setattr(geofabrik, "fetch_extract", lambda region, folder: Path(shutil.copy(extract, folder)))
     with Mapillary(photos) as service:
         reader = Reader(cli, service)
-        for page in ("README.md", "docs/roads.md", "docs/imagery.md"):
+        reader.follow("README.md", only_with="mapillary_token.txt")
+        for page in ("docs/roads.md", "docs/imagery.md"):
             reader.follow(page)
-    assert "answers to city/all" in reader.said["surfacevis run --version city"]
+    assert len(handed_out("city"))
     assert "8738_5555_14" in service.asked("tile")

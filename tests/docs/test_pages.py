@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from pathlib import Path
 
 import click
 import pytest
@@ -25,6 +26,7 @@ def all_commands(command=main, path=("surfacevis",)):
 def parse(monkeypatch):
     """Refuses what the command line would refuse before it starts work, except that files need not exist."""
     monkeypatch.setattr(click.Path, "convert", lambda self, value, *_: value)
+    Path("surfacevis.yaml").write_text("version: city")  # so that a command may leave out --version
 
     def parse(line):
         words, command, context = shlex.split(line, comments=True)[1:], main, None
