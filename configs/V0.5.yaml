@@ -1,4 +1,4 @@
-description: "The main pool: 300 tiles a class, labelled in eight chunks"
+description: "The main pool: 300 tiles per class, labelled in eight chunks"
 tiles: {strategy: per_class, count: 300, quantile: 0.5}
 matching: {max_distance_m: 2, trim: 0.1}
 selection: {per_class: 2000, max_per_sequence: 10, max_per_tile: 5, caps: global, prefer_up_to: 500}

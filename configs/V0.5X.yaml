@@ -1,4 +1,4 @@
-description: "Candidates for rare classes: V0.5's sequences and tiles, topped up to their caps"
+description: "Candidates for rare classes: further photos from the tiles of V0.5"
 top_up: V0.5
 selection: {max_per_sequence: 5, max_per_tile: 5, caps: per_class}
 chunks:

@@ -24,8 +24,12 @@ _INTRODUCTION = f"""\
 
 <!-- Generated from surfacevis/config/ by: python -m scripts.settings_reference -->
 
-A misspelt key or a bad value is refused, with the file, the key and the nearest valid one. Keys and choices may have
-any letter case. A file may have {MAX_MB} MB, {MAX_DEPTH} levels and {MAX_VALUES:,} values, aliases expanded.
+Write only the keys that you want to change. `imagery.source` means the key `source`, indented under `imagery:`. For
+words such as pool, chunk and cap, see [the terms](pipeline.md#terms).
+
+If a key is misspelt or a value is wrong, the error names the file and the key, and suggests a correction. Keys and
+choices can be in upper or lower case. A file can have up to {MAX_MB} MB, {MAX_DEPTH} levels of nesting and
+{MAX_VALUES:,} values, with aliases expanded.
 """
 
 

@@ -17,9 +17,10 @@ class Classes(Schema):
     model_config = ConfigDict(validate_default=True)  # so that `renamed` applies to the default classes too
 
     renamed: dict[Word, Word] = Field({})
-    """`{old: new}`, for types and qualities: answers and OSM tags count under the new name. Two to one merges them."""
+    """Renames types and qualities: `{old: new}`. Existing answers and OSM tags then count as the new name. Give two
+    the same new name to merge them."""
     qualities: list[Word] = Field(["excellent", "good", "intermediate", "bad", "very_bad"], min_length=1)
-    """Every quality, best first."""
+    """All qualities, from best to worst."""
     types: dict[Word, Annotated[list[Word], Field(min_length=1)]] = Field(
         {
             "asphalt": _FOUR_GRADES,
@@ -30,7 +31,7 @@ class Classes(Schema):
         },
         min_length=1,
     )
-    """Each surface type, with the qualities that exist for it."""
+    """All surface types, each with its possible qualities."""
     surface_tags: dict[str, list[str]] = Field(
         {
             "concrete": ["concrete:plates", "concrete:lanes"],
@@ -38,16 +39,18 @@ class Classes(Schema):
             "unpaved": ["compacted", "gravel", "fine_gravel", "ground", "dirt", "earth", "grass", "sand"],
         }
     )
-    """The OSM `surface` values that count as a type, besides its own name."""
+    """For each type, the OSM `surface` values that mean it. The type's own name always does."""
     smoothness_tags: dict[str, list[str]] = Field(
         {
             "excellent": ["perfect", "very_good"],
             "very_bad": ["horrible", "very_horrible", "impassable"],
         }
     )
-    """The OSM `smoothness` values that count as a quality, besides its own name."""
-    descriptions: dict[str, Annotated[str, Field(max_length=2000)]] = Field({}, exclude=True)  # from steps' digests
-    """For a type or a `type/quality`: the words that the labelling guide shows and the model without labels uses."""
+    """For each quality, the OSM `smoothness` values that mean it. The quality's own name always does."""
+    # Excluded from dumps, so that editing a description makes no step run again.
+    descriptions: dict[str, Annotated[str, Field(max_length=2000)]] = Field({}, exclude=True)
+    """Your description of a `type` or a `type/quality`. Annotators see it in the guide, and the model uses it when
+    there are no labels."""
 
     @field_validator("renamed")
     @classmethod
@@ -58,7 +61,7 @@ class Classes(Schema):
             chain = [old]
             while renamed.get(chain[-1], chain[-1]) != chain[-1]:
                 if renamed[chain[-1]] in chain:
-                    raise ValueError(f"{' → '.join([*chain, renamed[chain[-1]]])} is a circle. Remove one entry")
+                    raise ValueError(f"{' → '.join([*chain, renamed[chain[-1]]])} is a cycle. Remove one entry")
                 chain.append(renamed[chain[-1]])
             final[old] = chain[-1]
         return {old: new for old, new in final.items() if old != new}
@@ -82,7 +85,7 @@ class Classes(Schema):
     @field_validator("descriptions")
     @classmethod
     def _rename_described(cls, descriptions: dict[str, str], info: ValidationInfo) -> dict[str, str]:
-        """In a merge, the description under the new name wins."""
+        """If merged classes both have a description, keep the one written under the new name."""
         renamed = info.data.get("renamed", {})
         current = {
             key: "/".join(renamed.get(part.strip(), part.strip()) for part in key.split("/")) for key in descriptions
@@ -118,7 +121,7 @@ class Classes(Schema):
         return "/".join(self.renamed.get(part, part) for part in name.split("/"))
 
     def original_name(self, name: str) -> str:
-        """The name before any renaming. Random draws are seeded with it, so that a new name draws the same."""
+        """The name before any renaming. Random choices are seeded with it, so renaming selects the same photos."""
         defaults = Classes()
         kept = {*defaults.types, *defaults.qualities}
         originals = {new: old for old, new in reversed(self.renamed.items()) if new not in kept}
@@ -133,7 +136,7 @@ class Classes(Schema):
         return self.qualities.index(quality) + 1
 
     def clean_surface(self, tag: str) -> str | None:
-        """The type for an OSM value. An unknown value comes back tidied; a list that spans types gives None."""
+        """The type for an OSM value. An unknown value is returned in lower case. A list of several types gives None."""
         return _clean(tag, list(self.types), self.surface_tags, self.renamed)
 
     def clean_smoothness(self, tag: str) -> str | None:
@@ -142,7 +145,7 @@ class Classes(Schema):
 
 
 def _renamed_list(names: list[str], renamed: dict[str, str]) -> list[str]:
-    """A new name takes the old one's place. In a merge, the name that was there already keeps its own."""
+    """Rename the items and keep their order. Merged items take the position of the name that already existed."""
     if not renamed:
         return names
     return list(dict.fromkeys(renamed.get(name, name) for name in names if renamed.get(name) not in names))

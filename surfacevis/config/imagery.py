@@ -1,4 +1,4 @@
-"""Where photos come from, and how politely."""
+"""Where photos come from, and the limits on requests."""
 
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Annotated, Literal, Self
@@ -31,7 +31,7 @@ def _by_path(setting: ByPath) -> dict[PurePosixPath, float]:
 
 
 def _value_for(setting: ByPath, file: str) -> float | None:
-    """For a path in the folder of photos. The longest name that fits counts."""
+    """The setting's value for a file in the folder of photos. The most specific path wins."""
     if not isinstance(setting, dict):
         return setting
     stated, path = _by_path(setting), PurePosixPath(file)
@@ -40,45 +40,49 @@ def _value_for(setting: ByPath, file: str) -> float | None:
 
 class Imagery(Schema):
     source: SourceName = "mapillary"
-    """The service that has the photos, or `folder` for your own geotagged ones."""
+    """Where photos come from. `folder` means your own geotagged photos or videos."""
     path: str | None = None
     """The folder of photos, for `source: folder`."""
     creator: str | None = None
-    """Whom to credit for a folder's photos."""
+    """The name to credit for your own photos."""
     licence: str | None = None
-    """The licence of a folder's photos, such as `CC-BY-4.0`."""
+    """The licence of your own photos, such as `CC-BY-4.0`."""
     anonymised: bool = False
-    """Whether faces and number plates in a folder's photos are blurred already, so that a release need not do it."""
+    """Set to `true` if faces and number plates in your own photos are already blurred. surfacevis then does not blur
+    them."""
     every_m: Number = Field(10, ge=0.5, le=1000)
-    """Metres between the frames that are taken from a folder's videos."""
+    """Take one frame from your videos every this many metres."""
     clock_offset_s: Offset | dict[str, Offset] | None = None
-    """The camera's clock minus the GPS track's, which is UTC: 7230 for a camera on UTC+2 that is 30 s fast. By
-    subfolder or file: `{june: 7230, november: 3600}`."""
+    """The camera's time minus the GPS track's time (UTC), in seconds. For a camera on UTC+2 that is 30 s fast, it is
+    7230. It can be set by subfolder or file: `{june: 7230, november: 3600}`."""
     focus_bottom: Share | dict[str, Share] | None = None
-    """Where the focus area of a folder's photos ends, as a share of their height: 0.8 keeps it above a bonnet that
-    fills the lowest fifth. By subfolder or file: `{car: 0.8, bike: 1}`. Default: found for each ride."""
+    """Where the focus area of your own photos ends, as a share of the height from the top. Use 0.8 if a bonnet fills
+    the lowest fifth. It can be set by subfolder or file: `{car: 0.8, bike: 1}`. Default: detected for each ride."""
     tile_set: Literal["mly1_public", "mly1_computed_public"] = "mly1_public"
-    """Mapillary's positions: as uploaded, or as corrected by 3D reconstruction, which can be further off."""
+    """Which Mapillary positions to use. `mly1_public`: as uploaded. `mly1_computed_public`: from 3D reconstruction,
+    which can be further from the road."""
     tiles_url: Url = "https://tiles.mapillary.com"
     """Mapillary's tile server, or a proxy of it."""
     graph_url: Url = "https://graph.mapillary.com"
-    """Mapillary's look-up server, or a proxy of it."""
+    """Mapillary's Graph API server, or a proxy of it."""
     panoramax_url: Url = "https://api.panoramax.xyz/api"
     """The Panoramax catalogue, or one instance's API."""
     tiles_per_minute: Number = Field(40, gt=0)
-    """The pace of tile requests."""
+    """The most tile requests in a minute."""
     tiles_per_day: PositiveInt = 4000
-    """Tile requests in any 24 hours, retries included. When they are spent, a run exits with 75."""
+    """The most tile requests in any 24 hours, including retries. At this limit, a run exits with code 75."""
     connections: int = Field(10, ge=1, le=64)
-    """Requests at once. Tiles use five at most, and Panoramax four."""
+    """The most requests at the same time. Tiles use at most five, and Panoramax at most four."""
     timeout_s: Number = Field(20, gt=0, le=3600)
-    """How long a server may stay silent before the request is tried again."""
+    """How many seconds to wait for a silent server before trying again."""
     retry_wait_s: Number = Field(0.1, ge=0, le=600)
-    """The wait after a failed request. It doubles with each of the ten tries, up to 20 times this."""
+    """The seconds to wait after a failed request. The wait doubles with each of the ten tries, up to 20 times this
+    value."""
     block_hours: Number = Field(24, ge=0, le=720)
-    """How long to leave a host alone after it has blocked this address."""
+    """How many hours to send no requests after a service has blocked your IP address."""
     max_gone_in_a_row: PositiveInt = 20
-    """When this many photos in a row seem deleted, the service is taken to be at fault, and a run exits with 75."""
+    """If this many photos in a row appear deleted, the run assumes that the service has a fault, and exits with code
+    75."""
 
     @model_validator(mode="after")
     def _folder_has_a_path(self) -> Self:
@@ -99,7 +103,7 @@ class Imagery(Schema):
 
     @property
     def identity(self) -> dict[str, object]:
-        """The settings that decide which photos there are. Pace, budget and proxies make no step stale."""
+        """The settings that decide which photos exist. Changing request limits or proxies must not repeat a step."""
         identity = {name: getattr(self, name) for name in ["source", *SOURCES[self.source]]}
         for name in ("every_m", "clock_offset_s", "focus_bottom") if self.source == "folder" else ():
             if getattr(self, name) != Imagery.model_fields[name].default:

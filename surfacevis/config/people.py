@@ -13,7 +13,7 @@ _NUMBERED = re.compile(r"annotator\d+")
 
 
 def person_name(typed: object) -> str:
-    """Names have no letter case, and `Ana Maria` is `ana-maria`. A bare number stands for a numbered annotator."""
+    """The standard spelling of a name: `Ana Maria` becomes `ana-maria`, and `2` becomes `annotator2`."""
     name = "-".join(normalize("NFC", str(typed)).lower().split())
     return f"annotator{name}" if name.isdecimal() else name
 
@@ -47,6 +47,8 @@ Annotators = Annotated[int | list[str], PlainValidator(_annotators)]
 
 class Checks(Schema):
     second_opinions: Number = Field(0.05, ge=0, le=1)
-    """With several annotators, this share of each chunk goes to two of them. Test photos always do."""
+    """The share of each chunk that two people label, if there are several annotators. Two people always label test
+    photos."""
     decoys: Number = Field(0, ge=0, le=0.5)
-    """For each task with a suggestion, this many settled photos with a wrong one: try 0.05. The guide says so."""
+    """Decoys per task with a suggestion, such as 0.05. A decoy is a photo with a known label, shown with a wrong
+    suggestion to test the annotator."""

@@ -20,7 +20,7 @@ from surfacevis.errors import nearest
 
 
 class Layers(list[dict[str, Any]]):
-    """One section as several files give it. A later file overrides an earlier one, key by key."""
+    """One section of settings, from several files. A later file overrides an earlier one, key by key."""
 
 
 def setting_name(typed: object) -> str:
@@ -29,7 +29,7 @@ def setting_name(typed: object) -> str:
 
 
 class Schema(BaseModel):
-    """Unknown keys are errors, and the text under a field is its entry in the settings reference."""
+    """Rejects unknown keys. The docstring under a field is its entry in docs/settings.md."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, populate_by_name=True, allow_inf_nan=False, defer_build=True)
 
@@ -50,13 +50,13 @@ class Schema(BaseModel):
                 if isinstance(value, dict) and isinstance(earlier, dict | Layers):
                     merged[key] = Layers([*(earlier if isinstance(earlier, Layers) else [earlier]), value])
                 elif value is not None or type(None) in get_args(fields[key].annotation):
-                    merged[key] = value  # otherwise its lines are all commented out, and it is as if left out
+                    merged[key] = value  # a section with all its lines commented out is None: keep the default
         return merged
 
     @field_validator("*", mode="wrap")
     @classmethod
     def _read_value(cls, value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
-        """A choice may be spelt as a key may, and a list may be written without its brackets."""
+        """Accept a choice in any letter case, and a list without its brackets."""
         try:
             return validate(value)
         except ValidationError as error:

@@ -1,4 +1,4 @@
-"""surfacevis.yaml: where, and with what, this site works."""
+"""The settings of a workspace: the keys of surfacevis.yaml."""
 
 from pydantic import Field, PositiveInt, field_validator
 
@@ -15,11 +15,12 @@ class TestCity(Schema):
     __test__ = False  # not a pytest class
 
     name: str = Field(min_length=1)
-    """What the test set's `city` column says."""
+    """The name in the test set's `city` column."""
     area: Area
-    """A box or a polygon file. No tile that touches it, and no sequence seen in such a tile, reaches training."""
+    """A box `[west, south, east, north]` or a polygon file. Training uses no tile that touches this area, and no
+    sequence that enters such a tile."""
     draw_area: Area | None = None
-    """The part of `area` that test photos are drawn from. Default: all of it."""
+    """The part of `area` to select test photos from. Default: all of it."""
 
 
 _GERMAN_CITIES = [
@@ -33,21 +34,22 @@ _GERMAN_CITIES = [
 
 class LabelStudio(Schema):
     url: Url
-    """The server's address. With it, `run` pushes and pulls by itself. Its token goes in label_studio_token.txt."""
+    """The server's address. If it is set, `run` sends tasks and fetches answers. Put the token in
+    label_studio_token.txt."""
 
 
 class Refresh(Schema):
     roads_days: Number | None = Field(None, ge=0)
-    """Read a changed extract, or the database, again once a version's roads are this old. Default: never."""
+    """Read the extract or database again when a version's roads are this many days old. Default: never."""
     imagery_days: Number | None = Field(None, ge=0)
-    """Fetch a version's tiles again once they are this old. Default: never."""
+    """Fetch a version's tiles again when they are this many days old. Default: never."""
 
 
 class Release(Schema):
     title: str | None = Field(None, min_length=1)
     """The heading of the dataset card. Default: "Road surface type and quality", and the version."""
     authors: list[str] = Field([])
-    """Whom the card names as the dataset's authors."""
+    """The dataset's authors."""
     citation: str | None = None
     """How to cite the dataset, as a sentence or as BibTeX. The card also cites the method."""
 
@@ -58,32 +60,35 @@ class Settings(Schema):
     osm: str | None = None
     """The OpenStreetMap extract, `.osm.pbf` or `.osm`. Leave it out when an osmosis database holds the roads."""
     area: Area | None = None
-    """`[west, south, east, north]` or a polygon file (GeoJSON, GeoPackage, KML, Shapefile or `.poly`; all its
-    layers count). Default: wherever the roads are."""
+    """The area to work in: `[west, south, east, north]` or a polygon file (GeoJSON, GeoPackage, KML, Shapefile or
+    `.poly`; all layers are used). Default: everywhere that has roads."""
     imagery: Imagery = Field(default_factory=Imagery)
     """Where photos come from."""
     test_cities: list[TestCity] = Field(
         default_factory=lambda: [TestCity(name=name, area=area, draw_area=draw) for name, area, draw in _GERMAN_CITIES]
     )
-    """The places of the test set; `[]` for none. Default: Cologne, Dresden, Munich, Heilbronn and Lüneburg."""
+    """The places that the test set comes from, or `[]` for none. Default: Cologne, Dresden, Munich, Heilbronn and
+    Lüneburg."""
     annotators: Annotators = 3
-    """Who shares a batch: names such as `[ana, ben]`, or a number. Take a name out, and its open tasks move."""
+    """The people who label: names such as `[ana, ben]`, or a number. If you remove a name, that person's open tasks
+    go to the others."""
     checks: Checks = Field(default_factory=Checks)
-    """How annotators' work is checked. It applies to photos that are handed out from now on."""
+    """How annotators' work is checked. Changes apply only to new batches."""
     batch_size: PositiveInt = 1000
     """The most photos that one annotator gets in one batch."""
     classes: Classes = Field(default_factory=Classes)
-    """The classes and the OSM tag cleaning. Default: the 18 classes of StreetSurfaceVis."""
+    """The surface types and qualities, and the OSM tags that mean them. Default: the 18 classes of StreetSurfaceVis."""
     label_studio: LabelStudio | None = None
-    """A Label Studio server. Without one, tasks and exports travel as files."""
+    """A Label Studio server. Without one, use the labelling page, or exchange tasks and answers as files."""
     classifier: Classifier = Field(default_factory=Classifier)
-    """The street-photo model."""
+    """The model that predicts type and quality from street photos."""
     refresh: Refresh = Field(default_factory=Refresh)
-    """When a version gives up its snapshots of roads and imagery."""
+    """When `run` updates a version's roads and imagery."""
     release: Release = Field(default_factory=Release)
-    """What the dataset card of a release says about you."""
+    """The title, authors and citation on a release's dataset card."""
     dask_scheduler: str | None = None
-    """A Dask scheduler's address. Matching and prediction then run on its workers, which must see the workspace."""
+    """The address of a Dask scheduler, to run matching and prediction on its workers. They need access to the
+    workspace folder."""
 
     @field_validator("test_cities")
     @classmethod

@@ -1,4 +1,4 @@
-"""A version of the dataset: a recipe, as data."""
+"""The recipe of a version: the keys of configs/NAME.yaml."""
 
 import re
 from datetime import date
@@ -42,57 +42,62 @@ Day = Annotated[date, BeforeValidator(_day)]
 
 class Tiles(Schema):
     strategy: Literal["all", "random", "per_class"] = "all"
-    """Every tile; `count` random ones; or `count` for each class, among the tiles rich in its roads."""
+    """`all`: every tile. `random`: `count` random tiles. `per_class`: `count` tiles for each class, among the tiles
+    with many roads of that class."""
     count: PositiveInt = 1000
-    """How many tiles to draw, in all (`random`) or for each class (`per_class`)."""
+    """How many tiles to select: in total with `random`, or for each class with `per_class`."""
     area: Area | None = None
-    """Narrows the workspace's area, for this version."""
+    """A smaller area than the workspace's, for this version only."""
     min_images: NonNegativeInt = 1
-    """A tile with fewer photos is passed over."""
+    """Skip tiles with fewer photos than this."""
     min_tagged_roads: NonNegativeInt = 0
-    """A tile with fewer roads that have both tags is never asked for."""
+    """Do not request tiles with fewer roads than this that have both `surface` and `smoothness`."""
     quantile: Number = Field(0.5, ge=0, le=1)
-    """`per_class`: a tile needs this quantile of the class's road counts, over the tiles that have any."""
+    """With `per_class`: how many roads of the class a tile needs. 0.5 means at least the median of the tiles that
+    have such roads."""
     favour_roads: Number = Field(0, ge=0, le=10)
-    """`random`: a tile's chance grows with this power of its road count, which saves requests and favours towns."""
+    """With `random`: prefer tiles with many roads, which saves requests but favours towns. A tile's weight is its
+    number of roads to this power."""
     avoid: list[str] = Field([])
-    """Versions whose tiles are not drawn again."""
+    """Do not select tiles that these versions use."""
     extra_rounds: int = Field(0, ge=0, le=20)
-    """While a quota is short, draw `count` more tiles for it, up to this many times."""
+    """If a class has too few photos, select `count` more tiles for it, up to this many times."""
     hold_out: Number = Field(0, ge=0, lt=1)
-    """This share of the photos, in whole tiles at one edge of the area, is kept apart for testing."""
+    """The share of the photos to keep for testing. They are taken as whole tiles, at one edge of the area."""
 
 
 class Matching(Schema):
     max_distance_m: Number = Field(2, gt=0, le=100)
-    """A photo must be nearer than this to its road."""
+    """A photo must be closer than this to its road, in metres."""
     trim: Number = Field(0.1, ge=0, lt=0.5)
-    """The share of a way, at each end, where a photo gets no match: junctions are ambiguous."""
+    """Photos near the ends of a way get no match, because junctions are ambiguous. This is the length of each end,
+    as a share of the way."""
     roads: Literal["all", "car"] = "all"
-    """`car`: only roads open to cars give a match."""
+    """`all`: match photos to any road. `car`: only to roads that are open to cars."""
     rule: Literal["nearest", "any", "track"] = "nearest"
-    """`nearest`: the nearest way decides, tagged or not. `any`: a buffer; any tagged road in reach will do.
-    `track`: a sequence is matched as a route through the network, and `max_distance_m` and `trim` do not apply."""
+    """`nearest`: use the nearest way, even without tags. `any`: use any tagged road within the distance. `track`:
+    match each sequence as a route through the network, without `max_distance_m` and `trim`."""
     travel: Travel = "auto"
-    """With `track`: `car`, `bike` or `foot`. `auto` tells each sequence's way of travel from its speed."""
+    """With `track`: how the camera travelled, by `car`, `bike` or `foot`. `auto` decides from the speed of each
+    sequence."""
 
 
 class Photos(Schema):
     panoramas: bool = False
-    """Whether panoramas are kept."""
+    """Whether to use 360° panoramas."""
     since: Day | None = Field(None, alias="from")
-    """The first day, in UTC. With any time filter, photos from a wrong camera clock are dropped."""
+    """The first day to use, in UTC. Any time filter also drops photos dated before 2001 or in the future."""
     until: Day | None = None
-    """The last day, in UTC."""
+    """The last day to use, in UTC."""
     months: list[Annotated[int, Field(ge=1, le=12)]] | None = Field(None, min_length=1)
-    """The months to keep, in local time."""
+    """The months to use, from 1 to 12, in local time."""
     hours: tuple[Annotated[int, Field(ge=0, le=24)], Annotated[int, Field(ge=0, le=24)]] | None = None
-    """`[8, 18]` keeps 08:00 up to 18:00, local time."""
+    """The hours to use, in local time: `[8, 18]` means from 08:00 until 18:00."""
     exclude_highways: list[str] = Field(["motorway", "motorway_link"])
-    """Photos on these kinds of road are dropped."""
+    """Drop photos on roads with these OSM `highway` values."""
 
     @model_validator(mode="after")
-    def _ranges_hold_something(self) -> "Photos":
+    def _ranges_are_not_empty(self) -> "Photos":
         if self.since and self.until and self.since > self.until:
             raise ValueError("'from' is after 'until'")
         if self.hours and self.hours[0] == self.hours[1]:
@@ -104,50 +109,53 @@ class Active(Schema):
     round: int = Field(20, ge=1, le=1000)
     """How many photos go to people at a time, test photos included."""
     candidates: int = Field(5000, ge=1, le=100_000)
-    """How many photos are drawn, under the caps, for the model to choose among. They are all downloaded."""
+    """How many photos the model can choose from. They are selected within the caps, and all are downloaded."""
 
 
 class Selection(Schema):
     per_class: PositiveInt | None = None
-    """The quota of each class; in the test set, of each city. Default: all that the caps allow."""
+    """How many photos to select of each class. In the test set: of each city. Default: as many as the caps allow."""
     total: PositiveInt | None = None
-    """The quota of the whole selection."""
+    """How many photos to select in total."""
     classes: list[str] | None = Field(None, min_length=1)
-    """Only these, each as `type` or `type/quality`. Default: all."""
+    """Select only these classes, each written as `type` or `type/quality`. Default: all."""
     other_classes: bool = False
-    """Also keep pairs of OSM tags that are not among the classes."""
+    """Also select photos whose `surface` and `smoothness` tags do not form one of the classes."""
     max_per_sequence: PositiveInt | None = None
-    """The cap on photos from one sequence."""
+    """The most photos from one sequence."""
     max_per_tile: PositiveInt | None = None
-    """The cap on photos from one tile."""
+    """The most photos from one tile."""
     max_per_cell: PositiveInt | None = None
-    """The cap on photos from one square cell."""
+    """The most photos from one cell of a square grid."""
     cell_m: Number = Field(100, ge=1)
-    """The side of a cell."""
+    """The width of a grid cell, in metres."""
     caps: Literal["global", "per_class"] = "global"
-    """Whether caps count over the whole selection, or within each class."""
+    """`global`: the three `max_per` limits count all classes together. `per_class`: they apply to each class
+    separately."""
     prefer_highways: list[str] = Field(["pedestrian", "cycleway"])
-    """The kinds of road that a class takes first."""
+    """Select photos on roads with these OSM `highway` values first."""
     prefer_up_to: NonNegativeInt = 0
-    """How many photos of a class are taken from those first."""
+    """How many photos of each class to select from those roads first."""
     active: Active | None = None
-    """Up to `total` photos go to people a round at a time, each chosen by the model. `per_class` does not apply."""
+    """Active learning: the model chooses up to `total` photos, a few at a time, and learns from each round of
+    answers. `per_class` is ignored."""
 
 
 class Filter(Schema):
     learn_from: list[str] = Field([EARLIER], min_length=1)
-    """The labels that the model learns from: `V`, `V/chunk`, or `earlier` for this version's earlier chunks."""
+    """The labels to train the filter's model on: versions (`V`), chunks (`V/chunk`), or `earlier` for the earlier
+    chunks of this version."""
 
 
 class ChunkRecipe(Schema):
     per_class: Amount = 0
-    """How many photos of every class, or `all` that are left."""
+    """How many photos of each class the chunk gets. `all`: all that are not in an earlier chunk."""
     classes: dict[str, Amount] = Field({})
-    """The same for single classes, each as `type` or `type/quality`."""
+    """The number of photos for particular classes, such as `{sett: 50, asphalt/bad: all}`."""
     inter_rater: bool = False
-    """Every annotator labels every photo, without pre-labels."""
+    """Every annotator labels every photo of the chunk, without pre-labels. Use this to measure agreement."""
     filter: Filter | None = None
-    """Hand out only the photos on which OSM and the model agree, and which look usable."""
+    """Give people only the photos that look usable, and on whose type OSM and the model agree."""
 
     @model_validator(mode="after")
     def _asks_for_photos(self) -> "ChunkRecipe":
@@ -158,59 +166,62 @@ class ChunkRecipe(Schema):
 
 class Audit(Schema):
     of: str
-    """The pool whose discards are sampled."""
+    """The pool, or the `V/chunk`, whose discarded photos are checked."""
     share: Number = Field(0.1, gt=0, le=1)
-    """The share of them that people label."""
+    """The share of the discarded photos that people label."""
 
 
 class Version(Schema):
     name: str = ""
     """Set from the file's name."""
     extends: str | None = None
-    """The version to start from. Mappings are merged; lists and `chunks` are replaced."""
+    """The version to copy all other keys from. A list that you write replaces the whole list, and so does `chunks`."""
     description: str = ""
-    """One line for `surfacevis versions`."""
+    """One line, shown by `surfacevis versions`."""
     kind: Literal["pool", "labelled", "test"] = "pool"
-    """A pool draws photos (steps 1–6); a labelled set unites labels (steps 7–9)."""
+    """A `pool` selects photos for people to label (steps 1–7). A `labelled` set combines the labels of other
+    versions (steps 7–9). `test` is for the test set."""
     seed: NonNegativeInt = 1
-    """Every random draw is a hash of this and an id."""
+    """The seed for all random choices. Change it to select other photos."""
     tiles: Tiles = Field(default_factory=Tiles)
-    """Step 1."""
+    """Step 1: which tiles to take photos from."""
     matching: Matching | None = Field(default_factory=Matching)
-    """Step 3. `null` makes a pool without OSM tags."""
+    """Step 3: how photos are matched to roads. `null`: select photos without using OSM tags."""
     top_up: str | None = None
-    """Draw from this pool's matches instead of tiles. Its picks are left out, and count against the caps."""
+    """Take further photos from the tiles of this pool. The photos that it selected are not used again, but count
+    towards the caps."""
     draws_from: list[str] = Field([])
-    """Draw from these pools, each as `V` or `V/chunk`, instead of tiles."""
+    """Select from the photos of these pools (`V`) or chunks (`V/chunk`), instead of from tiles."""
     photos: Photos = Field(default_factory=Photos)
-    """Step 4: which photos are eligible."""
+    """Step 4: which photos can be selected."""
     selection: Selection = Field(default_factory=Selection)
-    """Step 4: quotas and caps."""
+    """Step 4: how many photos to select."""
     chunks: dict[Word, ChunkRecipe] = Field({})
-    """Named parts of the selection, taken in order. `{}`: the whole selection is one chunk, `all`."""
+    """Named parts of the selection, which people label in this order. `{}`: one chunk, named `all`."""
     image_size: Size = "1024"
-    """Step 5: the width of downloaded photos."""
+    """Step 5: the width of the downloaded photos, in pixels."""
     annotate: Literal["all", "finds", "none"] = "all"
-    """What people get: every chunk, only the finds of a rare-class search, or nothing."""
+    """What people label: `all` chunks, only the `finds` of a search for rare classes, or `none`."""
     annotators: Annotators | None = None
-    """Overrides the workspace's annotators. A number does not override names."""
+    """Annotators for this version only. A number is ignored if the workspace lists names."""
     learn_from: list[str] = Field([])
-    """The labels that a rare-class search takes its examples from, each as `V` or `V/chunk`."""
+    """The versions (`V`) or chunks (`V/chunk`) whose labels `find` uses as examples."""
     labels: list[str] = Field([])
-    """A labelled set's sources, each as `V` or `V/chunk`. Later ones override earlier ones."""
+    """The versions (`V`) or chunks (`V/chunk`) that a labelled set combines. If a photo is in several, the last one
+    counts."""
     types: list[str] | None = Field(None, min_length=1)
-    """A labelled set keeps only the photos labelled with these types."""
+    """Keep only photos labelled with these types in a labelled set."""
     review: list[Literal["type", "quality"]] = Field([])
-    """The error reviews that `run` hands out: step 8 for `type`, step 9 for `quality`."""
+    """The reviews that `run` gives to people: `type` (step 8), `quality` (step 9) or both."""
     review_types: list[str] | None = Field(None, min_length=1)
     """Review only the photos labelled with these types."""
     audit: Audit | None = None
-    """Hand out a random share of what a filter discarded."""
+    """Check the filter: people label a random share of the photos that it discarded."""
 
     @model_validator(mode="after")
-    def _parts_fit(self) -> "Version":
+    def _keys_are_compatible(self) -> "Version":
         if (self.kind == "labelled") != bool(self.labels):
-            raise ValueError("'kind: labelled' and a list of 'labels' go together")
+            raise ValueError("a labelled set needs both 'kind: labelled' and a list of 'labels'")
         if self.top_up and self.draws_from:
             raise ValueError("give 'top_up' or 'draws_from', not both")
         if not self.matching and self.tiles.strategy == "per_class":
@@ -230,7 +241,7 @@ class Version(Schema):
 
     @property
     def chunk_sizes(self) -> list[tuple[str, Amount, list[tuple[str, Amount]]]]:
-        """All that step 4 reads of the chunks. Their order counts."""
+        """The part of the chunks' settings that step 4 depends on, in the chunks' order."""
         return [(name, chunk.per_class, list(chunk.classes.items())) for name, chunk in self.chunks.items()]
 
     @property
@@ -239,7 +250,7 @@ class Version(Schema):
 
     @property
     def pools(self) -> list[str]:
-        """The pools that it draws from instead of tiles."""
+        """The pools that this version selects from, if it does not use tiles."""
         return [self.top_up] if self.top_up else self.draws_from
 
     def filter_sources(self, chunk: str) -> list[str]:

@@ -21,7 +21,7 @@ S = TypeVar("S", bound=Schema)
 
 
 class _TextLoader(yaml.SafeLoader):
-    """Every scalar but null stays text until the schema types it, so that 0.10 never becomes 0.1."""
+    """Loads every value except null as text, so that 0.10 does not become 0.1. The schema converts the types."""
 
     yaml_implicit_resolvers = {  # noqa: RUF012
         first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
@@ -75,7 +75,7 @@ def validate(content: dict[str, Any] | Layers, schema: type[S], path: Path | str
 
 
 def _check_size(path: Path, text: str) -> None:
-    """Count on the parser's events, before an alias is expanded or deep nesting recurses."""
+    """Check the limits while parsing, before aliases are expanded or deep nesting can exhaust the stack."""
     open_nodes: list[tuple[str | None, Counter[str]]] = []
     anchor_sizes: dict[str | None, Counter[str]] = {}
     size: Counter[str] = Counter()

@@ -104,7 +104,7 @@ def test_answers_from_a_form_with_the_former_classes_are_not_sent_back(tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("renamed", "words"), [({"sett": "x", "x": "sett"}, "is a circle"), ({"set": "cobble"}, "'cobble' in renamed")]
+    ("renamed", "words"), [({"sett": "x", "x": "sett"}, "is a cycle"), ({"set": "cobble"}, "'cobble' in renamed")]
 )
 def test_a_renaming_that_leads_nowhere_is_refused(world, renamed, words):
     set_classes(world, renamed=renamed)
