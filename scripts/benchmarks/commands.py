@@ -15,8 +15,7 @@ from surfacevis.commands import export, importing
 from surfacevis.imagery.tiles import TileStore
 from surfacevis.pipeline import running as pipeline
 from surfacevis.pipeline import status
-from surfacevis.steps.step8_type_review import work as step8_type_review
-from surfacevis.steps.step9_quality_review import work as step9_quality_review
+from surfacevis.steps.review import QualityReview, TypeReview
 from tests.roads.world import write_osm
 from tests.stand_ins.mapillary import Mapillary
 from tests.towns import grid_town
@@ -29,8 +28,8 @@ CALLS = {
     "run": lambda root: pipeline.run(root, POOL).ran,
     "status": lambda root: status.status(root, POOL).waiting,
     "export": lambda root, path: export.export(root, "matches", POOL, path),
-    "step 8": lambda root: step8_type_review.run(job_of(root, LABELLED)).kept,
-    "step 9": lambda root: step9_quality_review.run(job_of(root, LABELLED)).kept,
+    "step 8": lambda root: TypeReview(job_of(root, LABELLED)).run().kept,
+    "step 9": lambda root: QualityReview(job_of(root, LABELLED)).run().kept,
 }
 
 

@@ -40,6 +40,10 @@ class Catalog:
         """False for a version that exists only through an import."""
         return name in self._files
 
+    def own_file(self, name: str) -> Path | None:
+        """The recipe's file, if it is the user's and not a packaged one."""
+        return self._files.get(name) if self._files.get(name) != self._packaged.get(name) else None
+
     def find(self, typed: str) -> str | None:
         """The name that `typed` means, in any letter case or as the original spells it: V5, v5x, V1_0."""
         if typed in self._files:
@@ -86,7 +90,7 @@ class Catalog:
         version = yaml_file.validate(Layers([*files.values(), {"name": name}]), Version, where)
         if self._classes.renamed:
             version = _with_current_names(version, self._classes)
-        if path != self._packaged.get(name):
+        if self.own_file(name):
             self.check_classes(version)
         return version
 

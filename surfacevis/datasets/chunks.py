@@ -1,11 +1,12 @@
 """A version's chunks: where each came from, and how far it has got. All of it follows from recipe and ledger."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 
 from surfacevis.config.version import AUDIT, REVIEWS, WHOLE
 from surfacevis.datasets.job import Job
-from surfacevis.errors import UserError, nearest
+from surfacevis.errors import UserError
 from surfacevis.runner.fingerprints import digest
 
 
@@ -81,7 +82,8 @@ class Chunks:
             return self.all
         if chunk := self.get(name) or (self.get(WHOLE) if self.is_imported_whole else None):
             return [chunk]
-        raise UserError(f"{self._version.name} has no chunk '{name}'. {nearest(name, self._chunks)}".strip())
+        chunks = f"Its chunks: {', '.join(self._chunks)}." if self._chunks else ""
+        raise UserError(f"{self._version.name} has no chunk '{name}'. {chunks}".strip())
 
     def _derive(self, name: str) -> Chunk:
         is_drawn = self.follows_recipe and name in self._version.chunk_names
@@ -121,3 +123,16 @@ class Chunks:
         is_out = ("handout", name) in self._has
         if recipe and recipe.inter_rater and is_out and self._size_handed_out(name) != self._size(name):
             self._job.ledger.add("size", name, size=self._size(name))
+
+
+def check_references(job: Job, references: Iterable[str], chunks_of: Callable[[str], Chunks]) -> None:
+    """Refuse a `V/chunk` in the job's recipe that names no chunk. `chunks_of` takes the name of a version."""
+    for reference in references:
+        source = job.of(reference)
+        try:
+            chunks_of(source.version.name).named(source.chunk)
+        except UserError as error:
+            name, catalog = job.version.name, job.workspace.versions
+            own_file = catalog.own_file(name) or catalog.own_file(source.version.name)
+            mend = f" Check {job.workspace.relative(own_file)}." if own_file else ""
+            raise UserError(f"{name} builds on {reference}, but {error}{mend}") from None

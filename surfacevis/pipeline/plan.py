@@ -5,26 +5,22 @@ from dataclasses import dataclass
 from functools import cache
 
 from surfacevis.annotation.ledger import export_files
-from surfacevis.config.version import REVIEWS, WHOLE
-from surfacevis.datasets.chunks import Chunk, Chunks, Origin, Progress
+from surfacevis.config.version import WHOLE
+from surfacevis.datasets.chunks import Chunk, Chunks, Origin, Progress, check_references
 from surfacevis.datasets.job import Job
 from surfacevis.datasets.predictors import Purpose, predictor_for
 from surfacevis.extras import has_extra
 from surfacevis.pipeline.upgrade import current_record
 from surfacevis.runner.runner import Schedule
 from surfacevis.runner.stage import Record, Stage
-from surfacevis.steps.audit import Audit
 from surfacevis.steps.declaration import Step
 from surfacevis.steps.next_round import NextRound
-from surfacevis.steps.review import Review
+from surfacevis.steps.review import QualityReview, TypeReview
 from surfacevis.steps.roads import roads_of
 from surfacevis.steps.step0_test_cities import TestCities
 from surfacevis.steps.step4_select import Select, selecting_step
 from surfacevis.steps.step5_download import Download
-from surfacevis.steps.step6_batches import Batches
 from surfacevis.steps.step7_labels import Labels
-from surfacevis.steps.step8_type_review import TypeReview
-from surfacevis.steps.step9_quality_review import QualityReview
 from surfacevis.steps.waits import Answers, Search, hand_out_steps
 
 
@@ -36,6 +32,9 @@ class WayBack:
     to: Step
     when: str
 
+    def starts_at(self, stage: Stage) -> bool:
+        return stage.owner == self.to.owner and stage.number in self.from_steps
+
 
 class SetDownload(Download):
     """`run-step 5` of a labelled set: the photos of all its labels."""
@@ -45,7 +44,10 @@ class SetDownload(Download):
 
 
 class Plan(Schedule):
-    """`in_order_from` is the first step at which a chunk waits for people to finish the one before; None: never."""
+    """It is also the `Order` that steps ask what they must wait for.
+
+    `in_order_from` is the first step at which a chunk waits for people to finish the one before; None: never.
+    """
 
     def __init__(self, job: Job, in_order_from: int | None = 5) -> None:
         self.job = job
@@ -61,7 +63,7 @@ class Plan(Schedule):
         chunks = self._chunks(name).named(job.chunk)
         steps = self._selection(job) if any(chunk.origin is Origin.DRAWN for chunk in chunks) else []
         if not job.chunk:
-            steps += self._source_gates(name)
+            steps += self.labels_of_sources(name)
         for chunk in chunks:
             steps += self._chunk_steps(name, chunk)
         if not job.chunk:
@@ -88,38 +90,61 @@ class Plan(Schedule):
             return [step for step in self.steps() if step.number == number][:1]
         return [Labels(job), *(Answers(job.for_chunk(chunk.name)) for chunk in started)]
 
-    def ways_back(self) -> list[WayBack]:
-        return [WayBack(way.from_steps, step, way.when) for step in self.steps() for way in step.feedback()]
+    def ways_back(self, steps: Iterable[Stage] | None = None) -> list[WayBack]:
+        """Those that lead to one of `steps`. Default: to a step of the plan."""
+        declared = (step for step in (self.steps() if steps is None else steps) if isinstance(step, Step))
+        return [WayBack(way.from_steps, step, way.when) for step in declared for way in step.feedback()]
 
     def waits_for(self, stage: Stage) -> Sequence[Stage]:
-        if isinstance(stage, Labels | Audit):
-            return self._source_gates(stage.owner)
-        if isinstance(stage, NextRound):
-            return stage.earlier_rounds()
-        if isinstance(stage, Review):
-            return [*self._earlier_chunks(stage, REVIEWS[stage.field]), Labels(stage.job)]
-        if isinstance(stage, Batches):
-            return [*self._earlier_chunks(stage, stage.chunk), *self._training_labels(stage.job)]
-        return self._earlier_chunks(stage, stage.chunk) if isinstance(stage, Download) else []
+        return stage.waits_for(self) if isinstance(stage, Step) else []
 
     def outdated_by(self, stage: Stage) -> Sequence[Stage]:
-        if isinstance(stage, Labels):
-            chunks = self._chunks(stage.owner).all
-            hand_outs = [step for chunk in chunks if chunk.goes_to_people for step in hand_out_steps(stage.job, chunk)]
-            return [*hand_outs, *stage.downloads()]
-        if isinstance(stage, Audit) and (audit := stage.job.version.audit):
-            pool = stage.job.of(audit.of)
-            return [Batches(pool.for_chunk(name)) for name in pool.version.chunk_names]
-        return [Labels(stage.job)] if isinstance(stage, Review | NextRound) else []
+        return stage.outdated_by(self) if isinstance(stage, Step) else []
 
     def record(self, stage: Stage) -> Record | None:
         return current_record(stage)
+
+    def labels_of_sources(self, version: str) -> list[Step]:
+        references = self._chunks(version).sources
+        check_references(self._jobs(version), references, self._chunks)
+        sources = [self.job.of(source) for source in references]
+        # A pool that feeds another source is searched through that one.
+        feeders = {self.job.of(pool).version.name for source in sources for pool in source.version.draws_from}
+        gates = (self._gates(job.version.name, job.chunk, job.version.name not in feeders) for job in sources)
+        return _unique(step for steps in gates for step in steps)
+
+    def earlier_chunks(self, step: Step, name: str | None) -> list[Step]:
+        queue = [chunk for chunk in self._chunks(step.owner).all if chunk.in_recipe]
+        chunk = self._chunks(step.owner).get(name)
+        if self._in_order_from is None or (step.number or 0) < self._in_order_from or chunk not in queue:
+            return []
+        is_out = chunk.origin is not Origin.REVIEW and chunk.progress is not Progress.PLANNED
+        if is_out or step.job.version.annotate != "all":
+            return []
+        gates: list[Step] = [Answers(step.job.for_chunk(earlier.name)) for earlier in queue[: queue.index(chunk)]]
+        return gates if chunk.origin is Origin.REVIEW else _without_second_looks(gates, step.owner)
+
+    def training_labels(self, job: Job) -> list[Step]:
+        if not (job.chunk and job.version.filter_sources(job.chunk) and has_extra("vision")):
+            return []
+        if job.ledger.stamp("handout", chunk=job.chunk) or not Select(job).facts.chunks.get(job.chunk):
+            return []
+        references = predictor_for(job, Purpose.FILTER).training_sources
+        check_references(job, references, self._chunks)
+        sources = map(job.of, references)
+        gates = [step for one in sources for step in (*self._gates(one.version.name, one.chunk, True), Labels(one))]
+        return _without_second_looks(gates, job.version.name)
+
+    def hand_outs(self, version: str) -> list[Step]:
+        chunks = [chunk for chunk in self._chunks(version).all if chunk.goes_to_people]
+        return [step for chunk in chunks for step in hand_out_steps(self._jobs(version), chunk)]
 
     def _selection(self, job: Job) -> list[Step]:
         """Steps 0–4, less those that an imported table or another pool replaces."""
         job.workspace.versions.check_classes(job.version)
         last = selecting_step(job)
         if job.version.pools:
+            check_references(job, job.version.pools, self._chunks)
             return [last]
         has_own_photos = not self._chunks(job.version.name).imported_tables & {"matches", "selection"}
         roads = roads_of(job) if has_own_photos and isinstance(last, Select) else []
@@ -135,42 +160,14 @@ class Plan(Schedule):
         job, chunks = self._jobs(version), self._chunks(version)
         if chunks.of(Origin.DRAWN):
             job.workspace.versions.check_classes(job.version)
-        gates = [*self._source_gates(version), Labels(job)] if chunks.sources else []
+            check_references(job, job.version.pools, self._chunks)
+        gates = [*self.labels_of_sources(version), Labels(job)] if chunks.sources else []
         if job.version.annotate == "finds" and with_search and not chunk and chunks.of(Origin.DRAWN):
             gates.append(Search(job))
         gates += [step for one in chunks.named(chunk) for step in _active_rounds(job, one)]
         return _unique(
             [*gates, *(Answers(job.for_chunk(one.name)) for one in chunks.named(chunk) if one.goes_to_people)]
         )
-
-    def _source_gates(self, version: str) -> list[Step]:
-        sources = [self.job.of(source) for source in self._chunks(version).sources]
-        # A pool that feeds another source is searched through that one.
-        feeders = {self.job.of(pool).version.name for source in sources for pool in source.version.draws_from}
-        gates = (self._gates(job.version.name, job.chunk, job.version.name not in feeders) for job in sources)
-        return _unique(step for steps in gates for step in steps)
-
-    def _earlier_chunks(self, step: Step, name: str | None) -> list[Step]:
-        """The chunks that people must finish first. Finds do not queue, nor does a drawn chunk that is out already."""
-        queue = [chunk for chunk in self._chunks(step.owner).all if chunk.in_recipe]
-        chunk = self._chunks(step.owner).get(name)
-        if self._in_order_from is None or (step.number or 0) < self._in_order_from or chunk not in queue:
-            return []
-        is_out = chunk.origin is not Origin.REVIEW and chunk.progress is not Progress.PLANNED
-        if is_out or step.job.version.annotate != "all":
-            return []
-        gates: list[Step] = [Answers(step.job.for_chunk(earlier.name)) for earlier in queue[: queue.index(chunk)]]
-        return gates if chunk.origin is Origin.REVIEW else _without_second_looks(gates, step.owner)
-
-    def _training_labels(self, job: Job) -> list[Step]:
-        """The labels that a filter waits for: none if the chunk is empty, is out already, or needs no training."""
-        if not (job.chunk and job.version.filter_sources(job.chunk) and has_extra("vision")):
-            return []
-        if job.ledger.stamp("handout", chunk=job.chunk) or not Select(job).facts.chunks.get(job.chunk):
-            return []
-        sources = map(job.of, predictor_for(job, Purpose.FILTER).training_sources)
-        gates = [step for one in sources for step in (*self._gates(one.version.name, one.chunk, True), Labels(one))]
-        return _without_second_looks(gates, job.version.name)
 
 
 def _active_rounds(job: Job, chunk: Chunk) -> list[Step]:

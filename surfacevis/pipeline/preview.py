@@ -1,14 +1,11 @@
 """A dry run: what would run, what it would cost, and the most that it could select."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from surfacevis.annotation.class_changes import check_classes
 from surfacevis.pipeline.running import LAST_STEP, Walk
-from surfacevis.runner.runner import DryRunner, Runner
-from surfacevis.runner.stage import Stage
+from surfacevis.runner.runner import DryRunner
 from surfacevis.runner.workspace import Where
-from surfacevis.steps.declaration import Step
 from surfacevis.steps.step1_tiles import Tiles
 
 
@@ -37,19 +34,13 @@ def preview(
     walk.take(runner)
     due = runner.would_run
     waits = [state.reason for state in map(runner.state, walk.steps) if state.name == "waiting"]
+    ways_back = walk.plan.ways_back(runner.seen)
     return Preview(
         [f"{stage}: {state.name}{f', {state.reason}' if state.reason else ''}" for stage, state in due.items()],
         list(dict.fromkeys(waits)),
         _estimates([step for step in dict.fromkeys([*walk.plan.steps(), *due]) if isinstance(step, Tiles)]),
-        list(dict.fromkeys(way for stage in due for way in _ways_back(runner, stage, stage.number))),
+        [f"{way.to}, if {way.when}" for way in ways_back if any(map(way.starts_at, due))],
     )
-
-
-def _ways_back(runner: Runner, stage: Stage, from_step: int | None) -> Iterator[str]:
-    for need in runner.needs(stage):
-        if isinstance(need, Step) and need.owner == stage.owner:
-            yield from (f"{need}, if {way.when}" for way in need.feedback() if from_step in way.from_steps)
-            yield from _ways_back(runner, need, from_step)
 
 
 def _estimates(steps: list[Tiles]) -> list[str]:

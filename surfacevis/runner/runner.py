@@ -17,6 +17,7 @@ from surfacevis.runner.workspace import Workspace
 MAX_REPEATS = 200
 StateName = Literal["done", "missing", "stale", "waiting"]
 MayRun = Callable[[Stage], bool]
+_STATE_IN_WORDS = {"done": "is done", "missing": "has not run", "stale": "must run again", "waiting": "is waiting"}
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,11 @@ class State:
     @property
     def due(self) -> bool:
         return self.name in ("missing", "stale")
+
+    @property
+    def in_words(self) -> str:
+        """To follow the name of a stage."""
+        return _STATE_IN_WORDS[self.name]
 
 
 class Schedule:
@@ -71,6 +77,11 @@ class Runner:
         if stage not in self._needs:
             self._needs[stage] = stage.needs()
         return self._needs[stage]
+
+    @property
+    def seen(self) -> list[Stage]:
+        """The stages that it has looked at so far, with all that they need."""
+        return list(dict.fromkeys(one for stage, needs in self._needs.items() for one in (*needs, stage)))
 
     def earlier(self, stage: Stage) -> list[Stage]:
         """All that must be done before it runs."""
@@ -161,7 +172,7 @@ class Runner:
             return State("missing")
         for need in self.needs(stage):
             if not self.state(need).done:
-                return State("stale", f"{need} is {self.state(need).name}")
+                return State("stale", f"{need} {self.state(need).in_words}")
         inputs = self._inputs(stage)
         if changed := [name for name in inputs | record.inputs if inputs.get(name) != record.inputs.get(name)]:
             results = {need.id: f"the result of {need}" for need in self.needs(stage)}
@@ -198,7 +209,7 @@ class DryRunner(Runner):
             return state
         for other in (*self.needs(stage), *self._schedule.outdated_by(stage)):
             if other in self.would_run:
-                return State("stale", f"it follows {other}")
+                return State("stale", f"{other} would run before it")
         if all(self.state(need).done for need in self.needs(stage)):
             return state
         return State("stale", "an earlier step would run")

@@ -124,9 +124,12 @@ class Stage(ABC):
     def heading(self) -> str:
         return f"{self.scope}, {'' if self.number is None else f'step {self.number} '}{self.title}"
 
+    @property
+    def name(self) -> str:
+        return f"the {self.title} step" if self.number is None else f"step {self.number} ({self.title})"
+
     def __str__(self) -> str:
-        what = f"the {self.title}" if self.number is None else f"step {self.number} ({self.title})"
-        return f"{what} of {self.scope}"
+        return f"{self.name} of {self.scope}"
 
     def __repr__(self) -> str:
         return self.id

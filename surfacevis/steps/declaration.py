@@ -12,11 +12,12 @@ from datetime import datetime
 from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, Protocol, TypeVar, cast
 
 from pydantic import BaseModel
 
 from surfacevis.annotation.ledger import Kind
+from surfacevis.config.version import TEST_SET
 from surfacevis.datasets.job import Job, SharedFiles, TileSnapshot
 from surfacevis.imagery.photo_ledger import withdrawal_stamp
 from surfacevis.runner.stage import Facts, Outcome, Record, Stage
@@ -37,6 +38,22 @@ class Feedback:
     when: str
 
 
+class Order(Protocol):
+    """What a step can ask the plan, in order to say what must come before it."""
+
+    def labels_of_sources(self, version: str) -> list["Step"]:
+        """The steps that are all done once the labels that a labelled set unites are complete."""
+
+    def earlier_chunks(self, step: "Step", name: str | None) -> list["Step"]:
+        """The answers to the chunks before this one. A search's finds do not wait, nor does a chunk that is out."""
+
+    def training_labels(self, job: Job) -> list["Step"]:
+        """The labels that a chunk's filter learns from: none if the chunk is empty, is out, or needs no training."""
+
+    def hand_outs(self, version: str) -> list["Step"]:
+        """All steps that give photos of the version to people."""
+
+
 class Step(Stage, Generic[F]):
     facts_type: type[Facts] = Facts
     table: str | None = None
@@ -52,6 +69,14 @@ class Step(Stage, Generic[F]):
         super().__init__(job.folder, job.version.name, self.job.chunk)
 
     def needs(self) -> Sequence["Step"]:
+        return ()
+
+    def waits_for(self, order: Order) -> Sequence["Step"]:
+        """Steps that must be done before it runs, but whose changes do not make it stale."""
+        return ()
+
+    def outdated_by(self, order: Order) -> Sequence["Step"]:
+        """Steps that it does not wait for, but whose work changes its `inputs`. A dry run needs to know."""
         return ()
 
     def settings(self) -> Sequence[str]:
@@ -102,8 +127,13 @@ class Step(Stage, Generic[F]):
     def explain_change(self, names: list[str]) -> str:
         for way in self.feedback():
             if names == [way.kind]:
-                return f"sent back by step {' or '.join(map(str, way.from_steps))}, as {way.when}"
+                return f"step {' or '.join(map(str, way.from_steps))} reported that {way.when}"
         return super().explain_change([name.removeprefix(_VERSION).removesuffix(".identity") for name in names])
+
+    def __str__(self) -> str:
+        if self.owner != TEST_SET:
+            return super().__str__()
+        return f"{self.name} of the test set" if self.number != 0 else self.name
 
     def lost_files(self, facts: SharedFiles, what: str) -> str | None:
         if facts.file_list is None:

@@ -9,12 +9,11 @@ from surfacevis.datasets.job import Job
 from surfacevis.runner.stage import Outcome
 from surfacevis.steps.audit import Audit
 from surfacevis.steps.declaration import Step
+from surfacevis.steps.review import QualityReview, TypeReview
 from surfacevis.steps.step5_download import Download
-from surfacevis.steps.step6_batches import Batches
+from surfacevis.steps.step6_batches import Batches, TaskFiles
 from surfacevis.steps.step7_labels import ChunkAnswers, Labels
-from surfacevis.steps.step8_type_review import TypeReview
-from surfacevis.steps.step9_quality_review import QualityReview
-from surfacevis.steps.task_files import TaskFiles
+from surfacevis.text import count
 
 _REVIEW_STEPS = {REVIEWS[step.field]: step for step in (TypeReview, QualityReview)}
 
@@ -46,7 +45,7 @@ class Answers(Step):
 
     def run(self) -> Outcome:
         counts = self._counts() or ChunkAnswers()
-        waiting = f"{counts.open:,} answers to {self.scope}, in annotations/{self.owner}/"
+        waiting = f"{count(counts.open, 'answer')} to {self.scope}, in annotations/{self.owner}/"
         return Outcome(counts.labelled, "labels", waiting=waiting if counts.open else None, is_news=False)
 
     def _counts(self) -> ChunkAnswers | None:
@@ -57,6 +56,7 @@ class Search(Step):
     """Waits until the user has searched a pool of which only the finds go to people."""
 
     key, title = "search", "search"
+    passive_settings = ("version.learn_from",)
 
     def needs(self) -> Sequence[Step]:
         return [Download(self.job.for_chunk(chunk.name)) for chunk in Chunks(self.job).of(Origin.DRAWN)]
@@ -66,5 +66,7 @@ class Search(Step):
 
     def run(self) -> Outcome:
         photos = sum(record.kept for download in self.needs() if (record := download.record))
-        search = f"a search of {self.owner}: surfacevis find similar --version {self.owner}"
+        examples = self.job.version.learn_from
+        when = f", best made once {' and '.join(examples)} is labelled" if examples else ""
+        search = f"a search of {self.owner}{when}: surfacevis find similar --version {self.owner}"
         return Outcome(photos, "candidates", waiting=search if photos and not self.job.ledger.stamp("finds") else None)

@@ -66,7 +66,7 @@ def test_an_area_without_photos_says_so(site, cli):
 
 def test_unknown_names_get_the_nearest_one(site, cli):
     assert "Did you mean 'mine'?" in refused(cli, site, version="mien")
-    assert "'c1'" in cli("-C", site.root, "run", "--version", "V0.5", "--chunk", "cc1", exit_code=2).stderr
+    assert "c0, c1," in cli("-C", site.root, "run", "--version", "V0.5", "--chunk", "cc1", exit_code=2).stderr
     assert (
         "'matches'" in cli("-C", site.root, "export", "match", "--version", "mine", "-o", "x.csv", exit_code=2).stderr
     )

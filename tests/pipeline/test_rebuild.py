@@ -65,7 +65,7 @@ def test_a_damaged_photo_is_selected_again_once_it_is_mended(tmp_path, real_data
     surfacevis.run(tmp_path, "city")
     assert surfacevis.read_table(tmp_path, "downloads", "city")["reason"].tolist() == ["damaged picture"]
     photo.write_bytes(whole)
-    assert surfacevis.run(tmp_path, "city").waiting == ["1 answers to city/all, in annotations/city/"]
+    assert surfacevis.run(tmp_path, "city").waiting == ["1 answer to city/all, in annotations/city/"]
     assert surfacevis.read_table(tmp_path, "downloads", "city")["reason"].isna().tolist() == [True]
 
 
@@ -96,7 +96,7 @@ def test_status_shows_why_a_step_was_sent_back(site):
     site.run("mine", until=4)
     site.ledger("mine").add("lost", "all", site.table("selection", "mine")[["image_id"]][:1].assign(reason="deleted"))
     steps = {step["key"]: step for step in surfacevis.status(site.root, "mine").steps}
-    assert steps["step4_select"]["reason"].startswith("sent back by step 5 or 6")
+    assert steps["step4_select"]["reason"].startswith("step 5 or 6 reported that a photo was deleted")
     assert steps["step5_download"]["goes_back_to"] == ["step4_select"]
 
 
@@ -133,7 +133,7 @@ def test_a_finished_review_is_not_held_again_after_the_loss_of_data(site, monkey
     site.version("set", kind="labelled", labels=["mine"], review=["type"])
     site.run("mine")
     site.answer("mine")
-    assert site.run(reviewed).waiting == [f"1 answers to {reviewed}/type-review, in annotations/{reviewed}/"]
+    assert site.run(reviewed).waiting == [f"1 answer to {reviewed}/type-review, in annotations/{reviewed}/"]
     site.answer(reviewed, lambda photo: ("asphalt", "good"))
     assert not site.run(reviewed).waiting
     before = site.table("review", reviewed)

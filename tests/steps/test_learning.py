@@ -7,9 +7,8 @@ import pytest
 from surfacevis.annotation.scripted import answer_open_tasks
 from surfacevis.datasets import predictions, tables
 from surfacevis.errors import UserError
+from surfacevis.steps.review import QualityReview, TypeReview
 from surfacevis.steps.step6_batches.work import filter_chunk
-from surfacevis.steps.step8_type_review import work as step8_type_review
-from surfacevis.steps.step9_quality_review import work as step9_quality_review
 from tests.annotation.world import World
 from tests.prediction.surfaces import TINY, paint_all
 
@@ -62,8 +61,8 @@ def test_reviews_find_planted_errors_that_a_model_trained_on_them_would_repeat(t
     wrong = {"3": ("sett", "good"), "5": ("asphalt", "bad"), "20": ("asphalt", "good"), "7": ("sett", "bad")}
     world = labelled_world(tmp_path, wrong, test=["7"])
     world.step7("checked")
-    for step in (step8_type_review, step9_quality_review):
-        step.run(world.job("checked"))
+    for step in (TypeReview, QualityReview):
+        step(world.job("checked")).run()
     found = tables.read(world.job("checked"), "review").groupby("review")["image_id"].agg(list)
     assert found["type"] == ["3"]
     assert set(found["quality"][:2]) == {"5", "20"}

@@ -9,9 +9,8 @@ from surfacevis.commands.importing import import_predictions
 from surfacevis.datasets import predictions, tables
 from surfacevis.errors import UserError
 from surfacevis.steps.audit import work as audit
+from surfacevis.steps.review import QualityReview, TypeReview
 from surfacevis.steps.step6_batches.work import filter_chunk
-from surfacevis.steps.step8_type_review import work as step8_type_review
-from surfacevis.steps.step9_quality_review import work as step9_quality_review
 from tests.annotation.world import World
 
 VERSIONS = {
@@ -71,14 +70,14 @@ def test_type_review_sends_likeliest_errors_first_once_and_answers_return(world)
     label(world, dict.fromkeys(["11", "12", "13", "14", "15"], "asphalt/good"), split=["train"] * 4 + ["test"])
     rows = ["11,sett,0.6", "12,asphalt,0.9", "13,sett,0.99", "15,sett,1"]
     bring(world, "image_id,model_prediction,class_probability", *rows, version="checked")
-    outcome = step8_type_review.run(world.job("checked"))
+    outcome = TypeReview(world.job("checked")).run()
     assert (outcome.kept, outcome.dropped["without a prediction"], outcome.dropped["held out for testing"]) == (3, 1, 1)
     sent = tasks(world, "checked", "type-review")
     assert [(task["image_id"], task["prelabel_surface"]) for task in sent] == [("13", "asphalt"), ("11", "asphalt")]
 
     answer_open_tasks(world.workspace, "checked", lambda photo: ("sett" if photo == "13" else "asphalt", "good"))
     assert world.labels("checked")["13"] == "sett/good"
-    step8_type_review.run(world.job("checked"))
+    TypeReview(world.job("checked")).run()
     assert tasks(world, "checked", "type-review") == sent
 
 
@@ -86,7 +85,7 @@ def test_quality_review_looks_both_ways_and_only_at_its_types(world):
     label(world, {"21": "sett/good", "22": "sett/bad", "23": "sett/bad", "24": "asphalt/bad"})
     rows = [f"{photo},{value},quality,sett,bad" for photo, value in {"21": 3.2, "22": 2.1, "23": 3, "24": 1}.items()]
     bring(world, "Image,Prediction,Level,Level_0,Level_1", *rows, version="setts")
-    step9_quality_review.run(world.job("setts"))
+    QualityReview(world.job("setts")).run()
     review = tables.read(world.job("setts"), "review")
     assert review["image_id"].tolist() == ["22", "21"]
     assert review["score"].tolist() == pytest.approx([1.9, 1.2])
@@ -97,7 +96,7 @@ def test_review_does_not_trust_predictions_of_a_model_that_learnt_the_labels(wor
     bring(world, "image_id,model_prediction", "1,asphalt")
     world.job("checked").ledger.add("predictions", "all", predictions.read_predictions(world.job()), model="m")
     with pytest.raises(UserError, match="needs predictions"):
-        step8_type_review.run(world.job("checked"))
+        TypeReview(world.job("checked")).run()
 
 
 def test_audit_draws_a_tenth_of_all_discards_and_estimates_the_cost(world):

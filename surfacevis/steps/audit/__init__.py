@@ -5,8 +5,8 @@ from typing import Any
 
 from surfacevis.config.version import AUDIT
 from surfacevis.datasets.job import Job
-from surfacevis.steps.declaration import Step
-from surfacevis.steps.step6_batches import HAND_OUT_SETTINGS
+from surfacevis.steps.declaration import Order, Step
+from surfacevis.steps.step6_batches import HAND_OUT_SETTINGS, Batches
 
 
 class Audit(Step):
@@ -16,6 +16,15 @@ class Audit(Step):
 
     def __init__(self, job: Job) -> None:
         super().__init__(job.for_chunk(AUDIT))
+
+    def waits_for(self, order: Order) -> Sequence[Step]:
+        return order.labels_of_sources(self.owner)
+
+    def outdated_by(self, order: Order) -> Sequence[Step]:
+        if not (audit := self.job.version.audit):
+            return []
+        pool = self.job.of(audit.of)
+        return [Batches(pool.for_chunk(name)) for name in pool.version.chunk_names]
 
     def settings(self) -> Sequence[str]:
         return ["version.audit", "version.seed", "classes"]

@@ -9,7 +9,7 @@ from surfacevis.config.version import WHOLE
 from surfacevis.datasets.job import Job
 from surfacevis.extras import has_extra
 from surfacevis.runner.stage import Facts, Record
-from surfacevis.steps.declaration import Step
+from surfacevis.steps.declaration import Order, Step
 from surfacevis.steps.step4_select import CANDIDATES, Select
 from surfacevis.steps.step6_batches import Batches
 from surfacevis.steps.step7_labels import Labels
@@ -93,7 +93,10 @@ class NextRound(Step[RoundFacts]):
     def expiry(self, record: Record) -> str | None:
         return "a round is due" if self.due and not self.facts_in(record).is_exhausted else None
 
-    def earlier_rounds(self) -> list[Step]:
+    def outdated_by(self, order: Order) -> Sequence[Step]:
+        return [Labels(self.job)]
+
+    def waits_for(self, order: Order) -> Sequence[Step]:
         """The steps that tell how far people have got. They must be done before `due` is right."""
         has_begun = self.job.ledger.stamp("chosen", "handout", "import")
         return [Batches(self.job.for_chunk(WHOLE)), Labels(self.job)] if has_begun else []

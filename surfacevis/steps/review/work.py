@@ -1,25 +1,21 @@
-from collections.abc import Callable
-
 import pandas as pd
 
 from surfacevis.annotation.dealing import hand_out
 from surfacevis.annotation.ledger import Entry
-from surfacevis.config.classes import Classes
 from surfacevis.config.version import REVIEWS
 from surfacevis.datasets import leaks, learning, tables
 from surfacevis.datasets.chunks import Chunks
 from surfacevis.datasets.lineage import source_labels
 from surfacevis.datasets.predictors import Purpose, predictor_for
+from surfacevis.prediction.review import quality_suspects, type_suspects
 from surfacevis.runner.fingerprints import digest
 from surfacevis.runner.runner import digests_of
 from surfacevis.runner.stage import Outcome, Record
 from surfacevis.steps.review import Review
 from surfacevis.steps.step6_batches.work import task_files
 
-FindSuspects = Callable[[pd.DataFrame, pd.DataFrame, Classes], pd.DataFrame]
 
-
-def review(step: Review, find_suspects: FindSuspects) -> Outcome:
+def review(step: Review) -> Outcome:
     """List the suspect labels of a field, and hand out those that people have not yet had in such a review."""
     job, field = step.job, step.field
     chunk, everything = REVIEWS[field], tables.read(job, "labels")
@@ -29,7 +25,7 @@ def review(step: Review, find_suspects: FindSuspects) -> Outcome:
     # Mending test labels only where a model objects would flatter that model.
     is_test, would_leak = leaks.is_test(everything), leaks.leaking(job.workspace, everything).notna()
     labels = everything[is_reviewed & ~is_test & ~would_leak]
-    found = _suspects(step, labels, find_suspects)
+    found = _suspects(step, labels)
     suspects = found.rows()
     path = tables.write(job, "review", suspects, field)
 
@@ -56,7 +52,7 @@ def review(step: Review, find_suspects: FindSuspects) -> Outcome:
     return Outcome(found.details["checked"], "labels", unchecked, notes, outputs, verbs=("checked", "skipped"))
 
 
-def _suspects(step: Review, labels: pd.DataFrame, find_suspects: FindSuspects) -> Entry:
+def _suspects(step: Review, labels: pd.DataFrame) -> Entry:
     """The ledger's entry with the suspect labels. They are looked for only if the review's inputs are new.
 
     A review's answers change the labels. After the loss of `data/`, a model trained on those would doubt others,
@@ -69,6 +65,7 @@ def _suspects(step: Review, labels: pd.DataFrame, find_suspects: FindSuspects) -
         return earlier[-1]
     predictor = predictor_for(job, Purpose.TYPE_REVIEW if step.field == "type" else Purpose.QUALITY_REVIEW)
     predictions = predictor.predict(labels)
+    find_suspects = type_suspects if step.field == "type" else quality_suspects
     suspects = find_suspects(labels, predictions, job.settings.classes).assign(review=step.field)
     checked = int(labels["image_id"].isin(predictions["image_id"]).sum())
     counts = {"checked": checked, "unpredicted": len(labels) - checked}

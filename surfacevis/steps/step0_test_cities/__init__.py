@@ -10,7 +10,7 @@ from surfacevis.datasets.job import Job, TileSnapshot
 from surfacevis.steps.declaration import Feedback, Step, TileStep
 from surfacevis.steps.roads import roads_of
 
-LOST_PHOTOS = Feedback("lost", (5, 6), "a photo is gone or has come back, or another version has it")
+LOST_PHOTOS = Feedback("lost", (5, 6), "a photo was deleted, is available again, or is in another version")
 
 
 class TestCityFacts(TileSnapshot):

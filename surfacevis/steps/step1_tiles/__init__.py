@@ -11,7 +11,7 @@ from surfacevis.steps.imported_table import unless_imported
 from surfacevis.steps.roads import roads_of
 from surfacevis.steps.step0_test_cities import TestCities
 
-SHORT_QUOTAS = Feedback("short", (4,), "a quota is short")
+SHORT_QUOTAS = Feedback("short", (4,), "a class has fewer photos than its quota")
 
 
 class TileFacts(TileSnapshot):

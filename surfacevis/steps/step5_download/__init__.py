@@ -7,7 +7,7 @@ from surfacevis.datasets.chunks import Chunks
 from surfacevis.datasets.job import Job, SharedFiles
 from surfacevis.imagery.photo_ledger import copies_stamp
 from surfacevis.runner.stage import Record
-from surfacevis.steps.declaration import Step
+from surfacevis.steps.declaration import Order, Step
 from surfacevis.steps.step4_select import selecting_step
 
 
@@ -23,6 +23,9 @@ class Download(Step[SharedFiles]):
 
     def needs(self) -> Sequence[Step]:
         return [selecting_step(self.job)] if Chunks(self.job).is_drawn(self.chunk) else []
+
+    def waits_for(self, order: Order) -> Sequence[Step]:
+        return order.earlier_chunks(self, self.chunk)
 
     def settings(self) -> Sequence[str]:
         return ["version.image_size", "imagery.identity"]

@@ -1,11 +1,13 @@
 """Step 6: give people the photos of a chunk that they do not have yet, less those that the filter vetoes."""
 
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any
 
 from surfacevis.extras import has_extra
 from surfacevis.imagery.photo_ledger import copies_stamp
-from surfacevis.steps.declaration import Step
+from surfacevis.runner.stage import Outcome
+from surfacevis.steps.declaration import Order, Step
 from surfacevis.steps.step5_download import Download
 
 # What went to people is frozen, so these apply to later batches only.
@@ -21,6 +23,9 @@ class Batches(Step):
     def needs(self) -> Sequence[Step]:
         return [Download(self.job)]
 
+    def waits_for(self, order: Order) -> Sequence[Step]:
+        return [*order.earlier_chunks(self, self.chunk), *order.training_labels(self.job)]
+
     def settings(self) -> Sequence[str]:
         return ["classes", "classes.descriptions"]  # the task files list them
 
@@ -32,3 +37,24 @@ class Batches(Step):
             "own_photos": copies_stamp(self.job.workspace),
             "restored_discards": ledger.stamp("restore", chunk=self.chunk),
         }
+
+
+class TaskFiles(Step):
+    """Writes the task files of a chunk that the recipe does not have, such as a review started with `run-step`.
+
+    After a kill, or the loss of `data/`, no other step would write them again.
+    """
+
+    key, title = "task_files", "task files"
+    per_chunk = True
+    passive_settings = HAND_OUT_SETTINGS
+
+    def settings(self) -> Sequence[str]:
+        return ["classes", "classes.descriptions"]
+
+    def inputs(self) -> dict[str, Any]:
+        batches = self.job.ledger.stamp("handout", chunk=self.chunk)
+        return {"batches": batches, "own_photos": copies_stamp(self.job.workspace)}
+
+    def run(self) -> Outcome:
+        return import_module(f"{__name__}.work").rewrite_task_files(self.job)

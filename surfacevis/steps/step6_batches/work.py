@@ -5,7 +5,7 @@ import pandas as pd
 from surfacevis.annotation.batches import write_task_files
 from surfacevis.annotation.dealing import hand_out
 from surfacevis.annotation.ledger import Kind, taken_elsewhere
-from surfacevis.datasets import tables
+from surfacevis.datasets import learning, tables
 from surfacevis.datasets.chunk_photos import chunk_photos
 from surfacevis.datasets.chunks import Chunks
 from surfacevis.datasets.job import Job
@@ -75,6 +75,13 @@ def task_files(job: Job, chunk: str) -> list[Path]:
     if not job.ledger.stamp("handout", chunk=chunk):
         return []
     return sorted(path for path in write_task_files(job.workspace, job.version, chunk).glob("[!.]*") if path.is_file())
+
+
+def rewrite_task_files(job: Job) -> Outcome:
+    assert job.chunk
+    photos = job.ledger.rows("handout", chunk=job.chunk).drop_duplicates("image_id")
+    learning.with_paths(job, photos)  # downloads those that are no longer on disk
+    return Outcome(len(photos), outputs=task_files(job, job.chunk), is_news=False)
 
 
 def _ids(job: Job, kind: Kind, chunk: str | None) -> set[str]:

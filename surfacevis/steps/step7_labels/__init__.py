@@ -13,7 +13,7 @@ from surfacevis.config.version import WHOLE
 from surfacevis.datasets.chunks import Chunks
 from surfacevis.imagery.photo_ledger import copies_stamp
 from surfacevis.runner.stage import Facts, Record
-from surfacevis.steps.declaration import Step
+from surfacevis.steps.declaration import Order, Step
 from surfacevis.steps.step5_download import Download
 from surfacevis.steps.step6_batches import HAND_OUT_SETTINGS
 
@@ -81,6 +81,12 @@ class Labels(Step[LabelFacts]):
 
     def needs(self) -> Sequence[Step]:
         return list(dict.fromkeys(Labels(self.job.of(source)) for source in Chunks(self.job).sources))
+
+    def waits_for(self, order: Order) -> Sequence[Step]:
+        return order.labels_of_sources(self.owner)
+
+    def outdated_by(self, order: Order) -> Sequence[Step]:
+        return [*order.hand_outs(self.owner), *self.downloads()]
 
     def settings(self) -> Sequence[str]:
         return ["classes", "version.labels", "version.types", "version.audit"]
