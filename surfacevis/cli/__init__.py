@@ -13,7 +13,7 @@ import click
 from surfacevis.cli import process
 from surfacevis.cli.options import directory_option
 
-_LISTED_FIRST = ["setup", "pipeline", "datasets", "labelstudio", "labels", "classifier", "find", "pages"]
+_LISTED_FIRST = ["setup", "pipeline", "pages", "label", "datasets", "labelstudio", "labels", "withdraw", "classifier"]
 
 
 def _commands() -> Iterator[click.Command]:
@@ -49,9 +49,11 @@ class _Commands(click.Group):
 @directory_option
 @click.version_option(package_name="surfacevis", message="%(package)s %(version)s")
 def main() -> None:
-    """Build labelled datasets of road surface type and quality.
+    """Map the surface of a town's streets, or build a labelled dataset of road surface type and quality.
 
     \b
-    Example:
-      surfacevis demo
+    Examples:
+      surfacevis demo                                  see it work on a generated town
+      surfacevis init town.osm.pbf --photos rides      start a town's map from your own photos or video
+      surfacevis init bremen --dataset bremen          start a dataset from Mapillary's photos
     """

@@ -30,9 +30,10 @@ def _known_versions(ctx: click.Context, _: click.Parameter, typed: str) -> list[
 def _or_default_version(ctx: click.Context, _: click.Parameter, typed: str | None) -> str | None:
     if typed or ctx.resilient_parsing:
         return typed
+    from surfacevis.pipeline.setup import version_or_default
     from surfacevis.runner.workspace import Workspace
 
-    return Workspace(ctx.meta["directory"]).default_version()
+    return version_or_default(Workspace(ctx.meta["directory"]), typed)
 
 
 def version_as(help: str = _VERSION_HELP, *, required: bool = False) -> Callable[[Any], Any]:

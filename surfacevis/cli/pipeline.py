@@ -9,6 +9,7 @@ import click
 
 from surfacevis.cli import process, wording
 from surfacevis.cli.options import OUTPUT, chunk_option, json_option, version_as, version_option, workspace
+from surfacevis.text import columns, count
 
 quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print errors only, for cron.")
 STEP = click.IntRange(0, 9)
@@ -24,13 +25,13 @@ def printer(quiet: bool) -> Callable[[object], None]:
 @version_option
 @chunk_option
 @click.option("--until", type=STEP, default=9, metavar="N", help="Stop after this step.")
-@click.option("--dry-run", is_flag=True, help="Say what would run, and the most it could select. Fetches nothing.")
+@click.option("--dry-run", is_flag=True, help="Show the steps, requests and photos to expect. Fetches nothing.")
 @click.option("--refresh", is_flag=True, help="Fetch roads and imagery again, for this version and its sources.")
 @quiet_option
 def run(version: str, chunk: str | None, until: int, dry_run: bool, refresh: bool, quiet: bool) -> None:
-    """Run all that is due, as far as it gets without people.
+    """Run every step that is not up to date, until people have to label.
 
-    Exits with 0 when done or waiting for people, 1 on failure, 2 when only you can mend it, 75 to try later.
+    Exit codes: 0 done or waiting for people, 1 failed, 2 a setting or file must be mended, 75 try again later.
 
     \b
     Example:
@@ -88,21 +89,19 @@ def status(version: str | None, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(asdict(found[0]) if version else [asdict(one) for one in found], indent=2))
     else:
-        nothing = "No version has been started. Try: surfacevis run --version city"
-        click.echo("\n\n\n".join(map(wording.status, found)) or nothing)
+        click.echo("\n\n\n".join(map(wording.status, found)) or wording.nothing_started(opened))
 
 
 @click.command()
 @json_option
 def versions(as_json: bool) -> None:
-    """List the known versions, their kind and what each builds on.
+    """List the dataset versions, and what each builds on.
 
     \b
     Example:
       surfacevis versions
     """
     from surfacevis.pipeline import status as library
-    from surfacevis.text import columns
 
     rows = library.versions(workspace())
     header = ["version", "kind", "builds on", ""]
@@ -128,4 +127,4 @@ def export(table: str, version: str, chunk: str | None, output: Path, layer: str
 
     rows = library.export(workspace(), table, version, output, chunk, layer=layer)
     where = f"the layer '{layer or output.stem}' of {output}" if output.suffix.lower() == ".gpkg" else output
-    click.echo(f"Wrote {rows:,} rows to {where}")
+    click.echo(f"Wrote {count(rows, 'row')} to {where}")

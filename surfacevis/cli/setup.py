@@ -26,28 +26,34 @@ def demo(folder: Path) -> None:
 
 @click.command()
 @click.argument("roads", required=False)
-@click.option("--photos", type=FOLDER, metavar="DIR", help="Use this folder of your own geotagged photos.")
+@click.option("--photos", type=FOLDER, metavar="DIR", help="Use this folder of your own photos or video.")
 @click.option("--source", metavar="NAME", default="mapillary", help="The photo service, such as panoramax.")
-def init(roads: str | None, photos: Path | None, source: str) -> None:
-    """Make a workspace.
+@click.option(
+    "--dataset",
+    metavar="NAME",
+    help="Also write the recipes for a dataset of your own, with a filter, a search for rare classes and reviews.",
+)
+def init(roads: str | None, photos: Path | None, source: str, dataset: str | None) -> None:
+    """Make a workspace: the folder that holds a project's settings, photos and labels.
 
-    It writes a commented surfacevis.yaml and a .gitignore. ROADS is an OpenStreetMap extract on disk, or a Geofabrik
-    region or URL to download.
+    ROADS is an OpenStreetMap extract on disk, or a Geofabrik region or URL to download. It writes surfacevis.yaml,
+    recipes in configs/ and a .gitignore, and tells you the next commands.
 
     \b
-    Example:
-      surfacevis init bremen
+    Examples:
+      surfacevis init town.osm.pbf --photos rides
+      surfacevis init bremen --dataset bremen
     """
     from surfacevis.commands import init as library
 
-    click.echo(library.init(directory(), roads, photos=photos, source=source))
+    click.echo(library.init(directory(), roads, photos=photos, source=source, dataset=dataset))
 
 
 @click.command()
 def doctor() -> None:
-    """Check what a run relies on.
+    """Check the set-up, and say how to mend each problem.
 
-    That is the settings, token, database, extract, disk, Label Studio and device. It says how to mend each.
+    It checks the settings, recipes, extract, database, token or photo folder, disk, Label Studio and device.
 
     \b
     Example:

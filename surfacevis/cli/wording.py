@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from surfacevis.pipeline.preview import Preview
     from surfacevis.pipeline.running import Result
     from surfacevis.pipeline.status import Status, StepRow
+    from surfacevis.runner.workspace import Workspace
 
 
 def run_result(result: "Result", last_step: int | None = None) -> str:
@@ -19,18 +20,18 @@ def run_result(result: "Result", last_step: int | None = None) -> str:
 
 def preview(result: "Preview") -> str:
     lines = [f"Would run {step}" for step in result.would_run]
-    lines += [f"May go back to {step}" for step in result.may_go_back]
+    lines += [f"May repeat {step}" for step in result.may_go_back]
     lines += [f"Waiting for {what}" for what in result.waiting]
     return "\n".join([*(lines or ["Nothing to do."]), *result.estimates])
 
 
 def status(result: "Status") -> str:
     parts = [f"{result.version} ({result.kind})"]
-    parts.append(columns(["step", "", "of", "state", ""], map(_step_cells, result.steps)))
+    parts.append(columns(["step", "", "version", "state", ""], map(_step_cells, result.steps)))
     parts += [_table(rows) for rows in (result.classes, result.finds) if rows]
     if cost := result.filter_cost:
         rows = [_cost_row(name, **figures) for name, figures in cost["classes"].items()]
-        heading = f"What the filter costs, from {cost['audited']:,} audited of {cost['discards']:,} discards:"
+        heading = f"Photos lost to the filter, from {cost['audited']:,} checked of {cost['discards']:,} discards:"
         parts.append("\n".join([heading, *([_table(rows)] if rows else [])]))
     if result.curve:
         curve = _table([_curve_row(**point) for point in result.curve])
@@ -43,8 +44,16 @@ def status(result: "Status") -> str:
     return "\n\n".join([*parts, f"Next: {result.next}"])
 
 
+def nothing_started(workspace: "Workspace") -> str:
+    from surfacevis.pipeline.setup import command, missing_setup, numbered
+
+    run = command(workspace, "run" if workspace.settings.version else "run --version city")
+    return f"No version has been started. To start one:\n{numbered([*missing_setup(workspace), run])}"
+
+
 def _table(rows: Sequence[Mapping[str, object]]) -> str:
-    return columns([key.replace("_", " ") for key in rows[0]], (row.values() for row in rows))
+    filled = [key for key in rows[0] if any(row[key] is not None for row in rows)]
+    return columns([key.replace("_", " ") for key in filled], ([row[key] for key in filled] for row in rows))
 
 
 def _curve_row(labels: int, **figures: float | None) -> dict[str, object]:
@@ -56,7 +65,7 @@ def _curve_row(labels: int, **figures: float | None) -> dict[str, object]:
 
 def _person_row(name: str, version: str, open: int, since: str | None, answers: int, **_: object) -> dict[str, object]:
     waiting_since = f"{since[:16].replace('T', ' ')} UTC" if since else None
-    return {"annotator": name, "of": version, "answers": answers, "open": open, "since": waiting_since}
+    return {"annotator": name, "version": version, "answers": answers, "open_tasks": open, "open_since": waiting_since}
 
 
 def _cost_row(name: str, found: int, lost: int, interval: list[int], kept: int, share_lost: float) -> dict[str, object]:

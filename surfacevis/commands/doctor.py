@@ -3,14 +3,19 @@
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 from surfacevis import geo
 from surfacevis.annotation.class_changes import check_classes
 from surfacevis.config.settings import SETTINGS_FILE
+from surfacevis.datasets.chunks import Chunks, check_references
+from surfacevis.datasets.job import Job
 from surfacevis.errors import SurfacevisError, UserError, explain
 from surfacevis.extras import has_extra
+from surfacevis.pipeline.status import started
 from surfacevis.roads.credential import CREDENTIAL_FILE, read_credential
 from surfacevis.runner.workspace import Where, Workspace, opened
+from surfacevis.text import count
 
 MIN_FREE_GB = 1
 
@@ -60,7 +65,23 @@ def _settings(workspace: Workspace) -> str:
 
 
 def _versions(workspace: Workspace) -> str:
-    return f"{len([workspace.versions[name] for name in workspace.versions.names()])} versions are valid."
+    """A packaged version that the user has not started is no problem, even if their own recipes have broken it."""
+    catalog, broken = workspace.versions, []
+    chunks_of = cache(lambda name: Chunks(Job(workspace, catalog[name])))
+    for name in catalog.names():
+        references = [] if chunks_of(name).is_imported_whole else catalog[name].references
+        try:
+            check_references(Job(workspace, catalog[name]), references, chunks_of)
+        except UserError:
+            if catalog.own_file(name) or name in started(workspace):
+                raise
+            broken.append(name)
+    if not broken:
+        return f"{count(len(catalog.names()), 'version')} are valid."
+    return (
+        f"The versions in use are valid. {', '.join(broken)} and all that build on them cannot run: "
+        "they need chunks that your files in configs/ leave out."
+    )
 
 
 def _extract(workspace: Workspace) -> str:
@@ -71,15 +92,15 @@ def _extract(workspace: Workspace) -> str:
             raise UserError(
                 f"There are no roads. Set `osm` in {SETTINGS_FILE}, or name a database in {CREDENTIAL_FILE}."
             )
-        return "None: the roads come from the database."
+        return "Not used: the roads come from the database."
     path = workspace.path(workspace.settings.osm)
     extract.check(path)
-    return f"{path.name} is whole ({path.stat().st_size / 1e6:,.1f} MB)."
+    return f"{path.name} is complete ({path.stat().st_size / 1e6:,.1f} MB)."
 
 
 def _database(workspace: Workspace) -> str:
     if not (credential := read_credential(workspace.root)):
-        return f"None: matching runs in process. {CREDENTIAL_FILE} would move it to PostGIS."
+        return f"Not used. To match photos to roads in PostGIS, add {CREDENTIAL_FILE}."
     from surfacevis.roads import database
 
     return database.check(credential)
@@ -100,10 +121,11 @@ def _focus_area(workspace: Workspace) -> str:
         sheet = None  # the check of the imagery says why
     if sheet is None:
         return "There is no photo to show yet."
-    finding = f"See {workspace.relative(sheet.path)}: the crops should show the road alone."
+    finding = f"Open {workspace.relative(sheet.path)}. The model sees only the yellow box: it should show road."
     if sheet.rides:
-        shown = f"{min(sheet.rides, MAX_ROWS):,} of {sheet.rides:,} rides"
-        finding += f" It has {shown}; {sheet.raised:,} end above a bonnet or handlebar. imagery.focus_bottom sets that."
+        finding += f" It shows {min(sheet.rides, MAX_ROWS):,} of {count(sheet.rides, 'ride')}."
+    if sheet.raised:
+        finding += f" In {sheet.raised:,}, a bonnet or handlebar was cut off; imagery.focus_bottom sets that by hand."
     return finding
 
 
@@ -117,7 +139,9 @@ def _disk(workspace: Workspace) -> str:
 def _label_studio(workspace: Workspace) -> str:
     from surfacevis.annotation import client
 
-    return client.check(workspace) if workspace.settings.label_studio else "None: tasks and exports travel as files."
+    if not workspace.settings.label_studio:
+        return "Not used. Label with `surfacevis label`, or exchange files."
+    return client.check(workspace)
 
 
 def _device(workspace: Workspace) -> str:

@@ -24,6 +24,7 @@ from surfacevis.datasets.lineage import lineage
 from surfacevis.errors import UserError
 from surfacevis.files import write_bytes
 from surfacevis.pipeline.running import refresh_labels
+from surfacevis.pipeline.setup import version_or_default
 from surfacevis.prediction.layouts import PREDICTION_COLUMNS, is_prediction_header, read_predictions_file
 from surfacevis.prediction.table import latest
 from surfacevis.runner.fingerprints import digest
@@ -57,7 +58,7 @@ def import_files(
     """Import the files, told apart by their headers, and bring the labels up to date. Returns what was done."""
     workspace = opened(workspace)
     check_classes(workspace)
-    job = _job(workspace, version or workspace.default_version(), chunk)
+    job = _job(workspace, version_or_default(workspace, version), chunk)
     files = _Files()
     for path in dict.fromkeys(Path(path).resolve() for path in paths):
         _read(job, path, files)

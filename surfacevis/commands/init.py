@@ -1,23 +1,23 @@
 """Making a workspace."""
 
 import json
-import os
 from pathlib import Path
 
-from surfacevis.config import yaml_file
-from surfacevis.config.catalog import PACKAGED
+from surfacevis.commands.init_recipes import dataset_recipes, write_city
 from surfacevis.config.imagery import SOURCES
 from surfacevis.config.settings import SETTINGS_FILE
 from surfacevis.errors import UserError
+from surfacevis.extras import has_extra
 from surfacevis.files import write_bytes
 from surfacevis.imagery import mapillary_token
+from surfacevis.pipeline.setup import command, missing_setup, numbered
 from surfacevis.roads.credential import CREDENTIAL_FILE
 from surfacevis.runner.workspace import Workspace
 
 IGNORED = [mapillary_token.FILE, CREDENTIAL_FILE, "label_studio_token.txt", "label-studio/", "data/", "*.osm.pbf"]
 
 _SETTINGS = """\
-# Where, and with what, this workspace works. Paths are relative to this file.
+# The settings of this workspace. Paths are relative to this file.
 
 # The version that commands use when --version is left out.
 {version}
@@ -32,10 +32,11 @@ _SETTINGS = """\
 imagery:
 {imagery}
 
-# Test cities are barred from training. Default: Cologne, Dresden, Munich, Heilbronn and Lüneburg; [] for none.
+# The test set is drawn from these places, and no model learns from them. Give each a box or a polygon file.
+# Default: Cologne, Dresden, Munich, Heilbronn and Lüneburg. Write [] for none.
 {test_cities}
 
-# Who shares a batch: a number, or names such as [ana, ben]. Without names, the version `city` has one person.
+# The people who label: a number, or names such as [ana, ben]. Without names, the version `city` has one person.
 annotators: 3
 
 # With a server here, `run` pushes batches and pulls answers by itself.
@@ -59,74 +60,76 @@ _FOLDER = """\
 _SERVICE = """\
   # mapillary (put a token in mapillary_token.txt), panoramax, or folder (with `path:`)
   source: {source}
-  # Mapillary blocks an address after a few thousand tiles a day. A spent budget means exit code 75: go on tomorrow.
+  # Mapillary blocks an address after a few thousand tiles a day. Past these limits, `run` stops and goes on later.
   tiles_per_minute: 40
   tiles_per_day: 4000"""
 
-# The packaged `city` stays as it was first released, so that a workspace that has run it keeps its recipe.
-_CITY = """\
-# This workspace's version `city`: the packaged one, with these changes.
-extends: city
-description: {description}
-matching: {{rule: track}}   # a sequence is matched as a route through the streets
-photos: {{panoramas: true}} # a panorama is used as a view along the direction of travel
-"""
-
-_ACTIVE_DESCRIPTION = "One town's own photos: the model chooses what one annotator labels, and one edge is held out"
-_ACTIVE = """\
-# Up to `total` photos go to people, a round at a time. The model chooses each round among the candidates.
-selection: {per_class: null, total: 400, max_per_cell: null, active: {round: 20, candidates: 5000}}
-"""
-
 
 def init(
-    folder: str | Path = ".", roads: str | None = None, *, photos: str | Path | None = None, source: str = "mapillary"
+    folder: str | Path = ".",
+    roads: str | None = None,
+    *,
+    photos: str | Path | None = None,
+    source: str = "mapillary",
+    dataset: str | None = None,
 ) -> str:
-    """Write `surfacevis.yaml`, `configs/city.yaml` and `.gitignore`, and say what comes next.
+    """Write `surfacevis.yaml`, recipes in `configs/` and `.gitignore`, and say what comes next.
 
     `roads` is an extract on disk, or a Geofabrik region or URL to download. `photos` is a folder of one's own.
+    `dataset` names a dataset to write the recipes for. Given alone, it adds them to a workspace that exists.
     """
     root = Path(folder)
-    if (root / SETTINGS_FILE).exists():
-        raise UserError(f"{root / SETTINGS_FILE} exists already, and stays as it is. Edit it, or delete it first.")
+    is_new = not (root / SETTINGS_FILE).exists()
+    if not is_new and (roads or photos or not dataset):
+        raise UserError(
+            f"{root / SETTINGS_FILE} exists already, and stays as it is. Edit it, or delete it first. "
+            "To add the recipes for a dataset: surfacevis init --dataset NAME"
+        )
     services = [name for name in SOURCES if name != "folder"]
     if source not in services:
         raise UserError(f"--source is '{source}'. Give one of {', '.join(services)}, or a folder with --photos.")
     root.mkdir(parents=True, exist_ok=True)
-    extract = _extract(root, roads)
-    osm = f"osm: {_quoted(root, extract)}" if extract else "# osm: bremen-latest.osm.pbf"
-    imagery = _FOLDER.format(path=_quoted(root, Path(photos))) if photos else _SERVICE.format(source=source)
-    # One's own photos of Dresden are not meant as someone else's test set.
-    test_cities = "test_cities: []" if photos else _TEST_CITIES
-    _ignore_secrets(root / ".gitignore")
-    write_bytes(
-        root / SETTINGS_FILE,
-        _SETTINGS.format(
-            version="version: city" if photos else "# version: city", osm=osm, imagery=imagery, test_cities=test_cities
-        ).encode(),
+    recipes = dataset_recipes(Workspace(root), dataset) if dataset is not None else {}
+    if is_new:
+        _write_settings(root, _extract(root, roads), photos, source, dataset or ("city" if photos else None))
+        write_city(Workspace(root), is_active=bool(photos))
+    for version, recipe in recipes.items():
+        write_bytes(root / "configs" / f"{version}.yaml", recipe.encode())
+
+    written = [*([SETTINGS_FILE] if is_new else []), *(f"configs/{version}.yaml" for version in recipes)]
+    lines = [f"Wrote {', '.join(str(root / name) for name in written)}. Next:", _next_steps(Workspace(root), dataset)]
+    if not (photos or dataset):
+        offer = command(Workspace(root), "init --dataset NAME")
+        lines.append(f"For a larger dataset, with a filter, a search for rare classes and error reviews: {offer}")
+    return "\n".join(lines)
+
+
+def _write_settings(
+    root: Path, extract: Path | None, photos: str | Path | None, source: str, version: str | None
+) -> None:
+    settings = _SETTINGS.format(
+        version=f"version: {json.dumps(version, ensure_ascii=False)}" if version else "# version: city",
+        osm=f"osm: {_quoted(root, extract)}" if extract else "# osm: bremen-latest.osm.pbf",
+        imagery=_FOLDER.format(path=_quoted(root, Path(photos))) if photos else _SERVICE.format(source=source),
+        # One's own photos of Dresden are not meant as someone else's test set.
+        test_cities="test_cities: []" if photos else _TEST_CITIES,
     )
-
-    _write_city(Workspace(root), is_active=bool(photos))
-
-    steps = []
-    if not (extract or (root / CREDENTIAL_FILE).exists()):
-        steps.append(f"Set `osm` in {SETTINGS_FILE} to an extract, or name an osmosis database in {CREDENTIAL_FILE}.")
-    token_file = root / mapillary_token.FILE
-    if source == "mapillary" and not (photos or os.environ.get(mapillary_token.VARIABLE) or token_file.exists()):
-        steps.append(f"Put a Mapillary client token in {token_file}")
-    commands = ["map-roads", "label"] if photos else ["run --version city"]
-    steps += [f"surfacevis {'' if root == Path() else f'-C {root} '}{command}" for command in commands]
-    return "\n".join([f"Wrote {root / SETTINGS_FILE}. Next:", *(f"  {step}" for step in steps)])
+    _ignore_secrets(root / ".gitignore")
+    write_bytes(root / SETTINGS_FILE, settings.encode())
 
 
-def _write_city(workspace: Workspace, *, is_active: bool) -> None:
-    """Unless `city` has run here before, or the user has their own."""
-    configs = workspace.root / "configs"
-    has_run = (workspace.annotations / "city").exists() or workspace.version_dir("city").exists()
-    if not (has_run or any(configs.glob("city.y*ml"))):
-        description = yaml_file.read(PACKAGED / "city.yaml")["description"]
-        recipe = _CITY.format(description=json.dumps(_ACTIVE_DESCRIPTION if is_active else description))
-        write_bytes(configs / "city.yaml", (recipe + (_ACTIVE if is_active else "")).encode())
+def _next_steps(workspace: Workspace, dataset: str | None) -> str:
+    steps, settings = missing_setup(workspace), workspace.settings
+    if not dataset:
+        commands = ["map-roads", "label"] if settings.imagery.source == "folder" else ["run --version city"]
+        return numbered([*steps, *(command(workspace, one) for one in commands)])
+    if not has_extra("vision"):
+        steps.append('Install the models for the filter and the reviews: pip install ".[vision]", in the checkout.')
+    if not (settings.test_cities and "test_cities" in settings.model_fields_set):
+        steps.append(f"Under `test_cities` in {SETTINGS_FILE}, name a town in your area to draw the test set from.")
+    version = "" if settings.version == dataset else f" --version {dataset}"
+    steps.append(f"{command(workspace, f'run{version}')}   # again after each round of labelling; it says what is next")
+    return numbered([*steps, command(workspace, f"release{version}")])
 
 
 def _extract(root: Path, roads: str | None) -> Path | None:

@@ -6,6 +6,8 @@ from pathlib import Path
 from surfacevis.annotation.desk import Desk
 from surfacevis.config.version import WHOLE
 from surfacevis.datasets.job import Job
+from surfacevis.datasets.lineage import with_batches
+from surfacevis.errors import UserError
 from surfacevis.labelling_page.content import Json
 from surfacevis.labelling_page.server import LabellingPage
 from surfacevis.pipeline.running import Report, open_version, refresh_labels, run
@@ -17,11 +19,23 @@ from surfacevis.steps.step4_select import Select
 def label(
     workspace: Where, version: str | None = None, *, name: str | None = None, port: int | None = None
 ) -> LabellingPage:
-    """Start serving `name`'s tasks on loopback. The result has `url`, `wait()` and `close()`."""
-    job = Job(*open_version(workspace, version))
+    """Start serving `name`'s tasks on loopback. The result has `url`, `wait()` and `close()`.
+
+    For a labelled set, it serves the first of the versions that it unites in which `name` has open tasks.
+    """
+    asked = Job(*open_version(workspace, version))
+    sources = with_batches(asked) if asked.version.labels else []
+    job = next((one for one in sources if _has_tasks(one, name)), asked)
     desk = Desk(job.workspace, job.version.name, name)
     work = partial(_bring_up_to_date, job.workspace.root, job.version.name)
-    return LabellingPage(job, desk, work, partial(_progress, job), port)
+    return LabellingPage(job, desk, work, partial(_progress, job, asked), port)
+
+
+def _has_tasks(job: Job, name: str | None) -> bool:
+    try:
+        return bool(Desk(job.workspace, job.version.name, name).tasks())
+    except UserError:  # that version has other annotators
+        return False
 
 
 def _bring_up_to_date(root: Path, version: str, report: Report) -> None:
@@ -32,8 +46,10 @@ def _bring_up_to_date(root: Path, version: str, report: Report) -> None:
         refresh_labels(workspace, version)
 
 
-def _progress(job: Job) -> Json:
+def _progress(job: Job, asked: Job) -> Json:
     name = job.version.name
+    if asked.version.labels:
+        return {"when_done": f"To get the next photos, if there are any: surfacevis run --version {asked.version.name}"}
     if not job.ledger.stamp("handout"):
         return {"when_done": f"{name} has handed out no photos. To see why: surfacevis status --version {name}"}
     if not job.version.selection.active:

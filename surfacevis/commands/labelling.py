@@ -20,31 +20,46 @@ from surfacevis.annotation.server import read_login
 from surfacevis.annotation.sync import Exchange
 from surfacevis.commands.labelling_results import Closed, ClosedChunk, Pulled, Pushed, Rechecked, Restored, Retracted
 from surfacevis.config.people import person_name
+from surfacevis.datasets.job import Job
+from surfacevis.datasets.lineage import with_batches
 from surfacevis.errors import UserError, nearest
 from surfacevis.pipeline.running import open_version, refresh_labels
-from surfacevis.runner.workspace import Where, Workspace, opened
+from surfacevis.runner.workspace import Where, opened
 
 
 def push(workspace: Where, version: str | None = None, chunk: str | None = None) -> Pushed:
-    """Send open tasks to Label Studio. Pushing again sends only what the server lacks."""
-    workspace, ledger, chunk = _handed_out(workspace, version, chunk)
-    with workspace.lock(ledger.version):
-        return Pushed(Exchange(workspace, ledger.version, chunk).push(recount=True))
+    """Send open tasks to Label Studio, also those of the versions that a labelled set unites.
+
+    Pushing again sends only what the server lacks.
+    """
+    projects = []
+    for job in _handed_out(workspace, version, chunk):
+        with job.workspace.lock(job.version.name):
+            projects += Exchange(job.workspace, job.version.name, job.chunk).push(recount=True)
+    return Pushed(projects)
 
 
 def pull(workspace: Where, version: str | None = None, chunk: str | None = None) -> Pulled:
-    """Fetch new answers into annotations/, and bring the labels up to date."""
-    workspace, ledger, chunk = _handed_out(workspace, version, chunk)
-    with workspace.lock(ledger.version):
-        pulled = Exchange(workspace, ledger.version, chunk).pull()
-    return Pulled(pulled.new, pulled.deleted, refresh_labels(workspace, ledger.version))
+    """Fetch new answers into annotations/, and bring the labels up to date. It covers the same versions as `push`."""
+    result = Pulled(0, 0, [])
+    for job in _handed_out(workspace, version, chunk):
+        with job.workspace.lock(job.version.name):
+            pulled = Exchange(job.workspace, job.version.name, job.chunk).pull()
+        result.new_answers += pulled.new
+        result.deleted_answers += pulled.deleted
+        result.labels += refresh_labels(job.workspace, job.version.name)
+    return result
 
 
 def close(
     workspace: Where, version: str | None = None, chunk: str | None = None, give_to: Collection[str] = ()
 ) -> Closed:
     """Stop waiting for open tasks. With `give_to`, such as ["ben"], unanswered photos go to those people."""
-    workspace, ledger, chunk = _handed_out(workspace, version, chunk)
+    workspace, target, chunk = open_version(workspace, version, chunk)
+    owners = [job.version.name for job in _handed_out(workspace, target.name, chunk)]
+    if target.name not in owners:  # closing cannot be undone, so it never reaches into other versions
+        raise UserError(f"{target.name} has no tasks of its own. Give --version one of these: {', '.join(owners)}.")
+    ledger = Ledger(workspace, target.name)
     names = list(map(person_name, give_to))
     closed = []
     with workspace.lock(ledger.version):
@@ -57,16 +72,17 @@ def close(
     return Closed(ledger.version, closed, names, refresh_labels(workspace, ledger.version))
 
 
-def _handed_out(workspace: Where, version: str | None, chunk: str | None) -> tuple[Workspace, Ledger, str | None]:
-    workspace, target, chunk = open_version(workspace, version, chunk)
-    check_classes(workspace)
-    ledger = Ledger(workspace, target.name)
-    chunks = ledger.chunks("handout")
-    if not chunks:
-        raise UserError(f"{target.name} has no batches yet. Make them with: surfacevis run --version {target.name}")
-    if chunk and chunk not in chunks:
-        raise UserError(f"{target.name} has handed out no chunk '{chunk}'. {nearest(chunk, chunks)}")
-    return workspace, ledger, chunk
+def _handed_out(workspace: Where, version: str | None, chunk: str | None) -> list[Job]:
+    """The one chunk, or the version and its sources. Only those that have batches."""
+    job = Job(*open_version(workspace, version, chunk))
+    check_classes(job.workspace)
+    name, chunks, found = job.version.name, job.ledger.chunks("handout"), with_batches(job)
+    if not found:
+        raise UserError(f"{name} has no batches yet. To see what comes first: surfacevis status --version {name}")
+    if job.chunk and job.chunk not in chunks:
+        others = ", ".join(f"{one.version.name}/{chunk}" for one in found for chunk in one.ledger.chunks("handout"))
+        raise UserError(f"{name} has handed out no chunk '{job.chunk}'. These have gone to people: {others}.")
+    return [job] if job.chunk else found
 
 
 def photo_history(workspace: Where, image_id: str, version: str | None = None) -> list[dict[str, Any]]:

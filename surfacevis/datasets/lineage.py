@@ -21,6 +21,11 @@ def versions_of(jobs: list[Job]) -> list[Job]:
     return [job.of(name) for name, job in {job.version.name: job for job in jobs}.items()]
 
 
+def with_batches(job: Job) -> list[Job]:
+    """The version and those whose labels it unites, as far as they have given photos to people. Sources come first."""
+    return [one for one in versions_of(lineage(job)) if one.ledger.stamp("handout")]
+
+
 def source_labels(source: Job) -> pd.DataFrame:
     if not tables.table_files(source, "labels"):
         return label_table.typed(pd.DataFrame())

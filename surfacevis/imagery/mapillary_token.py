@@ -11,10 +11,8 @@ from surfacevis.files import read_text
 VARIABLE = "MAPILLARY_TOKEN"
 FILE = "mapillary_token.txt"
 PLACEHOLDER = "MLY|1234567890|your_secret"
-HOW_TO_GET_ONE = (
-    "Register an application with the READ scope at https://www.mapillary.com/dashboard/developers, and copy its "
-    "client token (MLY|...|...)."
-)
+DASHBOARD = "https://www.mapillary.com/dashboard/developers"
+HOW_TO_GET_ONE = f"Register an application with the READ scope at {DASHBOARD}, and copy its client token (MLY|...|...)."
 
 
 def read_token(root: Path) -> tuple[str, str]:

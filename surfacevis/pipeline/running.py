@@ -12,14 +12,16 @@ from surfacevis.datasets.upkeep import catch_up
 from surfacevis.errors import UserError
 from surfacevis.imagery.stamp import listed_once
 from surfacevis.pipeline.plan import Plan
+from surfacevis.pipeline.setup import command, missing_setup, numbered, require_workspace, version_or_default
 from surfacevis.progress import log
 from surfacevis.runner.journal import journal
 from surfacevis.runner.runner import Runner, Schedule
 from surfacevis.runner.stage import Outcome, Record, Stage
 from surfacevis.runner.workspace import Where, Workspace, opened
-from surfacevis.steps.step6_batches import Batches
+from surfacevis.steps.declaration import TileStep
+from surfacevis.steps.step6_batches import Batches, TaskFiles
 from surfacevis.steps.step7_labels import Labels
-from surfacevis.steps.task_files import TaskFiles
+from surfacevis.text import count
 
 Report = Callable[[str], None]
 LAST_STEP = 9
@@ -35,10 +37,19 @@ class Result:
     waiting_since: str | None = None
 
 
-def open_version(workspace: Where, name: str | None, chunk: str | None = None) -> tuple[Workspace, Version, str | None]:
+def open_version(
+    workspace: Where, name: str | None, chunk: str | None = None, *, until: int | None = None
+) -> tuple[Workspace, Version, str | None]:
+    """As `find_version`, but a folder that is no workspace is refused. `until` is the step that the user asked for."""
+    found = find_version(workspace, name, chunk)
+    require_workspace(found[0], found[1].name, until)
+    return found
+
+
+def find_version(workspace: Where, name: str | None, chunk: str | None = None) -> tuple[Workspace, Version, str | None]:
     """With no name, the workspace's default version. The chunk `test` is the test set, whichever version is given."""
     workspace = opened(workspace)
-    version, named_chunk = workspace.versions.resolve(name or workspace.default_version())
+    version, named_chunk = workspace.versions.resolve(version_or_default(workspace, name))
     chunk = chunk or named_chunk
     return (workspace, workspace.versions[TEST_SET], None) if chunk == TEST_SET else (workspace, version, chunk)
 
@@ -49,7 +60,7 @@ class Walk:
     def __init__(
         self, workspace: Where, version: str | None, chunk: str | None, until: int, refresh: bool, ahead: bool = False
     ) -> None:
-        job = Job(*open_version(workspace, version, chunk))
+        job = Job(*open_version(workspace, version, chunk, until=until if until < LAST_STEP else None))
         context = RunContext(frozenset(_with_own_imagery(job) if refresh else ()), keeps_round_ready=ahead)
         self.job = Job(job.workspace, job.version, job.chunk, context=context)
         self._until = until
@@ -105,7 +116,7 @@ def run_step(
     report: Report = lambda line: None,
 ) -> Result:
     """Run one step, for one chunk or for each whose turn it is. An earlier step that is not done is an error."""
-    job = Job(*open_version(workspace, version, chunk), force=force)
+    job = Job(*open_version(workspace, version, chunk, until=step), force=force)
     name, plan = job.version.name, Plan(job, in_order_from=None if job.chunk else Batches.number)
     stages = plan.numbered(step)
     if not stages:
@@ -128,9 +139,9 @@ def run_step(
             elif runner.state(obstacle).name == "waiting":
                 ready.append(obstacle)
             elif not runner.ran and (obstacle.number != Labels.number or not ready):
-                raise UserError(_run_first(runner, obstacle, name, step))
+                raise UserError(_way_to_step(runner, job, step, obstacle))
             else:
-                result.waiting.append(f"{obstacle}, before {stage}")
+                result.waiting.append(f"{obstacle}, which must run before {stage}")
                 break
         runner.settle(ready, may_run)
         _note_waits(runner, ready, result)
@@ -155,7 +166,7 @@ def refresh_labels(workspace: Workspace, version: str, *, required: bool = False
         if required:
             raise UserError(lines[-1])
     still_open = {name: counts.open for name, counts in labels.facts.chunks.items() if counts.open}
-    return lines + [f"Waiting for {count:,} answers to {version}/{name}" for name, count in still_open.items()]
+    return lines + [f"Waiting for {count(tasks, 'answer')} to {version}/{name}" for name, tasks in still_open.items()]
 
 
 def _reads_answers(stage: Stage) -> bool:
@@ -204,17 +215,21 @@ def _obstacle(runner: Runner, stage: Stage, requested: Sequence[Stage]) -> Stage
     return next((other for other in earlier if not runner.state(other).done), None)
 
 
-def _run_first(runner: Runner, obstacle: Stage, version: str, step: int) -> str:
+def _way_to_step(runner: Runner, job: Job, step: int, obstacle: Stage) -> str:
+    """Why `run-step` cannot run, and all that the user must do to get there."""
     earliest = obstacle
     while earlier := _obstacle(runner, earliest, []):
         earliest = earlier
-    state = runner.state(earliest)
+    state, version = runner.state(earliest), job.version.name
+    why = f"{earliest} {state.in_words}" + (f" ({state.reason})" if state.reason else "")
+    chunk = f" --chunk {job.chunk}" if job.chunk else ""
+    way = [command(job.workspace, f"run --version {version}{chunk} --until {step}")]
+    if step > Labels.number:  # `run` makes only the reviews that the recipe lists
+        way = [command(job.workspace, f"{one} --version {version}") for one in ("run", f"run-step {step}")]
+    setup = missing_setup(job.workspace) if isinstance(earliest, TileStep) and state.name == "missing" else []
+    message = f"Step {step} cannot run yet: {why}. To run all steps up to step {step}:\n{numbered([*setup, *way])}"
+    if setup:
+        return message
     owner = version if earliest.number == 0 else earliest.owner
-    chunk = f" --chunk {earliest.chunk}" if earliest.chunk else ""
-    first = f"surfacevis run-step {earliest.number} --version {owner}{chunk}"
-    problem = "has not run" if state.name == "missing" else f"is {state.name} ({state.reason})"
-    message = f"Step {step} cannot run yet: {earliest} {problem}. Run: {first}"
-    if earliest != obstacle:
-        command = f"surfacevis run --version {obstacle.owner} --until {obstacle.number}"
-        message += f"\nOr run all steps up to {obstacle}: {command}"
-    return message
+    first = f"run-step {earliest.number} --version {owner}" + (f" --chunk {earliest.chunk}" if earliest.chunk else "")
+    return f"{message}\nTo go one step at a time, start with: {command(job.workspace, first)}"

@@ -1,5 +1,6 @@
 """Where a version stands, read from the records alone."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
@@ -11,7 +12,8 @@ from surfacevis.annotation.workload import Workload, flag_lines
 from surfacevis.datasets.job import Job
 from surfacevis.errors import UserError
 from surfacevis.pipeline.plan import Plan, WayBack
-from surfacevis.pipeline.running import open_version
+from surfacevis.pipeline.running import find_version
+from surfacevis.pipeline.setup import missing_setup
 from surfacevis.runner.runner import Runner, StateName
 from surfacevis.runner.stage import Record
 from surfacevis.runner.workspace import Where, Workspace, opened
@@ -88,7 +90,7 @@ class Status:
 
 def status(workspace: Where, version: str | None = None) -> Status:
     """Each step's state, each class's counts, and what to do next."""
-    job = Job(*open_version(workspace, version)).for_chunk(None)
+    job = Job(*find_version(workspace, version)).for_chunk(None)
     refuse_empty_files(job.workspace)
     check_classes(job.workspace, read_only=True)
     plan = Plan(job)
@@ -117,12 +119,10 @@ def status(workspace: Where, version: str | None = None) -> Status:
 
 
 def started(workspace: Workspace) -> list[str]:
-    """The versions that a command has been run for."""
-    return [
-        name
-        for name in workspace.versions.names()
-        if (workspace.data / "logs" / name).exists() or (workspace.annotations / name).exists()
-    ]
+    """The versions that a command has been run for. The workspace's default version comes last."""
+    folders = (workspace.data / "logs", workspace.annotations)
+    names = [name for name in workspace.versions.names() if any((folder / name).exists() for folder in folders)]
+    return sorted(names, key=lambda name: name == workspace.settings.version)
 
 
 def versions(workspace: Where) -> list[VersionRow]:
@@ -154,15 +154,28 @@ def _older_cases(job: Job, labelled: LabelFacts) -> list[str]:
 def _advice(job: Job, steps: list[StepRow], waiting: list[str], *, has_labels: bool) -> str:
     version = job.version.name
     if any(step["state"] in ("missing", "stale") for step in steps):
-        return f"surfacevis run --version {version}"
+        has_begun = any(step["state"] != "missing" for step in steps) or job.ledger.stamp()
+        setup = [] if has_begun else missing_setup(job.workspace)
+        return "\nThen: ".join([*setup, f"surfacevis run --version {version}"])
     if waiting and job.version.selection.active and not job.settings.label_studio:
         return f"label this round: surfacevis label --version {version}"
     if waiting:
-        return f"it waits for {waiting[0]}" + (f", and for {len(waiting) - 1} more" if waiting[1:] else "")
+        return f"waiting for {waiting[0]}" + (f", and for {len(waiting) - 1} more" if waiting[1:] else "")
     if not has_labels:
         return "all done."
+    if users := _started_sets_that_unite(job):
+        return f"all done. Its labels go into {', '.join(users)}."
     to_map = f"To map: surfacevis map-roads --version {version}. " if job.settings.imagery.source == "folder" else ""
     return f"all done. {to_map}To publish: surfacevis release --version {version}"
+
+
+def _started_sets_that_unite(job: Job) -> list[str]:
+    catalog, found = job.workspace.versions, []
+    for name in started(job.workspace):
+        with suppress(UserError):  # a broken recipe says so in its own status
+            if any(catalog.resolve(source)[0].name == job.version.name for source in catalog[name].labels):
+                found.append(name)
+    return found
 
 
 def _step_row(runner: Runner, step: Step, ways_back: list[WayBack]) -> StepRow:
@@ -176,7 +189,7 @@ def _step_row(runner: Runner, step: Step, ways_back: list[WayBack]) -> StepRow:
         state=state.name,
         reason=state.reason or None,
         since=state.since,
-        goes_back_to=[way.to.key for way in ways_back if way.to.owner == step.owner and step.number in way.from_steps],
+        goes_back_to=[way.to.key for way in ways_back if way.starts_at(step)],
         finished_at=record.finished_at if record else None,
         summary=record.summary() if record else None,
         kept=record.kept if record else None,

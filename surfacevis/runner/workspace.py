@@ -56,11 +56,6 @@ class Workspace:
     def digests(self) -> FileDigests:
         return FileDigests(self.root, self.data / "digests.json")
 
-    def default_version(self) -> str:
-        if not self.settings.version:
-            raise UserError(f"Say which version, with --version V or with `version: V` in {SETTINGS_FILE}.")
-        return self.settings.version
-
     def path(self, typed: str) -> Path:
         """A path from the settings or from a table: relative to the workspace, unless it is absolute."""
         return self.root / Path(typed.replace("\\", "/")).expanduser()

@@ -116,7 +116,7 @@ class Reader:
 
     def _label_in_files(self, words, said):
         """Answer, and run again, for as long as the version's own batches keep coming."""
-        while owners := set(re.findall(r"answers to ([\w.-]+)/", said)):
+        while owners := set(re.findall(r"answers? to ([\w.-]+)/", said)):
             workspace = surfacevis.Workspace()
             assert sum(answer_open_tasks(workspace, owner, self.label) for owner in owners)
             said = self.cli(*words[1:], *([] if "--chunk" in words else ["--until", 7])).stdout

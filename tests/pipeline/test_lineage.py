@@ -205,7 +205,7 @@ def test_reviews_and_the_audit_change_just_what_they_sent(walk):
 
 
 def test_status_and_a_dry_run_cover_every_started_version(walk, cli):
-    assert "What the filter costs, from" in cli("status", "-C", walk.site.root).stdout
+    assert "Photos lost to the filter, from" in cli("status", "-C", walk.site.root).stdout
     said = surfacevis.preview(walk.site.root, "V1.0", refresh=True)
     refreshed = {step.split(" of ")[1].partition(":")[0] for step in said.would_run if step.startswith("step 1 ")}
     assert refreshed == {"V0.4", "V0.5", "V0.100", "V0.200"}

@@ -52,7 +52,7 @@ def test_a_selection_setting_reruns_step_4_onwards_and_nothing_before(site):
     site.version("mine", selection={"per_class": 4})
     states = site.states("mine")
     assert [states[step] for step in (0, 1, 2, 3, 4, (5, "all"))] == ["done"] * 4 + ["stale"] * 2
-    with pytest.raises(surfacevis.UserError, match=r"step 4 .* is stale \(changed: selection\).*run-step 4"):
+    with pytest.raises(surfacevis.UserError, match=r"(?s)step 4 .* run again \(changed: selection\).*run-step 4"):
         surfacevis.run_step(site.root, 5, "mine")
     assert steps_in(site.run("mine", until=5)) == [4, 5]
     assert len(site.server.asked("picture")) == 4 * 18  # the first three of each class were kept

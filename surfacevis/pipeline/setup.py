@@ -1,0 +1,62 @@
+"""What a folder still needs before the pipeline can run in it, as instructions for the user."""
+
+import os
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+
+from surfacevis.config.settings import SETTINGS_FILE
+from surfacevis.errors import UserError
+from surfacevis.imagery import mapillary_token
+from surfacevis.roads.credential import CREDENTIAL_FILE
+from surfacevis.runner.workspace import Workspace
+
+
+def is_workspace(workspace: Workspace) -> bool:
+    """An import or a database is enough to work with, so the settings file is not the only sign."""
+    signs = (SETTINGS_FILE, CREDENTIAL_FILE, "annotations", "data/versions")
+    return any((workspace.root / name).exists() for name in signs)
+
+
+def require_workspace(workspace: Workspace, version: str | None, until: int | None = None) -> None:
+    """Refuse before anything is written, and give the whole way to `run` the version."""
+    if is_workspace(workspace):
+        return
+    run = f"run --version {version or 'city'}" + ("" if until is None else f" --until {until}")
+    town = ["init town.osm.pbf --photos FOLDER", "map-roads"]
+    raise UserError(
+        f"{workspace.root} is not a workspace: it has no {SETTINGS_FILE}. If yours is elsewhere, add -C FOLDER.\n"
+        f"To build a dataset here:\n{numbered([*missing_setup(workspace), command(workspace, run)])}\n"
+        f"To map a town from your own photos or video:\n{numbered(command(workspace, one) for one in town)}"
+    )
+
+
+def version_or_default(workspace: Workspace, version: str | None) -> str:
+    if name := version or workspace.settings.version:
+        return name
+    require_workspace(workspace, None)
+    raise UserError(f"Say which version, with --version V or with `version: V` in {SETTINGS_FILE}.")
+
+
+def missing_setup(workspace: Workspace) -> list[str]:
+    """What to do so that there are roads and access to photos, in order."""
+    steps, root = [], workspace.root
+    if not is_workspace(workspace):
+        init = command(workspace, "init REGION")
+        steps.append(f"{init}   # REGION is an .osm.pbf file, or a Geofabrik region such as bremen or germany")
+    elif not (workspace.settings.osm or (root / CREDENTIAL_FILE).exists()):
+        steps.append(f"Set `osm` in {SETTINGS_FILE} to an extract, or name an osmosis database in {CREDENTIAL_FILE}.")
+    has_token = os.environ.get(mapillary_token.VARIABLE) or (root / mapillary_token.FILE).exists()
+    if workspace.settings.imagery.source == "mapillary" and not has_token:
+        steps.append(f"Put a Mapillary client token ({mapillary_token.DASHBOARD}) in {root / mapillary_token.FILE}")
+    return steps
+
+
+def command(workspace: Workspace, arguments: str) -> str:
+    """The command as it must be typed in the current folder."""
+    elsewhere = "" if workspace.root == Path.cwd() else f" -C {shlex.quote(str(workspace.root))}"
+    return f"surfacevis {arguments}{elsewhere}"
+
+
+def numbered(steps: Iterable[str]) -> str:
+    return "\n".join(f"  {number}. {step}" for number, step in enumerate(steps, 1))
