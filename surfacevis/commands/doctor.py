@@ -11,7 +11,7 @@ from surfacevis.config.settings import SETTINGS_FILE
 from surfacevis.datasets.chunks import Chunks, check_references
 from surfacevis.datasets.job import Job
 from surfacevis.errors import SurfacevisError, UserError, explain
-from surfacevis.extras import has_extra
+from surfacevis.extras import has_extra, install_command
 from surfacevis.pipeline.status import started
 from surfacevis.roads.credential import CREDENTIAL_FILE, read_credential
 from surfacevis.runner.workspace import Where, Workspace, opened
@@ -146,7 +146,7 @@ def _label_studio(workspace: Workspace) -> str:
 
 def _device(workspace: Workspace) -> str:
     if not has_extra("vision"):
-        return 'No models. For the classifier, run in the surfacevis checkout: pip install ".[vision]"'
+        return f"The models are not installed. To get them: {install_command('vision')}"
     from surfacevis.vision import device
 
     return f"Models run on {device.choose().type}."

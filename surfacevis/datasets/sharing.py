@@ -14,7 +14,7 @@ from pathlib import Path
 from PIL import Image, ImageStat
 
 from surfacevis.errors import UserError
-from surfacevis.extras import has_extra
+from surfacevis.extras import has_extra, install_command
 from surfacevis.files import atomic, remove, write_bytes, write_json
 from surfacevis.imagery import blurring
 from surfacevis.imagery.blurring import RoadUser
@@ -28,8 +28,8 @@ _FOUND = "road_users.json"
 _ENOUGH_PIXELS = 1024  # along the long side: the detector sees no more of a larger picture
 _NO_DETECTOR = (
     "Faces and number plates in your own photos must be blurred before they are shared, and that needs the 'vision' "
-    'extra. In the surfacevis checkout: pip install ".[vision]". If the photos are blurred already, set '
-    "`anonymised: true` under `imagery` in surfacevis.yaml."
+    "extra. If the photos are blurred already, set `anonymised: true` under `imagery` in surfacevis.yaml. "
+    f"If not, install the extra: {install_command('vision')}"
 )
 
 

@@ -207,7 +207,7 @@ def test_another_run_or_too_large_an_area_stops_it(mapped, cli, monkeypatch):
 def test_with_no_model_and_no_torch_it_says_what_to_install(tmp_path, cli, without_vision):
     with street_site(tmp_path) as site:
         result = cli("-C", tmp_path, "map-roads", "--version", "city", exit_code=2)
-        assert 'pip install ".[vision]"' in result.stderr and not site.server.log
+        assert "[vision]" in result.stderr and not site.server.log
 
 
 def test_imported_photos_and_predictions_need_no_token_and_no_torch(tmp_path, without_vision):

@@ -6,7 +6,7 @@ from surfacevis.config.version import WHOLE
 from surfacevis.datasets import leaks, tables
 from surfacevis.datasets.job import Job
 from surfacevis.errors import UserError
-from surfacevis.extras import has_extra
+from surfacevis.extras import has_extra, install_command
 from surfacevis.runner.runner import digests_of
 from surfacevis.runner.stage import Outcome
 from surfacevis.sampling.chunks import osm_classes
@@ -75,7 +75,7 @@ def _learner(job: Job, training: pd.DataFrame) -> tuple[Learner | None, list[str
     """Labelling can go on without a model. The note says why there is none."""
     instead = "so the round is drawn at random from OSM's classes in turn."
     if not has_extra("vision"):
-        return None, [f'Choosing by model needs pip install ".[vision]", {instead}']
+        return None, [f"The vision extra is not installed, {instead} To install it: {install_command('vision')}"]
     try:
         return Learner(job, training), []
     except UserError as error:
