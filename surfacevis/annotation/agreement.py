@@ -1,6 +1,7 @@
 """How well annotators agree, and how fast they work."""
 
 from collections import defaultdict
+from itertools import chain
 from statistics import median
 from typing import Any
 
@@ -29,11 +30,11 @@ def measure(rounds: Rounds, classes: Classes) -> dict[str, Any]:
     units: list[list[Reading]] = []
     seconds: dict[str, list[float | None]] = defaultdict(list)
     pairings: dict[str, list[tuple[bool, bool]]] = defaultdict(list)
-    for photo, its_rounds in rounds.of_photo.items():
-        for votes in (one.votes(photo) for one in its_rounds if one.chunk):
-            for answer in votes:
-                seconds[answer.annotator].append(answer.seconds)
-            readings = {answer.annotator: rounds.read(answer) for answer in votes} if votes[1:] else {}
+    for one in (*rounds.by_number.values(), *rounds.imports):
+        for answer in chain.from_iterable(one.votes.values()):
+            seconds[answer.annotator].append(answer.seconds)
+        for votes in (votes for votes in one.votes.values() if len(votes) > 1):
+            readings = {answer.annotator: rounds.read(answer) for answer in votes}
             labels = {name: reading for name, reading in readings.items() if reading.status == "labelled"}
             if len(labels) > 1:
                 units.append(list(labels.values()))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from operator import attrgetter
 from typing import Literal, NamedTuple
 from unicodedata import normalize
 
@@ -10,6 +11,7 @@ from surfacevis.config.classes import Classes
 Status = Literal["unannotated", "skipped", "nostreet", "invalid", "incomplete", "labelled"]
 REVISE = "revise"
 OTHER = "other"
+NO_VOTE = ("skip", "unannotated")  # kinds of answer
 PAGE = "page"  # the tool of answers from `surfacevis label`, and the chunk of their ledger entries
 
 # Each unusable folder, with the values that lead to it in any of the forms or in a table of corrections.
@@ -65,11 +67,14 @@ class Answer(NamedTuple):
 
     @property
     def choices(self) -> tuple[str, ...]:
-        return self.kind, self.surface, self.smoothness, self.nostreet, self.roadtype, self.rails
+        return choices_of(self)
 
     @property
     def task(self) -> tuple[str, ...]:
         return self.image_id, self.batch, self.assigned_to, self.task_id
+
+
+choices_of = attrgetter("kind", "surface", "smoothness", "nostreet", "roadtype", "rails")
 
 
 class TaskState(NamedTuple):
@@ -113,12 +118,12 @@ class Reader:
         self._known: dict[tuple[str, ...], Reading] = {}
 
     def __call__(self, answer: Answer) -> Reading:
-        if (choices := answer.choices) not in self._known:
+        if (choices := choices_of(answer)) not in self._known:
             self._known[choices] = self._read(answer)
         return self._known[choices]
 
     def _read(self, answer: Answer) -> Reading:
-        if answer.kind in ("skip", "unannotated"):
+        if answer.kind in NO_VOTE:
             return Reading("skipped" if answer.kind == "skip" else "unannotated")
         if answer.nostreet:
             return Reading("nostreet", reason=REASONS.get(tidy(answer.nostreet), OTHER))
@@ -142,6 +147,6 @@ def standing(answers: Iterable[Answer]) -> dict[tuple[str, str], Answer]:
     latest: dict[tuple[str, str], Answer] = {}
     for answer in answers:
         key = answer.image_id, answer.annotator
-        if answer.kind not in ("skip", "unannotated") and answer.updated_at >= latest.get(key, answer).updated_at:
+        if answer.kind not in NO_VOTE and answer.updated_at >= latest.get(key, answer).updated_at:
             latest[key] = answer
     return latest

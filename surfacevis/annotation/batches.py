@@ -4,12 +4,13 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from itertools import filterfalse, repeat
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 from urllib.parse import quote
 
-from surfacevis.annotation.folders import follow, photo_name
+from surfacevis.annotation.folders import keep_copies, photo_name
 from surfacevis.annotation.forms import Form, labelling_config
 from surfacevis.annotation.guide import Examples, Guide, class_guide
 from surfacevis.annotation.ledger import Entry, Ledger
@@ -86,7 +87,7 @@ class Batch:
         return {name: {photo: photos[photo] for photo in self._kept(photos)} for name, photos in given.items()}
 
     def _kept(self, photos: Iterable[str]) -> list[str]:
-        return [photo for photo in photos if photo not in self._withdrawn]
+        return list(filterfalse(self._withdrawn.__contains__, photos))
 
     @cached_property
     def _withdrawn(self) -> Collection[str]:
@@ -97,8 +98,9 @@ class Batch:
         """By photo, without decoys."""
         annotators = defaultdict(list)
         for annotator, photos in self.lists.items():
+            decoys = self.decoys.get(annotator, ())
             for photo in photos:
-                if photo not in self.decoys.get(annotator, ()):
+                if photo not in decoys:
                     annotators[photo].append(annotator)
         return dict(annotators)
 
@@ -147,13 +149,13 @@ class Batch:
 
     def tasks(self, annotator: str) -> list[dict[str, Any]]:
         """What Label Studio imports."""
-        tasks = []
+        tasks, name = [], self.name
         for photo in self.lists[annotator]:
             guess = self.suggestion(annotator, photo)
             data = {
                 "image": served_address(self.version, photo),
                 "image_id": photo,
-                "batch": self.name,
+                "batch": name,
                 "assigned_to": annotator,
                 **{f"prelabel_{field}": value for field, value in guess.items()},
             }
@@ -165,13 +167,12 @@ class Batch:
 def suggestions_in(columns: Columns, classes: Classes) -> dict[str, dict[str, str]]:
     """By photo: a model's guess, or else the pre-label. A test photo has none."""
     ids, for_testing = columns["image_id"], _test_photos(columns)
-    found = {}
+    found: dict[str, dict[str, str]] = {}
+    valid = cache(partial(_valid, classes=classes))
     for prefix in ("", "suggested_"):
-        kinds, grades = (columns.get(prefix + name, [None] * len(ids)) for name in ("surface", "smoothness"))
-        for photo, kind, grade in zip(ids, kinds, grades, strict=True):
-            if photo not in for_testing and (guess := _valid(kind, grade, classes)):
-                found[photo] = guess
-    return found
+        guesses = map(valid, columns.get(f"{prefix}surface", ()), columns.get(f"{prefix}smoothness", repeat(None)))
+        found |= {photo: guess for photo, guess in zip(ids, guesses, strict=False) if guess}
+    return {photo: guess for photo, guess in found.items() if photo not in for_testing} if for_testing else found
 
 
 def _test_photos(columns: Columns) -> set[str]:
@@ -210,14 +211,12 @@ def guide_of(batches: list[Batch]) -> Guide:
 
 def serve_photos(workspace: Workspace, batches: Iterable[Batch]) -> None:
     """Put the batches' photos where their tasks and their guide point."""
-    sources: dict[Path, str] = {}
+    sources: dict[str, dict[str, str]] = defaultdict(dict)
     for batch in batches:
-        folder = served_folder(workspace) / batch.version
-        folder.mkdir(parents=True, exist_ok=True)
         for paths in (*batch.examples.values(), batch.shown_paths):
-            sources |= {folder / photo_name(photo): path for photo, path in paths.items() if path}
-    for copy, path in sources.items():
-        follow(workspace.path(path), copy)
+            sources[batch.version] |= {photo_name(photo): path for photo, path in paths.items() if path}
+    for version, paths in sources.items():
+        keep_copies(served_folder(workspace) / version, workspace.root, paths)
 
 
 def task_folder(workspace: Workspace, version: str, chunk: str) -> Path:

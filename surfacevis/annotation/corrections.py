@@ -77,8 +77,18 @@ def _rows_that_repeat_labels(history: History, export: Export, read: Reader) -> 
     had: dict[str, set[str]] = defaultdict(set)
     for rounds in lineage:
         for photo in rounds.labels:
-            had[photo] |= rounds.labels_so_far(photo)
+            had[photo] |= _labels_so_far(rounds, photo)
     return {row for row in rows if read.meaning(row) in had[row.image_id]}
+
+
+def _labels_so_far(rounds: Rounds, photo: str) -> set[str]:
+    """The verdict of each of the photo's rounds, and each answer that its annotator has since changed."""
+    names = set()
+    for one in rounds.of_photo[photo]:
+        if votes := one.votes.get(photo):
+            names.add(rounds.verdict(votes).name)
+            names |= {rounds.read.meaning(answer) for answer in one.all_answers(photo) if answer not in votes}
+    return names
 
 
 def follow_moved_files(history: History, paths: dict[str, Path]) -> None:

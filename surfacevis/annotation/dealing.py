@@ -11,6 +11,7 @@ import pandas as pd
 
 from surfacevis.annotation.batches import Purpose, TaskId, suggestions_in
 from surfacevis.annotation.flags import flagged_in
+from surfacevis.annotation.history import paused_garbage_collection
 from surfacevis.annotation.ledger import Entry, Ledger
 from surfacevis.annotation.names import annotators
 from surfacevis.annotation.rounds import Rounds
@@ -23,6 +24,7 @@ Lists = dict[str, list[str]]
 """Each annotator's photos."""
 
 
+@paused_garbage_collection()
 def hand_out(
     workspace: Workspace,
     version: Version,

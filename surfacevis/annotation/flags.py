@@ -3,6 +3,8 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import product
+from operator import attrgetter
 from statistics import median
 from typing import NamedTuple
 
@@ -18,13 +20,14 @@ USUAL_DISAGREEMENT = 0.15
 
 
 class _Pace(NamedTuple):
+    tool: str
     where: str
     least_seconds: float
     run: int
     """How many answers in a row the median is taken over."""
 
 
-_LABEL_STUDIO, _GRID = _Pace("in Label Studio", 1.0, 20), _Pace("on the labelling page", 0.2, 60)
+_LABEL_STUDIO, _GRID = _Pace("", "in Label Studio", 1.0, 20), _Pace(PAGE, "on the labelling page", 0.2, 60)
 Flags = Iterator[tuple[str, str]]
 
 
@@ -39,15 +42,6 @@ def flags(rounds: Rounds) -> dict[str, list[str]]:
 
 def flagged_in(versions: Iterable[Rounds]) -> set[str]:
     return {person for rounds in versions for person in flags(rounds)}
-
-
-def given_answers(rounds: Rounds) -> Iterator[tuple[Answer, dict[str, str]]]:
-    """Every vote in a batch, with the suggestion that it began from."""
-    for one in rounds.by_number.values():
-        suggestions = one.batch.suggestions if one.batch and one.answers else {}
-        for photo in one.answers.keys() | one.stand_ins.keys():
-            for answer in one.votes(photo):
-                yield answer, suggestions.get(photo, {})
 
 
 def _accepts_decoys(rounds: Rounds) -> Flags:
@@ -67,11 +61,11 @@ def _accepts_everything(rounds: Rounds) -> Flags:
     """Photos are dealt at random, so everyone meets about the same share of wrong suggestions."""
     shown: Counter[str] = Counter()
     changed: Counter[str] = Counter()
-    for answer, suggested in given_answers(rounds):
-        if suggested:
-            person, reading = rounds.names.person(answer), rounds.read(answer)
-            shown[person] += 1
-            changed[person] += any(getattr(reading, name) != value for name, value in suggested.items())
+    for answers, suggested in _alike_votes(rounds):
+        person, reading = rounds.names.person(answers[0]), rounds.read(answers[0])
+        shown[person] += len(answers)
+        if suggested != (reading.surface, reading.smoothness)[: len(suggested)]:
+            changed[person] += len(answers)
     for person, count in shown.items():
         others = (changed.total() - changed[person]) / max(1, shown.total() - count)
         is_far_below = changed[person] / count < others / 10
@@ -80,14 +74,23 @@ def _accepts_everything(rounds: Rounds) -> Flags:
             yield person, f"changed {changed[person]:,} of {count:,} suggestions, where the others change {others:.0%}"
 
 
+def _alike_votes(rounds: Rounds) -> Iterator[tuple[list[Answer], tuple[str, ...]]]:
+    """Votes that began from a suggestion, grouped by author, choice and suggestion: a type, perhaps with a quality."""
+    groups: dict[tuple, list[Answer]] = defaultdict(list)
+    author_and_choice = attrgetter("assigned_to", "annotator", "surface", "smoothness", "nostreet")
+    for one in rounds.by_number.values():
+        suggestions = one.batch.suggestions if one.batch and one.votes else {}
+        for photo, suggested in suggestions.items():
+            for answer in one.votes.get(photo, ()):
+                groups[author_and_choice(answer), *suggested.values()].append(answer)
+    return ((answers, key[1:]) for key, answers in groups.items())
+
+
 def _is_too_fast(rounds: Rounds) -> Flags:
-    timed = defaultdict(list)
-    for answer, _ in given_answers(rounds):
-        if answer.seconds:  # Label Studio gives 0 where it did not measure
-            pace = _GRID if answer.tool == PAGE else _LABEL_STUDIO
-            timed[rounds.names.person(answer), pace].append((answer.updated_at, answer.seconds))
-    for (person, pace), answers in timed.items():
-        seconds = [value for _, value in sorted(answers)]
+    for (person, votes), pace in product(rounds.batch_votes.items(), (_LABEL_STUDIO, _GRID)):
+        # Label Studio gives 0 seconds where it did not measure.
+        timed = [(one.updated_at, one.seconds) for one in votes if one.tool == pace.tool and one.seconds]
+        seconds = [value for _, value in sorted(timed)]
         runs = [seconds[start : start + pace.run] for start in range(0, len(seconds) - pace.run + 1, pace.run)]
         if fast := [value for run in runs if median(run) < pace.least_seconds for value in run]:
             yield person, f"gave {len(fast):,} answers {pace.where} at {median(fast):.2g} s a photo"
@@ -104,8 +107,8 @@ def _often_disagrees(rounds: Rounds) -> Flags:
 
     shared: Counter[str] = Counter()
     apart: Counter[str] = Counter()
-    for photo, label in rounds.labels.items():
-        if len(opinions := rounds.opinions[photo]) > 1 and label.verdict.unusable != REVISE:
+    for photo, opinions in rounds.shared_opinions.items():
+        if len(opinions) > 1 and (label := rounds.labels.get(photo)) and label.verdict.unusable != REVISE:
             for person, answer in opinions.items():
                 shared[person] += 1
                 apart[person] += is_far(rounds.verdict([answer]), label.verdict)

@@ -1,17 +1,22 @@
-"""The class folders in `annotated/`: copies of stored photos, among which people may sort, edit and add files."""
+"""Copies of stored photos: those that tasks show, and the class folders in `annotated/`, which people may change.
 
-import filecmp
+A copy is never a hard link, through which an edit would change the stored photo. It gets its source's time, so size
+and time tell quickly that neither has changed. Paths are plain text here, because pathlib would triple the time.
+"""
+# ruff: noqa: PTH105, PTH108, PTH112, PTH113, PTH116, PTH118, PTH123, PTH208
+
 import json
 import os
-import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-from surfacevis.files import PARTIAL_PREFIX, atomic, write_json
-from surfacevis.outputs import CLUTTER, sha256
+from xxhash import xxh3_128_hexdigest
+
+from surfacevis.files import PARTIAL_PREFIX, atomic, remove, write_json
+from surfacevis.outputs import CLUTTER, scratch_folder
 
 _RECORD = ".copies.json"
 _NAMES_SHOWN = 3
@@ -20,24 +25,21 @@ Layout = Mapping[str, str]
 """The stored file for each name, such as `sett/bad/123.jpg`. A file name occurs only once."""
 
 
-class _Copy(NamedTuple):
-    """A photo as we filed it. A copy gets its source's time, so size and time tell quickly that neither changed."""
+class _Content(NamedTuple):
+    """A photo as we filed it."""
 
-    name: str
-    digest: str
     size: int
     modified_ns: int
+    digest: str
 
     @classmethod
-    def of(cls, name: str, source: str) -> "_Copy":
-        status = os.stat(source)  # noqa: PTH116 - Path triples the time
-        return cls(name, sha256(Path(source)), status.st_size, status.st_mtime_ns)
+    def of(cls, path: str) -> "_Content":
+        content, status = _read(path)
+        return cls(status.st_size, status.st_mtime_ns, xxh3_128_hexdigest(content))
 
     def equals(self, path: str) -> bool:
-        status = os.stat(path)  # noqa: PTH116
-        return status.st_size == self.size and (
-            status.st_mtime_ns == self.modified_ns or sha256(Path(path)) == self.digest
-        )
+        size, modified_ns = _size_and_time(path)
+        return size == self.size and (modified_ns == self.modified_ns or _Content.of(path).digest == self.digest)
 
 
 def photo_name(image_id: str) -> str:
@@ -45,34 +47,56 @@ def photo_name(image_id: str) -> str:
     return f"{image_id if image_id.isalnum() and image_id.isascii() else quote(image_id, safe='')}.jpg"
 
 
-def copy_photo(source: str | Path, target: Path) -> None:
-    """Never a hard link, through which an edit would change the stored photo."""
-    with atomic(target) as partial:
-        shutil.copyfile(source, partial)
-        status = Path(source).stat()
-        os.utime(partial, ns=(status.st_atime_ns, status.st_mtime_ns))
+def _size_and_time(path: str) -> tuple[int, int]:
+    status = os.stat(path)
+    return status.st_size, status.st_mtime_ns
 
 
-def follow(source: Path, copy: Path) -> None:
-    """Make or renew the copy, or delete it if the source is gone. For copies that only programs see."""
-    if not source.is_file():
-        copy.unlink(missing_ok=True)
-    elif not (copy.exists() and filecmp.cmp(source, copy) and copy.stat().st_nlink == 1):
-        copy_photo(source, copy)
+def _read(path: str) -> tuple[bytes, os.stat_result]:
+    with open(path, "rb", buffering=0) as file:
+        return file.readall(), os.fstat(file.fileno())
+
+
+def _copy(source: str, new_file: str) -> _Content:
+    content, status = _read(source)
+    with open(new_file, "xb") as file:
+        file.write(content)
+    os.utime(new_file, ns=(status.st_atime_ns, status.st_mtime_ns))
+    return _Content(status.st_size, status.st_mtime_ns, xxh3_128_hexdigest(content))
+
+
+def keep_copies(folder: Path, root: Path, sources: Mapping[str, str]) -> None:
+    """Make or renew a copy under each name, or delete it if its source is gone. For copies that only programs see.
+
+    A copy that a kill has cut short lacks its source's time, so the next call renews it.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    present, start, prefix = set(os.listdir(folder)), str(root), f"{folder}/"
+    for name, path in sources.items():
+        source, copy = os.path.join(start, path), prefix + name
+        if name in present:
+            with suppress(FileNotFoundError):
+                status = os.lstat(copy)
+                if status.st_nlink == 1 and (status.st_size, status.st_mtime_ns) == _size_and_time(source):
+                    continue
+            os.unlink(copy)
+        with suppress(FileNotFoundError):
+            _copy(source, copy)
 
 
 def adopt(folder: Path, earlier_layout: Callable[[], Layout]) -> None:
     """Record which files are ours in a folder that surfacevis 0.1 filled. Only the stored photos tell, so this has to
     come before any of them changes."""
     if not (folder / _RECORD).exists():
-        write_json(folder / _RECORD, list(_read_record(folder, earlier_layout).values()))
+        write_json(folder / _RECORD, _read_record(folder, earlier_layout))
 
 
 def _replace_links(folder: Path) -> None:
     """Turn the hard links that surfacevis 0.1 made into copies."""
     for path in folder.rglob("*.jpg"):
         if path.lstat().st_nlink > 1 and path.is_file():
-            copy_photo(path, path)
+            with atomic(path) as partial:
+                _copy(str(path), str(partial))
 
 
 def mirror(folder: Path, layout: Layout, earlier_layout: Callable[[], Layout] = dict) -> list[str]:
@@ -81,55 +105,77 @@ def mirror(folder: Path, layout: Layout, earlier_layout: Callable[[], Layout] = 
     `earlier_layout` is asked only for a folder that has no record of our copies.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    filed = _read_record(folder, earlier_layout)
-    wanted = {}
+    filed, present = _read_record(folder, earlier_layout), dict(_files(folder))
+    record, lacking = {}, set()
     for name, source in layout.items():
-        copy = filed.get(_file_name(name))
-        is_current = copy and copy.equals(source)
-        wanted[_file_name(name)] = copy._replace(name=name) if copy and is_current else _Copy.of(name, source)
+        content = filed.get(name)
+        if content and name in present and _size_and_time(source) == _size_and_time(present[name]) == content[:2]:
+            record[name] = content
+            del present[name]
+        else:
+            lacking.add(name)
 
-    present = list(_files(folder))
-    deleted = {copy.name for copy in filed.values()} - {name for name, _ in present}
-    lacking, theirs, moved = set(layout), [], []
-    for name, entry in present:
-        before, now = filed.get(entry.name), wanted.get(entry.name)
-        if now and now.name == name and now.equals(entry.path):
+    # What is left in `present` is outdated, has a new time, or is someone's work.
+    wanted_at = {_file_name(name): name for name in lacking}
+    theirs, moved = [], []
+    for name, path in present.items():
+        if wanted := wanted_at.get(_file_name(name)):
+            record[wanted] = _Content.of(layout[wanted])
+        if wanted == name and record[name].equals(path):
             lacking.discard(name)
-        elif before and before.name == name and before.equals(entry.path):
+        elif name in filed and filed[name].equals(path):
             _remove_with_empty_folders(folder, name)
-        elif now and now.name != name and now.name in deleted:
+        elif wanted and wanted in filed and wanted not in present:
             moved.append(name)
-            lacking.discard(now.name)
+            lacking.discard(wanted)
         else:
             theirs.append(name)
             lacking.discard(name)
-    write_json(folder / _RECORD, list(wanted.values()))
-    for name in lacking:
-        copy_photo(layout[name], folder / name)
+
+    if lacking or record != filed or not (folder / _RECORD).exists():
+        # The record comes between copying and moving, so that after a kill it knows every copy that is in place.
+        with scratch_folder(folder / _RECORD) as scratch:
+            for subfolder in {name.rpartition("/")[0] for name in lacking}:
+                (scratch / subfolder).mkdir(parents=True, exist_ok=True)
+            record |= {name: _copy(layout[name], f"{scratch}/{name}") for name in sorted(lacking)}
+            write_json(folder / _RECORD, record)
+            _move_contents(str(scratch), str(folder))
     return _notes(folder, theirs, moved)
 
 
-def _read_record(folder: Path, earlier_layout: Callable[[], Layout]) -> dict[str, _Copy]:
+def _read_record(folder: Path, earlier_layout: Callable[[], Layout]) -> dict[str, _Content]:
     try:
-        copies = [_Copy(*row) for row in json.loads((folder / _RECORD).read_bytes())]
-    except (FileNotFoundError, ValueError):
+        stored = json.loads((folder / _RECORD).read_bytes())
+        return dict(zip(stored, map(_Content._make, stored.values()), strict=True))
+    except (FileNotFoundError, ValueError, AttributeError):
         _replace_links(folder)
         layout = earlier_layout() if any(folder.iterdir()) else {}
-        copies = [_Copy.of(name, source) for name, source in layout.items() if Path(source).is_file()]
-    return {_file_name(copy.name): copy for copy in copies}
+        return {name: _Content.of(source) for name, source in layout.items() if os.path.isfile(source)}
 
 
-def _files(folder: Path, prefix: str = "") -> Iterator[tuple[str, os.DirEntry]]:
-    """With their relative names. What a killed run left is deleted on the way."""
+def _files(folder: str | Path, prefix: str = "") -> list[tuple[str, str]]:
+    """Each file's relative name and its path. What a killed run left is deleted on the way."""
+    files: list[tuple[str, str]] = []
     for entry in list(os.scandir(folder)):
-        if entry.name.startswith(PARTIAL_PREFIX) and entry.is_file():
-            Path(entry.path).unlink()
-        elif entry.name.startswith(".") or entry.name in CLUTTER:
-            continue
-        elif entry.is_dir(follow_symlinks=False):
-            yield from _files(Path(entry.path), f"{prefix}{entry.name}/")
+        name = entry.name
+        if name[0] == "." or name in CLUTTER:
+            if name.startswith(PARTIAL_PREFIX):
+                remove(Path(entry.path))
         elif entry.is_file():
-            yield prefix + entry.name, entry
+            files.append((prefix + name, entry.path))
+        elif entry.is_dir(follow_symlinks=False):
+            files += _files(entry.path, f"{prefix}{name}/")
+    return files
+
+
+def _move_contents(source: str, target: str) -> None:
+    """A folder that the target lacks is moved whole."""
+    for entry in list(os.scandir(source)):
+        new_path = f"{target}/{entry.name}"
+        if entry.is_dir() and os.path.isdir(new_path):
+            _move_contents(entry.path, new_path)
+        else:
+            os.replace(entry.path, new_path)
 
 
 def _file_name(name: str) -> str:

@@ -3,10 +3,14 @@
 Everything here is derived from the ledger alone. `intake` is what adds to it.
 """
 
+import gc
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import count, repeat
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from surfacevis.annotation.answers import PAGE, Answer, TaskState
 from surfacevis.annotation.ledger import Entry, Ledger
@@ -19,6 +23,20 @@ REMOVED = "removed from its file"
 DELETED = "deleted in Label Studio"
 RETRACTED = "retracted"
 WITHDRAWN = "about a withdrawn photo"
+
+T = TypeVar("T", bound=tuple)
+
+
+@contextmanager
+def paused_garbage_collection() -> Iterator[None]:
+    """A long history is a million small objects with no cycles. Searching them again and again doubles the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 class Recorded(NamedTuple):
@@ -48,7 +66,8 @@ class History:
         """For each table of corrections, by its present name: the photos that it lists, each with its rows so far."""
         self.last_read: dict[str, Entry] = {}
         self.by_digest: dict[str, Entry] = {}
-        self.task_states: dict[tuple[str, ...], set[TaskState]] = defaultdict(set)
+        self.task_states: dict[str, list[TaskState]] = defaultdict(list)
+        """By photo."""
         self.upgrade: Entry | None = None
         self.retracted: dict[tuple[int, int], Entry] = {}
         """For each retracted answer, by its record's id: the entry that retracted it."""
@@ -56,6 +75,7 @@ class History:
         self.applied: dict[int, Entry] = {}
         self.catch_up()
 
+    @paused_garbage_collection()
     def catch_up(self) -> None:
         """Take in the entries that others have added since."""
         for entry in self.ledger.entries("answers", "tasks", "moved", "retraction", "upgrade"):
@@ -69,10 +89,10 @@ class History:
         if (entry.kind, entry.chunk) == ("answers", PAGE):
             self.records += [Recorded(Answer(**given), entry, row) for row, given in enumerate(details["answers"])]
         elif entry.kind == "answers":
-            self._add(entry, (Answer(*row) for row in _stored(entry, FILE_FIELDS)) if answers is None else answers)
+            self._add(entry, _stored(entry, Answer, FILE_FIELDS) if answers is None else answers)
         elif entry.kind == "tasks":
-            for state in map(TaskState._make, _stored(entry, TaskState._fields)):
-                self.task_states[state.task].add(state)
+            for state in _stored(entry, TaskState, TaskState._fields):
+                self.task_states[state.image_id].append(state)
         elif entry.kind == "moved" and details["old"] in self.tables:
             self.tables[details["new"]] = self.tables.pop(details["old"])
             self.last_read[details["new"]] = self.last_read.pop(details["old"])
@@ -87,7 +107,7 @@ class History:
                     del self.tables[file][photo]  # so that no later edit of the file takes the row back
 
     def _add(self, entry: Entry, answers: Iterable[Answer]) -> None:
-        file, records = entry.details["file"], [Recorded(answer, entry, row) for row, answer in enumerate(answers)]
+        file, records = entry.details["file"], list(_as(Recorded, zip(answers, repeat(entry), count())))
         self.records += records
         self.last_read[file] = self.by_digest[entry.details["digest"]] = entry
         if entry.details.get("is_table"):
@@ -117,22 +137,30 @@ class History:
 
     def counting(self) -> list[Recorded]:
         """The answers that were not taken back."""
-        taken_back = self.taken_back()
-        return [record for record in self.records if record.id not in taken_back] if taken_back else self.records
+        return self.without(self.taken_back())
+
+    def without(self, ids: Collection[tuple[int, int]]) -> list[Recorded]:
+        return [record for record in self.records if record.id not in ids] if ids else self.records
 
     def deletions(self) -> list[tuple[Recorded, bool]]:
         """The answers whose task was later seen without them, and whether that had happened before the upgrade."""
         upgraded_at = self.upgrade.details["since"] if self.upgrade else ""
         before_upgrade: dict[tuple[str, ...], bool] = {}
         for record in self.records if self.task_states else ():
-            for state in self.task_states.get(record.answer.task, ()):
-                if state.has_lost(record.answer):
-                    key, is_older = (
-                        record.answer.annotation,
-                        record.predates_upgrade and state.updated_at <= upgraded_at,
-                    )
-                    before_upgrade[key] = before_upgrade.get(key, False) or is_older
-        every_edit = (record for record in self.records if record.answer.annotation in before_upgrade)
+            answer = record.answer
+            for state in self.task_states.get(answer.image_id, ()):
+                # The first test is the quick one, and rules out nearly all.
+                if (
+                    state.annotation_ids != answer.annotation_id
+                    and state.task == answer.task
+                    and state.has_lost(answer)
+                ):
+                    is_older = record.predates_upgrade and state.updated_at <= upgraded_at
+                    before_upgrade[answer.annotation] = before_upgrade.get(answer.annotation, False) or is_older
+        photos = {annotation[0] for annotation in before_upgrade}
+        every_edit = (
+            one for one in self.records if one.answer.image_id in photos and one.answer.annotation in before_upgrade
+        )
         return [(record, before_upgrade[record.answer.annotation]) for record in every_edit] if before_upgrade else []
 
     def retract(self, records: list[Recorded]) -> None:
@@ -142,6 +170,13 @@ class History:
         self.apply(self.ledger.add("retraction", "answers", answers=[], undone=[record.id for record in records]))
 
 
-def _stored(entry: Entry, fields: tuple[str, ...]) -> Iterator[tuple]:
+def _stored(entry: Entry, kind: type[T], fields: tuple[str, ...]) -> Iterator[T]:
+    """The entry's rows as named tuples. `fields` are the first of `kind`, and any others are left empty."""
     columns = entry.stored_rows(list(fields)).to_pydict()
-    return zip(*(columns[field] for field in fields), strict=True)
+    unstored = [repeat("")] * (len(kind._fields) - len(fields))  # type: ignore[attr-defined]
+    return _as(kind, zip(*(columns[field] for field in fields), *unstored, strict=False))
+
+
+def _as(kind: type[T], rows: Iterable[tuple]) -> Iterator[T]:
+    """Named tuples, three times as quickly as their constructor makes them."""
+    return map(partial(tuple.__new__, kind), rows)

@@ -11,7 +11,7 @@ import pandas as pd
 from surfacevis.annotation import corrections
 from surfacevis.annotation.answers import Answer, TaskState
 from surfacevis.annotation.exports import Export, read_export
-from surfacevis.annotation.history import FILE_FIELDS, History, Recorded
+from surfacevis.annotation.history import FILE_FIELDS, History, Recorded, paused_garbage_collection
 from surfacevis.annotation.ledger import PULLED, Ledger, export_files
 from surfacevis.annotation.upgrade import record_upgrade
 from surfacevis.errors import UserError
@@ -43,9 +43,10 @@ class Intake:
         self.history = History(ledger)
         self._ledger = ledger
         self._folder = ledger.folder.parent
-        self._edits: dict[tuple[str, ...], list[Recorded]] = defaultdict(list)
+        self._by_photo: dict[str, list[Recorded]] = defaultdict(list)
         self._indexed = 0
 
+    @paused_garbage_collection()
     def read_folder(self) -> Findings:
         """Record every file that is new or changed. A damaged one is refused once all others are recorded."""
         findings, workspace = Findings(), self._ledger.workspace
@@ -98,17 +99,20 @@ class Intake:
         self.history.apply(entry, answers)
 
     def _record_tasks(self, states: list[TaskState]) -> None:
-        if new := [state for state in states if state not in self.history.task_states.get(state.task, ())]:
+        if new := [state for state in states if state not in self.history.task_states.get(state.image_id, ())]:
             self.history.apply(self._ledger.add("tasks", "export", pd.DataFrame(new, columns=list(TaskState._fields))))
 
     def _new_answers(self, answers: list[Answer], file: str) -> list[Answer]:
         for record in self.history.records[self._indexed :]:
-            self._edits[record.answer.annotation].append(record)
+            self._by_photo[record.answer.image_id].append(record)
         self._indexed = len(self.history.records)
         given = {(answer.annotation, answer.updated_at): answer for answer in answers if answer.kind != "unannotated"}
         is_reread = file in self.history.last_read or _source(file) == PULLED
-        new = (_if_new(answer, self._edits.get(key, []), file, is_reread) for (key, _), answer in given.items())
+        new = (_if_new(answer, self._edits_of(answer), file, is_reread) for answer in given.values())
         return list(filter(None, new))
+
+    def _edits_of(self, answer: Answer) -> list[Recorded]:
+        return [one for one in self._by_photo.get(answer.image_id, ()) if one.answer.annotation == answer.annotation]
 
     def _name(self, path: Path) -> str:
         return path.relative_to(self._folder).as_posix()

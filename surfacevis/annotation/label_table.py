@@ -1,13 +1,17 @@
 """The `labels` table: each photo's verdict, with what is known about the photo."""
 
+from functools import cache
+from operator import add
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from surfacevis.annotation.answers import REVISE
 from surfacevis.annotation.exports import EXPORTED_LABEL
 from surfacevis.annotation.folders import Layout, photo_name
-from surfacevis.annotation.ledger import Ledger
+from surfacevis.annotation.ledger import Ledger, joined_rows
 from surfacevis.annotation.rounds import Rounds
 from surfacevis.annotation.voting import plurality
 from surfacevis.config.version import REVIEWS
@@ -37,25 +41,47 @@ _OSM = {"surface": "osm_surface", "smoothness": "osm_smoothness"}
 
 def typed(table: pd.DataFrame) -> pd.DataFrame:
     """Exactly the table's columns, with the same types whether it is empty or not."""
-    return table.reindex(columns=list(_TYPES)).astype(_TYPES).reset_index(drop=True)
+    return _with_types(table, _TYPES)
+
+
+def _with_types(table: pd.DataFrame, types: dict[str, str]) -> pd.DataFrame:
+    """As `reindex` and `astype`, which take long to make a column of missing text."""
+    nowhere = np.full(len(table), -1)
+    columns = {
+        name: table[name].array.astype(kind) if name in table else pd.array([], kind).take(nowhere, allow_fill=True)
+        for name, kind in types.items()
+    }
+    return pd.DataFrame(columns, copy=False)
 
 
 def verdicts(rounds: Rounds, version: str) -> pd.DataFrame:
     """`status` is `labelled`, `unusable`, `revising` (people will look again) or `unresolved` (they will not)."""
     in_work = rounds.holders.keys() | {photo for photo, _ in rounds.to_look_at_again()}
-    rows = []
-    for photo, (verdict, deciding, votes) in rounds.labels.items():
-        if verdict.unusable == REVISE:
+    account, rows = cache(rounds.names.account), []
+    for photo, ((surface, smoothness, unusable, why), deciding, votes) in rounds.labels.items():
+        if unusable == REVISE:
             status = "revising" if photo in in_work else "unresolved"
         else:
-            status = "unusable" if verdict.unusable else "labelled"
-        who = ", ".join(sorted(rounds.names.account(answer.annotator) for answer in votes))
-        at = max(answer.updated_at for answer in votes) or deciding.entry.details["at"]
+            status = "unusable" if unusable else "labelled"
+        if len(votes) == 1 and not unusable:  # most photos, quickly
+            (vote,) = votes
+            who, at, roadtype, rails = (
+                account(vote.annotator),
+                vote.updated_at,
+                vote.roadtype or None,
+                vote.rails or None,
+            )
+        else:
+            who, at = ", ".join(sorted(account(vote.annotator) for vote in votes)), max(one.updated_at for one in votes)
+            usable = [] if unusable else [vote for vote in votes if not vote.nostreet]
+            roadtype, rails = plurality(vote.roadtype for vote in usable), plurality(vote.rails for vote in usable)
+        at = at or deciding.entry.details["at"]
         chunk = deciding.chunk or rounds.of_photo[photo][0].chunk or deciding.name
-        usable = [] if verdict.unusable else [answer for answer in votes if not answer.nostreet]
-        extras = plurality([answer.roadtype for answer in usable]), plurality([answer.rails for answer in usable])
-        rows.append((photo, *verdict[:3], status, verdict.why, who, at, deciding.name, chunk, version, *extras))
-    return typed(pd.DataFrame(rows, columns=["image_id", *VERDICT]))
+        rows.append(
+            (photo, surface, smoothness, unusable, status, why, who, at, deciding.name, chunk, version, roadtype, rails)
+        )
+    columns = zip(["image_id", *VERDICT], zip(*rows, strict=True), strict=False)
+    return typed(pa.table({name: pa.array(values, pa.large_string()) for name, values in columns}).to_pandas())
 
 
 def photo_facts(ledger: Ledger, image_ids: pd.Series) -> pd.DataFrame:
@@ -63,11 +89,12 @@ def photo_facts(ledger: Ledger, image_ids: pd.Series) -> pd.DataFrame:
     # The pre-label of a review or of a find is not OpenStreetMap's.
     not_osm = {*REVIEWS.values(), *ledger.chunks("finds")}
     parts = [
-        entry.rows().rename(columns={} if entry.chunk in not_osm else _OSM).assign(imported=entry.kind == "import")
-        for entry in ledger.entries("handout", "import")
+        rows.rename(columns={} if entry.chunk in not_osm else _OSM).assign(imported=entry.kind == "import")
+        for entry, rows in joined_rows(ledger.entries("handout", "import"))
     ]
     parts += [rows.rename(columns=_OSM) for rows in imported_rows(ledger, image_ids)]
-    return pd.concat([typed(part) for part in parts or [pd.DataFrame()]], ignore_index=True)
+    types = {"image_id": "str"} | FACTS
+    return pd.concat([_with_types(part, types) for part in parts or [pd.DataFrame()]], ignore_index=True)
 
 
 def imported_rows(ledger: Ledger, image_ids: pd.Series) -> list[pd.DataFrame]:
@@ -79,9 +106,9 @@ def imported_rows(ledger: Ledger, image_ids: pd.Series) -> list[pd.DataFrame]:
 def unite(labels: list[pd.DataFrame], facts: pd.DataFrame, default_split: str) -> pd.DataFrame:
     """A later label overrides an earlier one. Facts about a photo come from the first that has them."""
     stacked = pd.concat(labels, ignore_index=True)
-    known = pd.concat([stacked, facts], ignore_index=True)
+    known = pd.concat([stacked[["image_id", *FACTS]], facts], ignore_index=True)
     latest = stacked.drop_duplicates("image_id", keep="last")[["image_id", *VERDICT]]
-    united = latest.join(known.groupby("image_id")[list(FACTS)].first(), on="image_id")
+    united = latest.join(known.groupby("image_id", sort=False)[list(FACTS)].first(), on="image_id")
     tested = is_in(united["image_id"], known.loc[known["split"] == "test", "image_id"])
     united["split"] = united["split"].fillna(default_split).mask(tested, "test")
     united["imported"] = united["imported"].fillna(False)
@@ -108,5 +135,6 @@ def class_names(labels: pd.DataFrame) -> pd.Series:
 def class_layout(root: Path, labels: pd.DataFrame) -> Layout:
     """Where each stored photo goes in `annotated/`. `root` is the workspace's."""
     shown = labels[labels["path"].notna()]
-    names = class_names(shown).fillna(shown["unusable"]) + "/" + shown["image_id"].map(photo_name).astype("str")
-    return dict(zip(names.tolist(), (f"{root}/" + shown["path"]).tolist(), strict=True))
+    folders = (class_names(shown).fillna(shown["unusable"]) + "/").tolist()
+    names = map(add, folders, map(photo_name, shown["image_id"].tolist()))
+    return dict(zip(names, (f"{root}/" + shown["path"]).tolist(), strict=True))

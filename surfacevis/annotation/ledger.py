@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -91,13 +92,30 @@ class Entry:
 
     def rows(self, columns: list[str] | None = None, photos: list[str] | None = None) -> "pd.DataFrame":
         """The rows, without withdrawn photos, and with pre-labels under the names that their classes have now."""
-        rows = self.stored_rows(columns, photos).to_pandas()
-        if "image_id" in rows and (taken_out := withdrawn_ids(self.workspace)):
-            rows = rows[~rows["image_id"].astype(object).isin(taken_out)].reset_index(drop=True)
-        if renamed := self.workspace.settings.classes.renamed:
-            for name in {"surface", "smoothness"} & set(rows.columns):
-                rows[name] = rows[name].astype("str").replace(renamed)
-        return rows
+        return _as_of_today(self.workspace, self.stored_rows(columns, photos))
+
+
+def _as_of_today(workspace: Workspace, stored: "pa.Table") -> "pd.DataFrame":
+    rows = stored.to_pandas()
+    if "image_id" in rows and (taken_out := withdrawn_ids(workspace)):
+        rows = rows[~rows["image_id"].astype(object).isin(taken_out)].reset_index(drop=True)
+    if renamed := workspace.settings.classes.renamed:
+        for name in {"surface", "smoothness"} & set(rows.columns):
+            rows[name] = rows[name].astype("str").replace(renamed)
+    return rows
+
+
+def joined_rows(entries: list[Entry], columns: list[str] | None = None) -> Iterator[tuple[Entry, "pd.DataFrame"]]:
+    """As `Entry.rows`, with neighbours of one kind, chunk and schema joined: pandas is slow for many small tables.
+
+    Each table comes with the first of its entries.
+    """
+    import pyarrow as pa
+
+    stored = ((entry, entry.stored_rows(columns)) for entry in entries)
+    for _, group in groupby(stored, lambda pair: (pair[0].kind, pair[0].chunk, pair[1].schema)):
+        (first, *_), tables = zip(*group, strict=True)
+        yield first, _as_of_today(first.workspace, pa.concat_tables(tables))
 
 
 def _damaged(path: Path) -> UserError:
@@ -135,7 +153,8 @@ class Ledger:
         """The rows of those entries, oldest first, with the `chunk` of their entry."""
         import pandas as pd
 
-        tables = [entry.rows(columns).assign(chunk=entry.chunk) for entry in self.entries(*kinds, chunk=chunk)]
+        parts = joined_rows(self.entries(*kinds, chunk=chunk), columns)
+        tables = [rows.assign(chunk=entry.chunk) for entry, rows in parts]
         empty = pd.DataFrame({name: pd.Series(dtype="str") for name in [*(columns or ["image_id"]), "chunk"]})
         return pd.concat(tables, ignore_index=True) if tables else empty
 

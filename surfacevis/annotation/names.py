@@ -1,6 +1,7 @@
 """Who is who: the annotators in the settings, and the Label Studio accounts that answer their tasks."""
 
 from collections import Counter
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from surfacevis.annotation.answers import PAGE, Answer
@@ -39,14 +40,15 @@ class Names:
     """Label Studio has no assignments, so an annotator is the account that has answered most of their tasks."""
 
     def __init__(self, records: "list[Recorded]") -> None:
-        answers = [record.answer for record in records]
-        self._emails = {answer.annotator: answer.email for answer in answers if answer.email}
-        pairs = Counter((one.assigned_to, one.annotator) for one in answers if one.assigned_to and one.tool != PAGE)
+        authors = Counter(map(attrgetter("answer.assigned_to", "answer.annotator", "answer.tool"), records))
+        self._emails = {answer.annotator: answer.email for answer, _, _ in records if answer.email}
         self._account_of: dict[str, str] = {}
         self._name_of: dict[str, str] = {}
-        for (name, account), _ in pairs.most_common():
-            if self._account_of.setdefault(name, account) == account:
+        for (name, account, tool), _ in authors.most_common():
+            if name and tool != PAGE and self._account_of.setdefault(name, account) == account:
                 self._name_of.setdefault(account, name)
+        lists = Counter(account for name, account in {author[:2] for author in authors} if name)
+        self.accounts_in_several_lists = {account for account, count in lists.items() if count > 1}
 
     def account(self, annotator: str) -> str:
         """How the author of an answer is shown."""

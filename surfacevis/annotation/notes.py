@@ -27,8 +27,18 @@ def notes_on(findings: Findings, rounds: Rounds, version: str) -> list[str]:
     return notes + [
         f"{rounds.names.account(account)} answered {count:,} photos in the projects of several annotators, "
         "and only the last answer counts. Give each person an account of their own."
-        for account, count in rounds.merged_votes().items()
+        for account, count in _merged_votes(rounds).items()
     ]
+
+
+def _merged_votes(rounds: Rounds) -> Counter[str]:
+    """By account: the photos for which it answered several annotators' tasks, and so has a single vote."""
+    counts: Counter[str] = Counter()
+    for one in rounds.by_number.values() if rounds.names.accounts_in_several_lists else ():
+        for answers in (answers for answers in one.answers.values() if len(answers) > 1):
+            tasks = {(answer.annotator, answer.assigned_to) for answer in answers if answer.assigned_to}
+            counts.update(name for name, lists in Counter(name for name, _ in tasks).items() if lists > 1)
+    return counts
 
 
 def _likely_cause(rounds: Rounds, version: str) -> str:

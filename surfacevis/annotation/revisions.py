@@ -12,7 +12,8 @@ from surfacevis.annotation.flags import flagged_in
 from surfacevis.annotation.history import History
 from surfacevis.annotation.ledger import Ledger
 from surfacevis.annotation.names import annotators, has_left, listed_names, one_of
-from surfacevis.annotation.rounds import ANY_PHOTO, Rounds, Task
+from surfacevis.annotation.placement import Task
+from surfacevis.annotation.rounds import ANY_PHOTO, Rounds
 from surfacevis.config.version import Version
 from surfacevis.errors import UserError
 from surfacevis.runner.workspace import Workspace
@@ -63,15 +64,15 @@ def _skipped(rounds: Rounds) -> Iterator[Task]:
     for one in rounds.by_number.values():
         if not (one.batch and one.batch.is_checked) or one.closed:
             continue
-        for photo, answers in one.answers.items():
-            if not (skips := {answer.assigned_to for answer in answers if answer.kind == "skip"}):
-                continue
+        skipped = (answer.image_id for answers in one.answers.values() for answer in answers if answer.kind == "skip")
+        for photo in dict.fromkeys(skipped):
+            skips = {answer.assigned_to for answer in one.answers[photo] if answer.kind == "skip"}
             origin = rounds.origin(one, photo)
             skippers = {answer.assigned_to for answer in origin.all_answers(photo) if answer.kind == "skip"}
             is_overridden = any(
-                later.entry.number > origin.entry.number and later.votes(photo) for later in rounds.of_photo[photo]
+                later.entry.number > origin.entry.number and photo in later.votes for later in rounds.of_photo[photo]
             )
-            has_two_votes = len(origin.votes(photo)) >= 2
+            has_two_votes = len(origin.votes.get(photo, ())) >= 2
             for name in sorted(skips.intersection(one.batch.annotators_of[photo])):
                 task = Task(one.batch, name, photo)
                 is_dealt_with = task.id in rounds.given_up or one.has_vote_of(name, photo)
@@ -113,7 +114,7 @@ def decided_alone(rounds: Rounds) -> dict[str, list[str]]:
     photos = defaultdict(list)
     for photo, (verdict, deciding, votes) in rounds.labels.items():
         if deciding.batch and verdict.unusable != REVISE and photo not in rounds.holders:
-            opinions = rounds.opinions[photo].items()
+            opinions = rounds.opinions(photo).items()
             agreeing = {person for person, answer in opinions if rounds.verdict([answer]).name == verdict.name}
             if len(votes) == 1 and agreeing == {person := rounds.names.person(votes[0])}:
                 photos[person].append(photo)
@@ -151,7 +152,7 @@ def close_chunk(workspace: Workspace, version: Version, chunk: str, give_to: Col
     leftovers: dict[bool, dict[str, Task]] = defaultdict(dict)
     for task in tasks if takers else []:
         origin = rounds.origin(rounds.by_number[task.batch.entry.number], task.image_id)
-        if not (task.is_decoy or origin.votes(task.image_id)):
+        if not (task.is_decoy or task.image_id in origin.votes):
             leftovers[task.batch.entry.details["prelabels"]][task.image_id] = task
     for prelabels, by_photo in leftovers.items():
         lists = to_fresh_eyes(sorted(by_photo), takers, rounds.seen_by)

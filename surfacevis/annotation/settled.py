@@ -38,12 +38,13 @@ def settled_photos(versions: list[Rounds]) -> list[Settled]:
                 ruled_out.add(photo)
         ruled_out |= rounds.holders.keys() | rounds.dissents.keys()
         flagged = flags(rounds).keys()
-        for photo, label in rounds.labels.items():
-            opinions = rounds.opinions[photo]
-            labels[photo] |= {label.verdict.name, *map(rounds.read.meaning, opinions.values())}
-            if label.verdict.unusable or opinions.keys() <= flagged:
+        for photo, (verdict, deciding, _) in rounds.labels.items():
+            labels[photo].add(verdict.name)
+            if opinions := rounds.shared_opinions.get(photo, {}):
+                labels[photo].update(map(rounds.read.meaning, opinions.values()))
+            if verdict.unusable or (flagged and rounds.opinions(photo).keys() <= flagged):
                 ruled_out.add(photo)
-            elif len(opinions) > 1 or label.round.name == "corrections":
+            elif len(opinions) > 1 or deciding.name == "corrections":
                 confirmed.add(photo)
     settled = (
         Settled(photo, paths[photo], min(names), photo in confirmed)

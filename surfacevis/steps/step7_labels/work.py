@@ -3,8 +3,8 @@ back once, and a later round overrides an earlier one, unless it is one person a
 from the labels of its sources.
 """
 
+import os
 from collections import Counter, defaultdict
-from os.path import isfile
 from pathlib import Path
 
 import pandas as pd
@@ -13,8 +13,9 @@ from surfacevis.annotation import agreement, label_table
 from surfacevis.annotation.answers import REVISE
 from surfacevis.annotation.batches import task_file
 from surfacevis.annotation.class_changes import refuse_orphans
-from surfacevis.annotation.flags import flags, given_answers
+from surfacevis.annotation.flags import flags
 from surfacevis.annotation.folders import Layout, mirror
+from surfacevis.annotation.history import paused_garbage_collection
 from surfacevis.annotation.intake import Intake
 from surfacevis.annotation.label_table import class_layout, class_names
 from surfacevis.annotation.names import has_left, listed_names
@@ -41,6 +42,7 @@ _SENT = {
 }
 
 
+@paused_garbage_collection()
 def run(job: Job) -> Outcome:
     intake = Intake(job.ledger)
     findings, history = intake.read_folder(), intake.history
@@ -115,7 +117,6 @@ def _people(job: Job, rounds: Rounds) -> list[Workload]:
     handed_out_at = defaultdict(list)
     for task in rounds.open_tasks:
         handed_out_at[task.annotator].append(task.batch.entry.details["at"])
-    answers = Counter(rounds.names.person(answer) for answer, _ in given_answers(rounds))
     flagged = flags(rounds)
     alone = decided_alone(rounds) if flagged else {}
     return [
@@ -124,11 +125,11 @@ def _people(job: Job, rounds: Rounds) -> list[Workload]:
             version=job.version.name,
             open=len(handed_out_at[name]),
             since=min(handed_out_at[name], default=None),
-            answers=answers[name],
+            answers=len(rounds.batch_votes.get(name, ())),
             flags=flagged.get(name, []),
             decided_alone=len(alone.get(name, ())) if name in flagged else 0,
         )
-        for name in sorted({*handed_out_at, *answers, *flagged})
+        for name in sorted({*handed_out_at, *rounds.batch_votes, *flagged})
     ]
 
 
@@ -150,8 +151,8 @@ def _is_news(job: Job, outcome: Outcome) -> bool:
 
 def _stored_paths(job: Job, labels: pd.DataFrame) -> pd.Series:
     """The photo that people saw, or else the store's."""
-    root = job.workspace.root
-    on_disk = [bool(path) and isfile(f"{root}/{path}") for path in labels["path"].fillna("").tolist()]  # noqa: PTH113
+    root = str(job.workspace.root)
+    on_disk = [bool(path) and os.access(f"{root}/{path}", os.F_OK) for path in labels["path"].fillna("").tolist()]
     paths = labels["path"].where(on_disk)
     if not paths.isna().any():
         return paths
@@ -173,21 +174,22 @@ def _fill_folders(job: Job, labels: pd.DataFrame) -> tuple[Path, list[str]]:
 
 
 def _chunk_counts(job: Job, rounds: Rounds) -> dict[str, ChunkAnswers]:
-    counts: Counter[tuple[str, str]] = Counter()
-    for photo, its_rounds in rounds.of_photo.items():
-        label = rounds.labels.get(photo)
-        state = ("unusable" if label.verdict.unusable else "labelled") if label else "unanswered"
-        for chunk in {one.chunk for one in its_rounds if one.chunk}:
-            counts[chunk, "photos"] += 1
-            counts[chunk, state] += bool(label) or photo not in rounds.holders
-    still_open = rounds.open_counts()
-    return {
-        chunk: ChunkAnswers(
+    photos: dict[str | None, set[str]] = defaultdict(set)
+    for one in (*rounds.by_number.values(), *rounds.imports):
+        photos[one.chunk].update(one.photos)
+    unusable = {photo for photo, label in rounds.labels.items() if label.verdict.unusable}
+    still_open, counts = rounds.open_counts(), {}
+    for chunk in job.ledger.chunks("handout", "import"):
+        own = photos[chunk]
+        without_label = own.difference(rounds.labels)
+        counts[chunk] = ChunkAnswers(
             open=still_open[chunk],
-            **{state: counts[chunk, state] for state in ("photos", "labelled", "unusable", "unanswered")},
+            photos=len(own),
+            labelled=len(own) - len(without_label) - len(own & unusable),
+            unusable=len(own & unusable),
+            unanswered=len(without_label.difference(rounds.holders)),
         )
-        for chunk in job.ledger.chunks("handout", "import")
-    }
+    return counts
 
 
 def _finds(job: Job, labels: pd.DataFrame) -> list[SearchYield]:
