@@ -19,12 +19,13 @@ from surfacevis.errors import UserError, nearest
 from surfacevis.files import write_json
 from surfacevis.progress import log
 from surfacevis.runner.workspace import Workspace
+from surfacevis.text import count
 
 
 def check_classes(workspace: Workspace, *, read_only: bool = False) -> None:
-    """Call this before any work that depends on the classes. It raises a UserError if answers would be orphaned.
+    """Raise a UserError if existing answers would lose their class. Call it before any work that uses classes.
 
-    Unless `read_only`, it then notes the classes as accepted, and what release 0.1.0 had read as the starting point.
+    Unless `read_only`, it then records the classes as accepted, and records the upgrade from release 0.1.0.
     """
     classes = workspace.settings.classes
     current = {"names": classes.names, "renamed": classes.renamed}
@@ -34,21 +35,21 @@ def check_classes(workspace: Workspace, *, read_only: bool = False) -> None:
     refuse_orphans(ledgers)
     if ledgers and not read_only:
         _warn_of_unknown_names(classes, _accepted(workspace))
-        with suppress(PermissionError):  # a workspace that may only be read is checked each time
+        with suppress(PermissionError):  # a read-only workspace is simply checked each time
             for ledger in ledgers:
                 record_upgrade(ledger)
             write_json(_accepted_file(workspace), current)
 
 
 def refuse_orphans(ledgers: list[Ledger]) -> None:
-    """Step 7 asks again, since answers can come from a form that was made before the classes changed."""
+    """Step 7 checks again, because new answers can come from a form that still has the old classes."""
     orphans = {ledger.version: found for ledger in ledgers if (found := _orphans(ledger))}
     if orphans:
         raise UserError(_message(orphans, ledgers[0].workspace.settings.classes))
 
 
 def _warn_of_unknown_names(classes: Classes, accepted: dict) -> None:
-    """A new entry in `renamed` whose old name is misspelt renames nothing. It may also be meant as an OSM tag."""
+    """Warn of a misspelt old name in `renamed`. It is not an error, because the name may be an OSM tag."""
     names = {part for name in accepted.get("names", []) for part in name.split("/")}
     for old in sorted(classes.renamed.keys() - names - accepted["renamed"].keys()) if names else ():
         log.warning(f"classes.renamed: no type or quality was called '{old}'. {nearest(old, names)}")
@@ -82,7 +83,7 @@ def _orphans(ledger: Ledger) -> list[tuple[str, str]]:
     history = History(ledger)
     given = [(record.answer, classes_at[record.entry.number]) for record in history.counting()]
     given += [(answer, accepted or former) for answer in _unread_answers(history)]
-    # A correction that names a class which was gone by then is a mistake in its row, and step 7 reports it as such.
+    # A correction with a class that had already been removed is a wrong row. Step 7 reports those.
     answers = [
         answer
         for answer, classes_then in given
@@ -107,7 +108,7 @@ def _unread_answers(history: History) -> Iterator[Answer]:
 
 def _message(orphans: dict[str, list[tuple[str, str]]], classes: Classes) -> str:
     counts = Counter(name for found in orphans.values() for _, name in found)
-    listed = ", ".join(f"{name} ({count:,})" for name, count in counts.most_common(5))
+    listed = ", ".join(f"{name} ({number:,})" for name, number in counts.most_common(5))
     version, ((photo, _), *_) = next(iter(orphans.items()))
     types = {kind: list(grades) for kind, grades in classes.types.items()}
     usual_order = {name: position for position, name in enumerate(Classes().names)}
@@ -116,11 +117,11 @@ def _message(orphans: dict[str, list[tuple[str, str]]], classes: Classes) -> str
         types[kind] = list(dict.fromkeys([*types.get(kind, []), grade]))
     kept = ", ".join(f"{kind}: [{', '.join(grades)}]" for kind, grades in types.items())
     return (
-        f"{SETTINGS_FILE}: with these classes, {counts.total():,} answers in {', '.join(orphans)} would lose their "
-        f"class: {listed}{f' and {len(counts) - 5} more' if len(counts) > 5 else ''}. No label was changed.\n"
+        f"{SETTINGS_FILE}: with these classes, {count(counts.total(), 'answer')} in {', '.join(orphans)} would have "
+        f"no class: {listed}{f' and {len(counts) - 5} more' if len(counts) > 5 else ''}. No label was changed.\n"
         f"To add a class, list the others too, because `types` and `qualities` replace the whole list. "
         f"The answers need at least: types: {{{kept}}}\n"
         "To rename a type or a quality, or to merge it into another: classes: {renamed: {OLD: NEW}}\n"
-        f"To give up a class, first correct its photos, or retract their answers: "
+        f"To remove a class, first correct its photos, or retract their answers: "
         f"surfacevis labels retract {photo} --version {version}"
     )

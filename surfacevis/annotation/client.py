@@ -40,7 +40,7 @@ class Client:
         return self._json(self.send("PATCH", path, **options))
 
     def delete(self, path: str, **options: Any) -> None:
-        """What is gone already is no error."""
+        """Deleting something that no longer exists is not an error."""
         reply = self.send("DELETE", path, **options)
         if not reply.ok and reply.status_code != 404:
             self._json(reply)
@@ -69,7 +69,7 @@ class Client:
                 return found
 
     def send(self, method: str, path: str, **options: Any) -> requests.Response:
-        """The reply, unless the token is refused. A personal token is exchanged for one that lasts five minutes."""
+        """Raises only if the token is refused. A personal token is first exchanged for a five-minute access token."""
         if self._authorization:
             reply = self._request(method, path, **options)
         if self._is_personal and (not self._authorization or reply.status_code == 401):
@@ -92,7 +92,7 @@ class Client:
             except requests.RequestException as error:
                 problem = f"Cannot reach Label Studio at {self.url} ({type(error).__name__})"
                 failure = TransientError if can_repeat or never_connected(error) else TryLaterError
-                raise failure(f"{problem}. Start it, or mend label_studio.url.") from None
+                raise failure(f"{problem}. Start it, or correct label_studio.url.") from None
             if reply.status_code == 429 or reply.status_code > 500:
                 problem = f"Label Studio at {self.url} is unavailable (status {reply.status_code}). Try later."
                 raise TransientError(problem, retry_after_s(reply.headers)) if can_repeat else TryLaterError(problem)
@@ -108,8 +108,8 @@ class Client:
             body = reply.json()
         except ValueError:
             raise UserError(
-                f"{self.url} does not answer as Label Studio does (status {reply.status_code}). "
-                "Give label_studio.url the server's address, without a page such as /projects."
+                f"{self.url} does not seem to be Label Studio (status {reply.status_code}). "
+                "Set label_studio.url to the server's address, without a page such as /projects."
             ) from None
         if not reply.ok:
             request = f"{reply.request.method} {reply.request.path_url.partition('?')[0]}"
@@ -118,7 +118,7 @@ class Client:
 
 
 def example_name(photo: str) -> str:
-    """What an example photo is uploaded as. No task points to it, so only this name finds it again."""
+    """The file name of an uploaded example photo. No task refers to the file, so it is found by this name."""
     return f"example-{digest(photo)}.jpg"
 
 
@@ -147,13 +147,13 @@ def connect(workspace: Workspace) -> Client:
     lines = [line.strip() for line in text.splitlines() if line.strip() and not line.lstrip().startswith("#")]
     tokens = _TOKEN.findall("\n".join(lines)) or re.findall(r"\A[!-~]+\Z", "\n".join(lines))
     if not tokens:
-        raise UserError(f"{origin} holds no token. {_GET_A_TOKEN}")
+        raise UserError(f"{origin} contains no token. {_GET_A_TOKEN}")
     return Client(settings.url, tokens[0])
 
 
 def check(workspace: Workspace) -> str:
     """A line for `doctor`. Raises if the server in the settings cannot be used."""
     if not workspace.settings.label_studio:
-        return "no server in the settings, so tasks and exports travel as files, or by `labelstudio push` and `pull`"
+        return "no server in the settings; label with `surfacevis label`, `labelstudio push` and `pull`, or files"
     client = connect(workspace)
     return f"{client.url} accepts the token of {client.get('/api/current-user/whoami')['email']}"

@@ -1,4 +1,4 @@
-"""The labelling page. Field names and values are spelt as in StreetSurfaceVis, so that its exports read like ours."""
+"""The Label Studio form. Its names and values are spelt as in StreetSurfaceVis, so that both exports read alike."""
 
 import re
 from collections.abc import Callable
@@ -59,9 +59,9 @@ class Field:
     title: str
     values: list[str]
     keys: list[str]
-    """The hotkeys that it would like. One that is taken or missing is replaced by a free one."""
+    """The preferred hotkeys. If one is taken or missing, a free key is used instead."""
     required: bool = False
-    """While it is shown."""
+    """It is required only while it is shown."""
     shown_if: tuple[dict[str, str], ...] = ()
 
 
@@ -96,7 +96,7 @@ def labelling_config(classes: Classes, form: Form, guide: Guide, address_of: Cal
         if field.required:
             group.attrib |= {
                 "required": "true",
-                "requiredMessage": f"{field.title}: choose one, or say why you cannot.",
+                "requiredMessage": f"{field.title}: choose one, or a reason under Cannot be labelled.",
             }
         for value in field.values:
             ElementTree.SubElement(group, "Choice", value=value, hotkey=hotkeys[field.name, value])
@@ -136,11 +136,13 @@ def _hotkeys(fields: list[Field]) -> dict[tuple[str, str], str]:
         for value, key in zip(field.values, field.keys, strict=False):
             owners.setdefault(key, (field.name, value))
     hotkeys = {choice: key for key, choice in owners.items()}
-    lacking = [(field.name, value) for field in fields for value in field.values if (field.name, value) not in hotkeys]
+    without_key = [
+        (field.name, value) for field in fields for value in field.values if (field.name, value) not in hotkeys
+    ]
     free = [key for key in _KEYS if key not in owners]
-    if len(lacking) > len(free):
+    if len(without_key) > len(free):
         raise UserError(f"The classes need more than the limit of {len(_KEYS)} hotkeys. Declare fewer in the settings.")
-    return hotkeys | dict(zip(lacking, free, strict=False))
+    return hotkeys | dict(zip(without_key, free, strict=False))
 
 
 def _add_guide(parent: ElementTree.Element, guide: Guide, address_of: Callable[[str], str | None]) -> None:
@@ -159,7 +161,7 @@ def _add_guide(parent: ElementTree.Element, guide: Guide, address_of: Callable[[
         write(panel, rest)
         for grade in kind.grades:
             write(panel, f"{grade.name}: {grade.description}" if grade.description else grade.name)
-            # As backgrounds, because the editor takes every Image for something to be labelled.
+            # Examples are CSS backgrounds, because Label Studio treats every Image as something to label.
             for address in filter(None, (address_of(example.image_id) for example in grade.examples)):
                 ElementTree.SubElement(panel, "View", className="example", style=f"background-image: url('{address}')")
 

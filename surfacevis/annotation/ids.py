@@ -1,4 +1,4 @@
-"""Photo ids as files give them. A spreadsheet keeps 15 digits of a number, and Mapillary's ids have up to 16."""
+"""Reading photo ids from files. Spreadsheets round numbers to 15 digits, and Mapillary's ids have up to 16."""
 
 import re
 from pathlib import Path, PurePosixPath
@@ -48,7 +48,7 @@ def may_be_rounded(image_id: str) -> bool:
 
 
 def id_in_url(url: str) -> str:
-    """The stem of a task's image, less the prefix that Label Studio gives to uploads."""
+    """The photo id in a task's image URL: the file's stem, without the prefix that Label Studio adds to uploads."""
     try:
         parts = urlsplit(url)
     except ValueError:

@@ -1,4 +1,4 @@
-"""The tables and id lists of StreetSurfaceVis, read into our columns. Tables that `export` wrote are read too."""
+"""Reading the tables and id lists of StreetSurfaceVis, and the tables that `export` writes."""
 
 import re
 from collections.abc import Callable
@@ -41,7 +41,7 @@ def table_name(table: pd.DataFrame, path: Path) -> str | None:
     columns = {_SPELLINGS.get(name, name) for name in table.columns}
     if "image_id" not in columns:
         return "tiles" if {"x", "y"} <= columns or "tile" in columns else None
-    # A selection without OSM tags has the very header of the metadata; only its name tells them apart.
+    # A selection without OSM tags has the same header as the metadata, so the file name decides.
     if columns & {"surface_clean", "cell_ids", "chunk"} or (
         "lon" in columns and re.search(r"image.?selection|^selection", path.stem.lower())
     ):
@@ -52,7 +52,7 @@ def table_name(table: pd.DataFrame, path: Path) -> str | None:
 
 
 def read_tiles(table: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """From x and y alone: the files' latitudes are one row too far north."""
+    """Uses x and y, not the coordinates: the original files' latitudes are one tile row too far north."""
     table = _with_our_column_names(table)
     if "tile" not in table:
         parts = [numbers(table[name], path) if name in table else geo.ZOOM for name in "xyz"]
@@ -64,7 +64,7 @@ def read_tiles(table: pd.DataFrame, path: Path) -> pd.DataFrame:
 
 
 def read_photos(table: pd.DataFrame, path: Path, classes: Classes) -> pd.DataFrame:
-    """A row a photo, with the `images` columns and whichever tags the file has. What it lacks is null."""
+    """One row for each photo, with the `images` columns and any tags in the file. Missing columns are null."""
     table = _with_our_column_names(table)
 
     def cells(name: str) -> pd.Series:
@@ -96,7 +96,7 @@ def read_photos(table: pd.DataFrame, path: Path, classes: Classes) -> pd.DataFra
 
 
 def read_published(table: pd.DataFrame, path: Path, classes: Classes) -> pd.DataFrame:
-    """The photos of a released table. Those with Mapillary's kind of id get its licence, which the table leaves out."""
+    """The photos of a released table. It has no licence column, so Mapillary ids get Mapillary's licence."""
     photos = read_photos(table, path, classes)
     ids = photos["image_id"].where(photos["image_id"].str.fullmatch(r"\d{12,}"))
     return photos.assign(licence=_text(ids.notna().map({True: LICENCE, False: ""})), page_url=PAGE + ids)
@@ -131,7 +131,7 @@ def _map_values(cells: pd.Series, function: Callable[[str], object]) -> pd.Serie
 
 
 def _milliseconds(cells: pd.Series, path: Path) -> pd.Series:
-    """Read as milliseconds, times in seconds would all lie in one month of 1970."""
+    """Converts times that are in seconds. Read as milliseconds, they would all be in early 1970."""
     times = whole_numbers(cells, path)
     return times * 1000 if times.notna().any() and 1e9 < times.median() < 4e9 else times
 
@@ -139,7 +139,7 @@ def _milliseconds(cells: pd.Series, path: Path) -> pd.Series:
 def _degrees(cells: pd.Series, path: Path, limit: int) -> pd.Series:
     values = numbers(cells, path)
     refuse(cells, values.abs() > limit, path, f"should be in degrees, within ±{limit}")
-    # `numbers` may miss the last bit, and a release must write back the digits that were read.
+    # `numbers` can be off in the last bit, and a release must write exactly the digits that were read.
     return cells.where(values.notna()).str.replace(",", ".").str.replace("−", "-").astype(float)
 
 
@@ -148,5 +148,7 @@ def _tiles(cells: pd.Series, path: Path) -> pd.Series:
         found = re.fullmatch(rf"(\d{{1,5}})_(\d{{1,5}})_{geo.ZOOM}", tile)
         return bool(tile) and not (found and max(map(int, found.groups())) < geo.TILES_ACROSS)
 
-    refuse(cells, _map_values(cells, is_wrong).astype(bool), path, f"is no tile of zoom {geo.ZOOM}, as x_y_z")
+    refuse(
+        cells, _map_values(cells, is_wrong).astype(bool), path, f"is not a tile of zoom {geo.ZOOM}, written as x_y_z"
+    )
     return _text(cells)

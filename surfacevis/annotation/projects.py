@@ -1,4 +1,4 @@
-"""Filling Label Studio projects with tasks whose photos display, and keeping a person's project current."""
+"""Creating Label Studio projects, and keeping their tasks, photos and forms up to date."""
 
 import json
 import re
@@ -18,17 +18,18 @@ from surfacevis.annotation.server import served_folder
 from surfacevis.errors import UserError
 from surfacevis.progress import bar, log
 from surfacevis.runner.fingerprints import digest
+from surfacevis.text import count
 
 MAX_TITLE = 50
-TASKS_A_REQUEST = 500
-UPLOADS_A_REQUEST = 25
+TASKS_PER_REQUEST = 500
+UPLOADS_PER_REQUEST = 25
 _SIGNATURE = re.compile(r"<!-- surfacevis (\w+) -->")
 
 TaskKey = tuple[str, str]
 """A batch's name and a photo."""
 
 
-class Work:
+class VersionTasks:
     """What the ledger says about the tasks of one version."""
 
     def __init__(self, ledger: Ledger) -> None:
@@ -49,7 +50,7 @@ class Work:
         }
 
     def unwanted_tasks(self, annotator: str, numbers: Collection[int]) -> set[TaskKey]:
-        """Those that were closed, moved, overruled or answered on the labelling page."""
+        """Tasks that were closed, moved, overruled, or answered on the labelling page."""
         return {
             (batch.name, photo)
             for batch in (self.batches[number] for number in numbers)
@@ -59,7 +60,7 @@ class Work:
         }
 
     def form(self, address_of: Callable[[str], str | None]) -> str:
-        """Signed with its digest, by which a form that someone has edited is told and left alone."""
+        """The form's XML ends with its own digest, so that a form edited in Label Studio can be recognised."""
         batches = list(self.batches.values())
         config = labelling_config(
             self.ledger.workspace.settings.classes, batches[-1].form, guide_of(batches), address_of
@@ -68,10 +69,10 @@ class Work:
         return f"{body}<!-- surfacevis {digest(body + closing)} -->{closing}"
 
 
-def create_project(client: Client, work: Work, annotator: str, mark: str) -> dict[str, Any]:
+def create_project(client: Client, work: VersionTasks, annotator: str, mark: str) -> dict[str, Any]:
     project = {
         "title": work.ledger.version[: MAX_TITLE - len(annotator) - 1] + f" {annotator}",
-        "description": f"For {annotator} alone. Keep this mark, by which answers are pulled: {mark}",
+        "description": f"Only for {annotator}. Keep this code, which surfacevis needs to find the project: {mark}",
         "label_config": work.form(lambda photo: None),
         "model_version": MODEL_VERSION,
         "enable_empty_annotation": False,
@@ -80,7 +81,7 @@ def create_project(client: Client, work: Work, annotator: str, mark: str) -> dic
 
 
 class Project:
-    def __init__(self, client: Client, work: Work, project: int, annotator: str) -> None:
+    def __init__(self, client: Client, work: VersionTasks, project: int, annotator: str) -> None:
         self._client = client
         self._work = work
         self._id = project
@@ -91,21 +92,21 @@ class Project:
 
     def fill(self, wanted: set[TaskKey]) -> int:
         """Add those of these tasks that the project lacks, and return their number."""
-        lacking = wanted - set(map(_key, self._on_server))
-        names = {name for name, _ in lacking}
+        missing = wanted - set(map(_key, self._on_server))
+        names = {name for name, _ in missing}
         batches: list[Batch] = [batch for batch in self._work.batches.values() if batch.name in names]
-        tasks = [task for batch in batches for task in batch.tasks(self._annotator) if _key(task) in lacking]
+        tasks = [task for batch in batches for task in batch.tasks(self._annotator) if _key(task) in missing]
         if not tasks:
             return 0
         serve_photos(self._workspace, batches)
         photos = [task["data"]["image_id"] for task in tasks]
         if lost := [photo for photo in photos if not self._file(photo).exists()]:
             raise UserError(
-                f"{len(lost):,} photos of {self._version}, such as {lost[0]}, are not on disk. "
-                f"Fetch them with: surfacevis run --version {self._version}"
+                f"{self._version} is missing {count(len(lost), 'photo')} on disk, such as {lost[0]}. "
+                f"To download them again: surfacevis run --version {self._version}"
             )
         shares_disk = self._serve_from_disk(photos[0])
-        size = TASKS_A_REQUEST if shares_disk else UPLOADS_A_REQUEST
+        size = TASKS_PER_REQUEST if shares_disk else UPLOADS_PER_REQUEST
         with bar(f"Pushing {self._version} for {self._annotator}", len(tasks)) as advance:
             for start in range(0, len(tasks), size):
                 part = tasks[start : start + size]
@@ -118,7 +119,7 @@ class Project:
         return len(tasks)
 
     def remove(self, unwanted: set[TaskKey]) -> int:
-        """Take these tasks out of the queue. The server itself spares any that has an answer or a skip by now."""
+        """Delete these tasks. The filter makes the server keep any that was answered or skipped in the meantime."""
         ids = [task["id"] for task in self._on_server if _key(task) in unwanted]
         if not ids:
             return 0
@@ -136,7 +137,9 @@ class Project:
         path = f"/api/projects/{self._id}"
         present = self._client.get(path)["label_config"].strip()
         if not ((signed := _SIGNATURE.search(present)) and signed[1] == digest(_SIGNATURE.sub("", present))):
-            log.warning("The form of %s%s was edited there, so it is not updated.", self._client.url, path[4:])
+            log.warning(
+                "The form of %s%s was edited in Label Studio, so it is not updated.", self._client.url, path[4:]
+            )
         elif (form := self._work.form(self._example_addresses().get)) != present:
             self._client.patch(path, json={"label_config": form})
 
@@ -150,9 +153,9 @@ class Project:
             return {photo: served_address(self._version, photo) for photo in examples}
         files = [upload["file"] for upload in self._client.uploads(self._id)]
         found = {photo: f"/data/{file}" for photo in examples for file in files if file.endswith(example_name(photo))}
-        lacking = [photo for photo in examples if photo not in found]
-        for start in range(0, len(lacking), UPLOADS_A_REQUEST):
-            part = lacking[start : start + UPLOADS_A_REQUEST]
+        missing = [photo for photo in examples if photo not in found]
+        for start in range(0, len(missing), UPLOADS_PER_REQUEST):
+            part = missing[start : start + UPLOADS_PER_REQUEST]
             found |= zip(part, self._upload(part, example_name), strict=True)
         return found
 
@@ -160,7 +163,7 @@ class Project:
         return self._folder / photo_name(photo)
 
     def _serve_from_disk(self, photo: str) -> bool:
-        """Register our folder, and see whether a photo comes back. It is never synced: that would double the tasks."""
+        """Add our folder as storage, and test if the server can read a photo. Syncing it would double the tasks."""
         if not self._client.get("/api/storages/localfiles", project=self._id):
             storage = {"project": self._id, "title": "photos", "path": str(self._folder), "use_blob_urls": True}
             if not self._client.send("POST", "/api/storages/localfiles", json=storage).ok:

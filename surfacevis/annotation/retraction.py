@@ -12,7 +12,7 @@ from surfacevis.errors import UserError, nearest
 def answers_to_retract(
     history: History, photos: Collection[str], file: str | Path | None, by: str | None
 ) -> list[Recorded]:
-    """Those that fit everything given, and still count. A photo, file or name that fits none is refused."""
+    """The answers that match all filters and still count. Raises if a photo, file or name matches no answer."""
     taken_back = history.taken_back()
     return [record for record in _matching(history, photos, file, by) if record.id not in taken_back]
 
@@ -20,9 +20,9 @@ def answers_to_retract(
 def last_retracted(
     history: History, photos: Collection[str], file: str | Path | None, by: str | None
 ) -> list[Recorded]:
-    """Of the retracted answers that fit everything given, those of the latest `labels retract`.
+    """The answers of the latest `labels retract` that match all filters.
 
-    What people took back themselves on the labelling page is not `undoable`.
+    Answers that people took back on the labelling page are not `undoable`, and are left out.
     """
     entries = {answer: entry.number for answer, entry in history.retracted.items() if entry.details.get("undoable")}
     records = [record for record in _matching(history, photos, file, by) if record.id in entries]
@@ -37,7 +37,7 @@ def _matching(history: History, photos: Collection[str], file: str | Path | None
 
 
 def _from_file(history: History, file: Path) -> list[Recorded]:
-    """By its name in the version's folder or the end of that name, or by its path."""
+    """`file` is a path, a name relative to the version's folder, or the end of such a name."""
     folder = history.ledger.folder.parent
     names = {record.file for record in history.records} | history.last_read.keys()
     paths = [path.resolve() for path in (folder / file, history.ledger.workspace.root / file, file)]
@@ -50,7 +50,7 @@ def _from_file(history: History, file: Path) -> list[Recorded]:
     if found[1:]:
         raise UserError(f"Several files have the name {file}: {', '.join(found[:5])}. Give one of these.")
     under_former_names = {record.id for rows in history.tables.get(found[0], {}).values() for record in rows}
-    # A table that was renamed no longer goes by this name, if another file has taken it.
+    # Exclude the rows of a table that once had this name, if another file has the name now.
     elsewhere = {
         record.id
         for name, table in history.tables.items()
@@ -70,14 +70,14 @@ def _by_person(history: History, records: list[Recorded], name: str) -> list[Rec
     if found := [one for one in records if names.is_by(one.answer, name) or one.answer.assigned_to == name.lower()]:
         return found
     known = {one for record in records for one in names.spellings(record.answer)}
-    raise UserError(f"None of those answers of {history.ledger.version} is by '{name}'. {nearest(name, known)}")
+    raise UserError(f"No matching answer in {history.ledger.version} is by '{name}'. {nearest(name, known)}")
 
 
 def _about_photos(ledger: Ledger, records: list[Recorded], photos: Collection[str]) -> list[Recorded]:
     wanted = {str(photo).strip().removesuffix(".jpg") for photo in photos}
     if unknown := wanted - {record.answer.image_id for record in records}:
         raise UserError(
-            f"{ledger.version} has no such answer about the photo {min(unknown)}, so nothing was changed. "
-            f"For its answers and their versions: surfacevis labels history {min(unknown)}"
+            f"{ledger.version} has no matching answer for the photo {min(unknown)}, so nothing was changed. "
+            f"To see its answers in all versions: surfacevis labels history {min(unknown)}"
         )
     return [record for record in records if record.answer.image_id in wanted]

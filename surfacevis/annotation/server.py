@@ -43,7 +43,7 @@ def served_folder(workspace: Workspace) -> Path:
 
 
 def login_file(workspace: Workspace) -> Path:
-    """Beside the server's database, and not in data/: answers that were never pulled cannot be made again."""
+    """Not in data/, because the Label Studio database next to it has answers that cannot be rebuilt."""
     return workspace.root / "label-studio" / "login.json"
 
 
@@ -63,7 +63,7 @@ def read_login(workspace: Workspace) -> dict[str, str]:
 
 
 def find_program() -> str | None:
-    """Label Studio's own executable. The variable names it, or the environment that holds it."""
+    """The path of Label Studio's executable. The variable may name the executable or its virtual environment."""
     named = os.environ.get(PROGRAM_VARIABLE)
     place = Path(named or "~/.cache/surfacevis/label-studio").expanduser()
     found = shutil.which(place) or shutil.which(place / "bin" / "label-studio")
@@ -71,10 +71,12 @@ def find_program() -> str | None:
 
 
 def prepare(workspace: Workspace, port: int | None = None) -> Launch:
-    """Set up the server's folder and account, and say how to run it. It keeps the port that it last had."""
+    """Set up the server's folder and account, and return how to start it. The default port is the last one used."""
     program = find_program()
     if not program:
-        raise UserError(f"Label Studio was not found. Point {PROGRAM_VARIABLE} at it, or install it with: {INSTALL}")
+        raise UserError(
+            f"Label Studio was not found. Set {PROGRAM_VARIABLE} to its path, or install it with: {INSTALL}"
+        )
     new = {"email": "admin@example.org", "password": secrets.token_hex(12), "token": secrets.token_hex(20)}
     login = new | read_login(workspace)
     port = port or int(login.get("url", ":8080").rpartition(":")[2])

@@ -15,9 +15,10 @@ from surfacevis.imagery.photo_ledger import withdrawal_stamp, withdrawn_ids
 from surfacevis.progress import log, track
 from surfacevis.runner.fingerprints import digest
 from surfacevis.runner.workspace import FORMAT, Workspace
+from surfacevis.text import count
 
 if TYPE_CHECKING:
-    from surfacevis.annotation.projects import Work
+    from surfacevis.annotation.projects import VersionTasks
 
 _NEWEST_FIRST = json.dumps({"ordering": ["tasks:-updated_at"]})
 
@@ -34,30 +35,30 @@ class PushedProject(NamedTuple):
     address: str
     added: int
     removed: int
-    """Unanswered tasks that are no longer wanted."""
+    """Unanswered tasks that are no longer open."""
 
     def __str__(self) -> str:
-        done = [f"Pushed {self.added:,} tasks"] if self.added else []
-        done += [f"withdrew {self.removed:,} tasks that are no longer open"] if self.removed else []
+        done = [f"Pushed {count(self.added, 'task')}"] if self.added else []
+        done += [f"removed {count(self.removed, 'closed task')}"] if self.removed else []
         return f"{' and '.join(done).capitalize()} for {self.annotator}: {self.address}"
 
 
-class _Share(NamedTuple):
-    """What one project is for."""
+class _Assignment(NamedTuple):
+    """The annotator and the batches that one project holds."""
 
     annotator: str
     entries: list[Entry]
     is_for_one_batch: bool = False
-    """As release 0.1.0 made them."""
+    """Release 0.1.0 created a project for each batch."""
 
 
 def sync(workspace: Workspace, version: str) -> bool:
     """Pull, then push. True if answers came or were deleted."""
     exchange = Exchange(workspace, version)
-    has_news = exchange.pull().files > 0
+    has_changes = exchange.pull().files > 0
     for pushed in exchange.push():
         log.info("%s", pushed)
-    return has_news
+    return has_changes
 
 
 def remove_withdrawn_tasks(workspace: Workspace) -> int:
@@ -69,10 +70,10 @@ def remove_withdrawn_tasks(workspace: Workspace) -> int:
 
 
 class Exchange:
-    """One version's projects on the server: one for each annotator, and those that release 0.1.0 made for a batch.
+    """A version's projects on the server: one for each annotator, plus any that release 0.1.0 created for a batch.
 
-    A project is known by a mark in its description, so the notes in data/ may be lost. They save requests, and find a
-    project whose description someone has rewritten.
+    A project is recognised by a code (its "mark") in its description, so it is still found if data/ is deleted. The
+    notes file in data/ only saves requests, and finds projects whose description was rewritten.
     """
 
     def __init__(self, workspace: Workspace, version: str, chunk: str | None = None) -> None:
@@ -87,43 +88,48 @@ class Exchange:
             words = [*(project["description"] or "").split(), self._notes["made"].get(_identity(project), "")]
             marked |= dict.fromkeys(words, project["id"])
 
-        self._shares: dict[str, _Share] = {}
+        self._assignments: dict[str, _Assignment] = {}
         entries = self._ledger.entries("handout", "revision")
         for entry in (entry for entry in entries if chunk in (None, entry.chunk)):
             for name, photos in entry.details["lists"].items():
                 if (mark := _mark(version, entry, name, photos)) in marked:
-                    self._shares[mark] = _Share(name, [entry], is_for_one_batch=True)
+                    self._assignments[mark] = _Assignment(name, [entry], is_for_one_batch=True)
                 else:
-                    # With the version's first batch, so that another workspace's "ana" has another project.
+                    # The mark includes the first batch, so that "ana" in another workspace gets another project.
                     mark = _mark(version, entries[0], name, entries[0].details["lists"])
-                    self._shares.setdefault(mark, _Share(name, [])).entries.append(entry)
-        self._projects = {mark: marked[mark] for mark in self._shares if mark in marked}
+                    self._assignments.setdefault(mark, _Assignment(name, [])).entries.append(entry)
+        self._projects = {mark: marked[mark] for mark in self._assignments if mark in marked}
 
     def push(self, *, recount: bool = False) -> list[PushedProject]:
-        """Send the open tasks that the server lacks, and take back unanswered ones that are no longer open.
+        """Send the open tasks that the server lacks, and remove unanswered tasks that are no longer open.
 
-        With `recount`, it also looks for tasks that were deleted from a project after it had been filled.
+        With `recount`, also restore tasks that someone has deleted from a project.
         """
         self.remove_withdrawn()
-        if not recount and self._notes["pushed"].get("all") == self._all_that_a_push_reads():
+        if not recount and self._notes["pushed"].get("all") == self._digest_of_push_inputs():
             return []
-        from surfacevis.annotation.projects import Work
+        from surfacevis.annotation.projects import VersionTasks
 
-        work = Work(self._ledger)
-        pushed = [self._push_share(work, mark, recount) for mark in self._shares]
-        self._note("pushed", "all", self._all_that_a_push_reads())
+        work = VersionTasks(self._ledger)
+        pushed = [self._push_project(work, mark, recount) for mark in self._assignments]
+        self._note("pushed", "all", self._digest_of_push_inputs())
         return [one for one in pushed if one and (one.added or one.removed)]
 
-    def _all_that_a_push_reads(self) -> str:
+    def _digest_of_push_inputs(self) -> str:
         workspace = self._ledger.workspace
         entries = self._ledger.stamp("handout", "revision", "close", "retraction", "answers")
-        classes, shared_out = workspace.settings.classes, sum(len(one.entries) for one in self._shares.values())
-        return digest([entries, shared_out, self._projects, classes, classes.descriptions, withdrawal_stamp(workspace)])
+        classes, assigned_batches = (
+            workspace.settings.classes,
+            sum(len(one.entries) for one in self._assignments.values()),
+        )
+        return digest(
+            [entries, assigned_batches, self._projects, classes, classes.descriptions, withdrawal_stamp(workspace)]
+        )
 
-    def _push_share(self, work: "Work", mark: str, recount: bool) -> PushedProject | None:
+    def _push_project(self, work: "VersionTasks", mark: str, recount: bool) -> PushedProject | None:
         from surfacevis.annotation.projects import Project, create_project
 
-        name, entries, is_for_one_batch = self._shares[mark]
+        name, entries, is_for_one_batch = self._assignments[mark]
         numbers = {entry.number for entry in entries}
         wanted = work.open_tasks(name, numbers)
         if mark not in self._projects:
@@ -132,7 +138,7 @@ class Exchange:
             made = create_project(self._client, work, name, mark)
             self._projects[mark] = made["id"]
             self._note("made", _identity(made), mark)
-        # Such a project holds nothing else, so its closed tasks are in nobody's way.
+        # A project of one batch gets no new tasks, so its closed tasks can stay.
         unwanted = set() if is_for_one_batch else work.unwanted_tasks(name, numbers)
         form = "" if is_for_one_batch else digest([self._projects[mark], work.form(str)])
         # An answer that was taken back opens its task again, and the task may have been deleted by now.
@@ -149,14 +155,14 @@ class Exchange:
 
     def remove_withdrawn(self) -> int:
         """Delete the tasks of withdrawn photos, and the photos themselves where we uploaded them."""
-        withdrawn, count = withdrawn_ids(self._ledger.workspace), 0
+        withdrawn, deleted = withdrawn_ids(self._ledger.workspace), 0
         for mark, project in self._projects.items() if withdrawn else ():
             if self._notes["withdrawn"].get(mark) == (state := digest(sorted(withdrawn))):
                 continue
             tasks = [task for task in self._client.tasks(project) if task["data"].get("image_id") in withdrawn]
-            # The uploads go first, because only their tasks say which they are.
+            # Delete the uploads before their tasks, because the tasks identify them.
             images = {task["data"]["image"] for task in tasks}
-            # Where the task itself is gone, or there was none, the name tells. The server puts a prefix before it.
+            # An upload without a task is found by its name, to which the server adds a prefix.
             names = {naming(photo) for photo in withdrawn for naming in (photo_name, example_name)}
             if ids := [
                 upload["id"]
@@ -167,8 +173,8 @@ class Exchange:
             for task in tasks:
                 self._client.delete(f"/api/tasks/{task['id']}")
             self._note("withdrawn", mark, state)
-            count += len(tasks)
-        return count
+            deleted += len(tasks)
+        return deleted
 
     def pull(self) -> Pulled:
         """Save the tasks whose answers have changed, in new files."""
@@ -183,11 +189,11 @@ class Exchange:
         return total
 
     def _state(self, mark: str, newest_task: Any) -> str:
-        """The files count too: one that was lost before step 7 had read it must be fetched again."""
+        """Includes the saved files, so that a file lost before step 7 read it is fetched again."""
         return digest({"server": newest_task, "files": [path.name for path in self._saved(mark)]})
 
     def _file(self, mark: str, time: str) -> Path:
-        annotator, (entry, *_), is_for_one_batch = self._shares[mark]
+        annotator, (entry, *_), is_for_one_batch = self._assignments[mark]
         stem = f"{entry.chunk}/batch{entry.number:03d}-{annotator}" if is_for_one_batch else annotator
         return self._ledger.folder.parent / PULLED / f"{stem}.{time}.json"
 
@@ -198,7 +204,7 @@ class Exchange:
     def _save_changes(self, project: int, mark: str) -> Pulled:
         saved = {task: edits for path in self._saved(mark) for task, edits in _saved_edits(path).items()}
         exported = self._client.get(f"/api/projects/{project}/export", exportType="JSON", download_all_tasks="true")
-        # A task that someone has worked on, but that has no answer, shows that the answer was deleted.
+        # If a task was updated but has no answer, its answer was deleted.
         touched = (task for task in exported if task["annotations"] or task.get("updated_by") or task["id"] in saved)
         tasks = [task for task in touched if _edits(task) != saved.get(task["id"])]
         if not tasks:
@@ -225,7 +231,7 @@ def _mark(version: str, entry: Entry, annotator: str, photos: object) -> str:
 
 
 def _identity(project: dict[str, Any]) -> str:
-    """With the time, because a server that was set up anew counts its projects from 1 again."""
+    """Includes the creation time, because a reinstalled server numbers its projects from 1 again."""
     return f"{project['id']} {project['created_at']}"
 
 

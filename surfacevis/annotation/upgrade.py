@@ -1,7 +1,7 @@
-"""What release 0.1.0 had read. Under its rules nothing could be taken back, and the labels that it gave are kept.
+"""Keeps the labels of release 0.1.0, in which answers could not be taken back.
 
-The first run after the upgrade notes the state of its files in the ledger. Later changes follow today's rules.
-Only that run loads a table library.
+The first run after the upgrade records the state of the annotation files in the ledger. Only later changes to them
+follow today's rules. Only that first run imports pandas.
 """
 
 from collections import defaultdict
@@ -16,6 +16,7 @@ from surfacevis.annotation.ledger import Entry, Ledger, export_files
 from surfacevis.config.classes import Classes
 from surfacevis.errors import UserError
 from surfacevis.runner.stage import Record
+from surfacevis.text import count
 
 
 def _old_entries(ledger: Ledger) -> list[Entry]:
@@ -23,11 +24,11 @@ def _old_entries(ledger: Ledger) -> list[Entry]:
 
 
 def record_upgrade(ledger: Ledger) -> None:
-    """Does nothing where it was done before, or where that release read no answers."""
+    """Does nothing if the upgrade is already recorded, or if release 0.1.0 read no answers."""
     if _old_entries(ledger) and not ledger.stamp("upgrade"):
         classes = sorted({*classes_before_upgrade(ledger), *ledger.workspace.settings.classes.names})
         since = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-        # That release's class folders are hard links to the store, and step 7 may not run for a long time.
+        # In 0.1.0 the class folders held hard links. Replace them now, since step 7 may not run for a long time.
         for folder in ledger.workspace.data.glob("versions/*/annotated"):
             adopt(folder, partial(_filed_layout, ledger.workspace.root, folder.with_name("labels.parquet")))
         ledger.add("upgrade", "answers", since=since, classes=classes, **_state_of_tables(ledger))
@@ -42,7 +43,7 @@ def _filed_layout(root: Path, table: Path) -> Layout:
 
 
 def classes_before_upgrade(ledger: Ledger) -> list[str]:
-    """That release recorded none. Its step 7 counted the labels by class; failing that, the default classes."""
+    """Release 0.1.0 recorded no classes. Take them from its step 7 counts, or else use the default classes."""
     if upgrades := ledger.entries("upgrade"):
         return upgrades[0].details["classes"]
     record = Record.read(ledger.workspace.version_dir(ledger.version) / "records" / "step7_labels.json")
@@ -77,7 +78,7 @@ def _state_of_tables(ledger: Ledger) -> dict[str, Any]:
 
 
 def may_have_older_cases(ledger: Ledger) -> bool:
-    """Quick, for a version whose step 7 has not run since the upgrade."""
+    """A quick test for `older_cases`, for a version whose step 7 has not run since the upgrade."""
     details = [entry.details for entry in _old_entries(ledger)]
     return any(one.get("is_table") for one in details) or len({one["file"] for one in details}) < len(details)
 
@@ -94,14 +95,15 @@ def older_cases(history: History) -> list[str]:
     for file, photos in state["removed_rows"].items():
         if counting := sorted(set(photos) & {record.answer.image_id for record in old if record.file == file}):
             lines.append(
-                f"{len(counting):,} rows that were removed from {file} before the upgrade still count. "
-                f"To end that: {retract} --file '{file}' {_some(counting)}"
+                f"Still counting {count(len(counting), 'row')} removed from {file} before the upgrade. "
+                f"To retract: {retract} --file '{file}' {_some(counting)}"
             )
     for file in state["export_copies"]:
-        if count := sum(record.file == file for record in old):
+        if rows := sum(record.file == file for record in old):
             lines.append(
-                f"{file} is a copy of exported labels from before the upgrade, and its {count:,} rows override the "
-                f"annotators. To end that, move your own changes to a new file and run: {retract} --file '{file}'"
+                f"{file} is a table of labels exported before the upgrade, and overrides the annotators in "
+                f"{count(rows, 'row')}. To stop that, move your own changes to a new file and run: "
+                f"{retract} --file '{file}'"
             )
     counting_ids, deleted = {record.id for record in old}, defaultdict(set)
     for record, _ in history.deletions():
@@ -109,19 +111,19 @@ def older_cases(history: History) -> list[str]:
             deleted[record.answer.email or record.answer.annotator].add(record.answer.image_id)
     for person, photos in deleted.items():
         lines.append(
-            f"{len(photos):,} answers that were deleted in Label Studio before the upgrade still count. "
-            f"To end that: {retract} --by {person} {_some(sorted(photos))}"
+            f"Still counting {count(len(photos), 'answer')} deleted in Label Studio before the upgrade. "
+            f"To retract: {retract} --by {person} {_some(sorted(photos))}"
         )
     if ignored := _ignored_edits(history.counting()):
         lines.append(
-            f"{len(ignored):,} answers that were edited before the upgrade do not count, because their time is earlier "
-            f"than the original's. To have them count, add them to a table of corrections: {_some(ignored)}"
+            f"Ignoring {count(len(ignored), 'answer')} edited before the upgrade, with an earlier time than the "
+            f"original. To apply the edits, add them to a table of corrections: {_some(ignored)}"
         )
     return lines
 
 
 def _ignored_edits(records: list[Recorded]) -> list[str]:
-    """The photos with an edit in the same file that lost to the answer it was meant to replace."""
+    """The photos whose answer was edited in its file, but with an earlier time, so that the edit was ignored."""
     latest: dict[tuple[str, ...], Recorded] = {}
     ignored = set()
     for record in records:
@@ -136,5 +138,5 @@ def _ignored_edits(records: list[Recorded]) -> list[str]:
 
 def _some(photos: list[str]) -> str:
     return " ".join(photos[:20]) + (
-        f" (and {len(photos) - 20:,} more, which are listed once these are settled)" if photos[20:] else ""
+        f" (and {len(photos) - 20:,} more, which are listed when you have dealt with these)" if photos[20:] else ""
     )

@@ -14,11 +14,11 @@ _SIZES = ("256", "1024", "2048", "original")
 @version_option
 @chunk_option
 def import_(files: tuple[Path, ...], version: str, chunk: str | None) -> None:
-    """Bring in labels and tables that you already have.
+    """Import labels and tables that you already have.
 
-    FILES are Label Studio exports, tables of labels, the published V1.0 table, and the id lists and the tile,
-    metadata, selection and prediction CSVs of StreetSurfaceVis. They replace the recipe of the version or chunk;
-    a new name makes a new version. No roads and no token are needed.
+    FILES can be Label Studio exports, tables of labels, the published V1.0 table, or the id lists and CSV files of the
+    StreetSurfaceVis scripts. surfacevis then uses your files, and does not build that part of the version itself. If
+    the version does not exist, it is created. No roads and no token are needed.
 
     \b
     Example:
@@ -38,14 +38,15 @@ def import_(files: tuple[Path, ...], version: str, chunk: str | None) -> None:
     "sizes",
     multiple=True,
     type=click.Choice([*_SIZES, "all"]),
-    help="A width of photos to include. Repeatable. Default: the version's own, which is on disk.",
+    help="The width of the photos. Can be repeated. Default: the version's image_size.",
 )
-@click.option("--table-only", is_flag=True, help="No photos, and so no token and no request.")
+@click.option("--table-only", is_flag=True, help="Leave out the photos. This needs no token and makes no request.")
 def release(version: str, output: Path | None, sizes: tuple[str, ...], table_only: bool) -> None:
-    """Write the dataset to publish.
+    """Write a dataset that is ready to publish.
 
-    It has the table, photos, credits, checksums and a dataset card. Pictures lose their metadata, and faces and number
-    plates in your own photos are blurred. An earlier release that differs is kept beside the new one.
+    The folder has the labels, photos, credits, checksums and a dataset card. Metadata is removed from the photos. In
+    your own photos, faces and number plates are blurred. If the folder has a different release, that release is kept
+    next to the new one.
 
     \b
     Example:

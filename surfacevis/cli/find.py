@@ -12,14 +12,16 @@ _classes = click.option(
     "classes",
     multiple=True,
     metavar="TYPE/QUALITY",
-    help="A class to look for; may be repeated. Default: the pool's own classes, or the rarest.",
+    help="A class to look for. Can be repeated. Default: the classes that the pool selects, or the rarest.",
 )
-_potholes = click.option("--potholes", type=FILE, help="A table from `potholes predict`, to rank bad and very_bad by.")
+_potholes = click.option(
+    "--potholes", type=FILE, help="A table from `potholes predict`. For bad and very_bad, prefer photos with potholes."
+)
 
 
 @click.group()
 def find() -> None:
-    """Propose photos of rare classes, as a chunk for people to confirm.
+    """Search for photos of rare classes, and give them to people to label.
 
     \b
     Example:
@@ -32,12 +34,14 @@ def find() -> None:
 @chunk_option
 @_classes
 @click.option("--limit", type=click.IntRange(1), default=100, show_default=True, help="The most photos for each class.")
-@click.option("--cosine", is_flag=True, help="The original's search: the highest cosine to any example.")
-@click.option("--backbone", metavar="NAME", help="Embed with this pretrained backbone, by name or from a folder.")
-@click.option("--model", type=FILE, help="Embed with a trained classifier instead.")
+@click.option("--cosine", is_flag=True, help="Rank by cosine similarity to the examples, as StreetSurfaceVis does.")
+@click.option("--backbone", metavar="NAME", help="Compare photos with this pretrained backbone: a name or a folder.")
+@click.option("--model", type=FILE, help="Compare photos with this trained classifier.")
 @_potholes
 def similar(version: str, chunk: str | None, backbone: str | None, model: Path | None, **options: Any) -> None:
-    """Find photos that look like a class's examples, and unlike those that people rejected.
+    """Find photos that look like the labelled photos of a class.
+
+    The search also learns from its wrong proposals, so repeat it after people have labelled them.
 
     \b
     Example:
@@ -55,12 +59,16 @@ def similar(version: str, chunk: str | None, backbone: str | None, model: Path |
 @version_option
 @chunk_option
 @_classes
-@click.option("--max-requests", type=click.IntRange(1), help="The budget. Default: classifier.vlm.max_requests.")
-@click.option("--examples/--no-examples", default=True, help="Show the model a labelled photo of each grade.")
+@click.option(
+    "--max-requests", type=click.IntRange(1), help="The most requests to send. Default: classifier.vlm.max_requests."
+)
+@click.option("--examples/--no-examples", default=True, help="Show the model a labelled photo of each quality.")
 @_potholes
-@click.option("--dry-run", is_flag=True, help="Print the estimate. Asks the model nothing.")
+@click.option("--dry-run", is_flag=True, help="Only estimate the requests and tokens. Send nothing.")
 def vlm(version: str, chunk: str | None, **options: Any) -> None:
-    """Ask a vision-language model, on the server that classifier.vlm names, to rate each candidate.
+    """Ask a vision-language model for the quality of each photo.
+
+    Set the server and the model under classifier.vlm in surfacevis.yaml. The photos are sent to that server.
 
     \b
     Example:

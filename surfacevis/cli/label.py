@@ -1,4 +1,4 @@
-"""label."""
+"""`surfacevis label`."""
 
 import click
 
@@ -8,12 +8,12 @@ from surfacevis.cli.options import version_option, workspace
 @click.command()
 @version_option
 @click.option("--as", "name", metavar="NAME", help="Who is labelling. Needed if there are several annotators.")
-@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="Default: 8765, or else any free one.")
+@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="Default: 8765, or any free port.")
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
 def label(version: str, name: str | None, port: int | None, no_browser: bool) -> None:
-    """Label photos in your browser, a grid at a time.
+    """Label photos in your browser.
 
-    Only this computer can reach the page. Stop with Ctrl+C: what the page has called saved is in the ledger.
+    Only this computer can open the page. Stop it with Ctrl+C. Answers are safe as soon as the page shows them as saved.
 
     \b
     Example:

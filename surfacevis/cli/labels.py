@@ -10,7 +10,7 @@ from surfacevis.cli.options import FILE, chunk_option, json_option, version_as, 
 
 @click.group()
 def labels() -> None:
-    """See who said what, measure agreement, retract or recheck answers, put discards back.
+    """Inspect, retract and recheck annotators' answers.
 
     \b
     Example:
@@ -23,7 +23,9 @@ def labels() -> None:
 @version_as("Only this version. Default: all.")
 @json_option
 def history(photo: str, version: str | None, as_json: bool) -> None:
-    """Who said what about a photo, and when. A star marks the answers that count.
+    """Show who gave which answer for a photo, and when.
+
+    A star marks the answers that count.
 
     \b
     Example:
@@ -47,7 +49,7 @@ def history(photo: str, version: str | None, as_json: bool) -> None:
 def agreement(version: str, as_json: bool) -> None:
     """Measure how well annotators agree.
 
-    Gives Krippendorff's alpha, and each annotator's agreement and seconds a photo.
+    Prints Krippendorff's alpha, and each annotator's agreement with the others and seconds per photo.
 
     \b
     Example:
@@ -62,14 +64,15 @@ def agreement(version: str, as_json: bool) -> None:
 
 @labels.command()
 @click.argument("photos", nargs=-1, metavar="[ID]...")
-@click.option("--file", metavar="FILE", help="Only what was read from this file in annotations/, even a deleted one.")
-@click.option("--by", metavar="NAME", help="Only this person's: a name, an email or a user number.")
-@click.option("--undo", is_flag=True, help="Count the last retraction's answers again. Repeat for earlier ones.")
+@click.option("--file", metavar="FILE", help="Only answers from this file in annotations/, even if it was deleted.")
+@click.option("--by", metavar="NAME", help="Only this person's answers: a name, an email or a user number.")
+@click.option("--undo", is_flag=True, help="Undo the last retraction. Repeat this to undo earlier ones.")
 @version_option
 def retract(photos: tuple[str, ...], file: str | None, by: str | None, undo: bool, version: str) -> None:
-    """Stop counting answers or corrections. The history keeps them.
+    """Take back answers or corrections.
 
-    Give photo ids, a file, a person, or several of these to narrow it down.
+    They no longer count, but `labels history` still shows them. Choose them by photo id, file or person. Combine these
+    to take back fewer answers.
 
     \b
     Example:
@@ -84,9 +87,10 @@ def retract(photos: tuple[str, ...], file: str | None, by: str | None, undo: boo
 @click.option("--by", metavar="NAME", required=True, help="The person: a name, an email or a user number.")
 @version_option
 def recheck(by: str, version: str) -> None:
-    """Send the photos that one person decided alone to someone else.
+    """Have someone else check one person's labels.
 
-    Each label stands until its new answer replaces it.
+    Every photo that only this person labelled goes to another annotator. The old label stays until the new answer
+    replaces it.
 
     \b
     Example:
@@ -102,7 +106,9 @@ def recheck(by: str, version: str) -> None:
 @version_option
 @chunk_option
 def restore(file: Path, version: str, chunk: str | None) -> None:
-    """Put back photos that the filter discarded. FILE lists their ids, one a line.
+    """Give annotators photos that the filter discarded.
+
+    FILE lists the photos' ids, one on each line.
 
     \b
     Example:

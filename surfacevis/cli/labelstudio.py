@@ -1,4 +1,4 @@
-"""`surfacevis labelstudio`: the round trip to annotators."""
+"""`surfacevis labelstudio`: sending tasks to Label Studio, and fetching the answers."""
 
 import os
 
@@ -9,7 +9,7 @@ from surfacevis.cli.options import chunk_option, version_option, workspace
 
 @click.group()
 def labelstudio() -> None:
-    """Start Label Studio, send it batches and fetch answers.
+    """Start Label Studio, send it tasks and fetch the answers.
 
     \b
     Example:
@@ -20,10 +20,10 @@ def labelstudio() -> None:
 @labelstudio.command()
 @click.option("--port", type=click.IntRange(1, 65535), help="The port on 127.0.0.1. Default: the last one, or 8080.")
 def start(port: int | None) -> None:
-    """Run an installed Label Studio for this workspace.
+    """Start Label Studio for this workspace.
 
-    It listens on loopback until it is stopped. It is looked for in SURFACEVIS_LABEL_STUDIO, on the PATH, and in
-    ~/.cache/surfacevis/label-studio.
+    Only this computer can connect to it. Stop it with Ctrl+C. Label Studio must be installed in
+    ~/.cache/surfacevis/label-studio, on the PATH, or where SURFACEVIS_LABEL_STUDIO points.
 
     \b
     Example:
@@ -34,8 +34,8 @@ def start(port: int | None) -> None:
     launch = prepare(workspace(), port)
     click.echo(f"Starting Label Studio at {launch.url}. The first start takes about a minute.")
     click.echo(f"Your email and password are in {launch.login_file}.")
-    click.echo("Each other annotator signs up on the login page, since one account has one vote.")
-    click.echo(f"For `run` to push and pull by itself, add to surfacevis.yaml: label_studio: {{url: '{launch.url}'}}")
+    click.echo("Every other annotator must sign up on the login page, because each account has only one vote.")
+    click.echo(f"To push and pull with every `run`, add to surfacevis.yaml: label_studio: {{url: '{launch.url}'}}")
     os.execve(launch.command[0], launch.command, launch.environment)
 
 
@@ -43,7 +43,9 @@ def start(port: int | None) -> None:
 @version_option
 @chunk_option
 def push(version: str, chunk: str | None) -> None:
-    """Send open tasks, into a project for each annotator. Nothing is sent twice.
+    """Send the open tasks to Label Studio.
+
+    Each annotator gets their own project. No task is sent twice.
 
     \b
     Example:
@@ -72,9 +74,13 @@ def pull(version: str, chunk: str | None) -> None:
 @labelstudio.command()
 @version_option
 @chunk_option
-@click.option("--give-to", multiple=True, metavar="ANNOTATOR", help="Give unanswered photos to this one. Repeatable.")
+@click.option(
+    "--give-to", multiple=True, metavar="ANNOTATOR", help="Give the open tasks to this annotator. Can be repeated."
+)
 def close(version: str, chunk: str | None, give_to: tuple[str, ...]) -> None:
-    """Stop waiting for open tasks. The next push takes them out of people's projects.
+    """Close the open tasks, or give them to other people.
+
+    The next push removes the closed tasks from Label Studio.
 
     \b
     Example:

@@ -1,4 +1,4 @@
-"""A version's tables, for other programs."""
+"""`export`: writing a version's tables for other programs."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,7 +20,7 @@ _ROWS_AT_A_TIME = 500_000
 
 
 def read_table(workspace: Where, table: str, version: str | None = None, chunk: str | None = None) -> pd.DataFrame:
-    """One of a version's tables, whole."""
+    """Read one of a version's tables into memory."""
     return pd.concat(_parts(workspace, table, version, chunk), ignore_index=True)
 
 
@@ -81,7 +81,7 @@ def _in_blocks(parts: Iterator[pa.Table]) -> Iterator[pa.Table]:
 
 
 def _with_positions(job: Job, frame: pd.DataFrame) -> pd.DataFrame:
-    """So that downloads, predictions and reviews go on a map too."""
+    """Add coordinates, so that downloads, predictions and reviews can be shown on a map too."""
     known = [tables.read(job, name) for name in ("selection", "labels") if tables.table_files(job, name)]
     if not known:
         return frame

@@ -19,6 +19,7 @@ from surfacevis.prediction.vlm import Client
 from surfacevis.progress import log, track
 from surfacevis.runner.executor import in_threads
 from surfacevis.runner.workspace import Where
+from surfacevis.text import count
 
 if TYPE_CHECKING:
     from surfacevis.vision.classifier.embedding import Embedder
@@ -52,9 +53,9 @@ def similar(
         counts = class_names(search.labels).value_counts().reindex(search.wanted, fill_value=0)
         if counts.max() < MIN_EXAMPLES:
             raise UserError(
-                f"A search needs {MIN_EXAMPLES} labelled photos of a class, and has {counts.max()} of "
-                f"{counts.idxmax()}. Name labelled versions in the 'learn_from' of {job.version.name}, and run "
-                "their step 7; or use: surfacevis find vlm"
+                f"A search needs {MIN_EXAMPLES} labelled photos of a class, but {counts.idxmax()} has {counts.max()}. "
+                f"List labelled versions under 'learn_from' in {job.version.name}, and run them first. "
+                "To search without examples: surfacevis find vlm"
             )
         search.notes += [
             f"{name}: too few labelled examples to search." for name in counts.index[counts < MIN_EXAMPLES]
@@ -87,24 +88,26 @@ def _most_similar(
     is_example = (class_names(known) == name).to_numpy()
     if not is_example.any():
         raise UserError(f"Every labelled photo of {name} is gone or unreadable, so there is nothing to search for.")
-    seen = slice(embedder.encoder.widths()[0] if cosine else None)
+    dimensions = slice(embedder.encoder.widths()[0] if cosine else None)
     rank = similarity.highest_cosine if cosine else similarity.learnt
-    scores, threshold = rank(known_features[is_example, seen], known_features[~is_example, seen], features[:, seen])
+    scores, threshold = rank(
+        known_features[is_example, dimensions], known_features[~is_example, dimensions], features[:, dimensions]
+    )
     pool = pool.assign(score=scores)
     order = search.best_first(name, pool[scores > threshold]).index.to_numpy()
     chosen, repeats = (
         (list(order[:limit]), 0) if cosine else similarity.distinct(features, order, known_features, limit)
     )
     search.notes.append(
-        f"{name}: {len(chosen):,} of {len(pool):,} candidates, from {is_example.sum():,} examples and "
-        f"{(~is_example).sum():,} rejected photos; {len(order):,} passed the threshold of {threshold:.2f}"
-        + (f", and {repeats:,} near-duplicates were skipped." if repeats else ".")
+        f"{name}: {len(chosen):,} of {count(len(pool), 'candidate')}, from {count(is_example.sum(), 'example')} and "
+        f"{count((~is_example).sum(), 'rejected photo')}; {len(order):,} passed the threshold of {threshold:.2f}"
+        + (f"; skipped {count(repeats, 'near-duplicate')}." if repeats else ".")
     )
     return pool.loc[chosen]
 
 
 def _training_examples(search: Search, name: str) -> pd.DataFrame:
-    """The class's examples, and what is not the class: earlier finds first, then other grades and unusable photos."""
+    """Positive examples, then negative ones: wrong proposals, other qualities of the type, and unusable photos."""
     labels, (kind, grade) = search.labels, name.split("/")
     finds = search.job.ledger.rows("finds", columns=["image_id", "surface", "smoothness"])
     proposed = labels["image_id"].isin(
@@ -154,14 +157,15 @@ def vlm(
         replies = in_threads(lambda position: (position, client.ask(*asks[position])), turns, settings.workers)
         for position, answer in track(replies, f"Asking {settings.model}", min(len(unasked), budget)):
             answers[position] = answer
-        said = photos["surface"] + "/" + pd.Series(answers, dtype="str")
-        found = {name: photos[said == name] for name in search.wanted}
+        predicted_class = photos["surface"] + "/" + pd.Series(answers, dtype="str")
+        found = {name: photos[predicted_class == name] for name in search.wanted}
         search.notes += [f"{name}: {len(rows):,} found." for name, rows in found.items()]
         search.notes.append(
-            f"Sent {client.requests:,} requests, of {client.tokens:,} input tokens. Of {len(asks):,} candidates, "
-            f"{answers.count(UNUSABLE):,} look unusable, and {answers.count(None):,} have no valid answer yet."
+            f"Sent {count(client.requests, 'request')} with {client.tokens:,} input tokens. "
+            f"Of {count(len(asks), 'candidate')}: {answers.count(UNUSABLE):,} unusable, "
+            f"{answers.count(None):,} without a valid answer yet."
         )
-        if client.stop and not said.isin(search.wanted).any():
+        if client.stop and not predicted_class.isin(search.wanted).any():
             raise type(client.stop)(f"{client.stop}\n{search.notes[-1]}")
         finds = search.record("vlm", found)
     send_to_people(job, finds)
@@ -183,7 +187,8 @@ def _estimate(job: Job, candidates: int, questions: list[Question], budget: int)
     tokens = sum(question.estimated_tokens for question in questions[:budget])
     price = settings.price_per_million_tokens
     return (
-        f"{candidates:,} candidates, {candidates - len(questions):,} of them answered before. Estimate: "
-        f"{min(len(questions), budget):,} requests to {settings.model} (the budget is {budget:,}), about {tokens:,} "
-        "input tokens" + ("." if price is None else f", which cost about {tokens * price / 1e6:,.2f}.")
+        f"{count(candidates, 'candidate')}, {candidates - len(questions):,} of them answered before. Estimate: "
+        f"{count(min(len(questions), budget), 'request')} to {settings.model} (max_requests is {budget:,}), "
+        f"about {tokens:,} input tokens"
+        + ("." if price is None else f", which cost about {tokens * price / 1e6:,.2f}.")
     )

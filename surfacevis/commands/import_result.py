@@ -1,10 +1,10 @@
-"""What `import` gives back."""
+"""The result of `import`."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from surfacevis.text import Lines
+from surfacevis.text import Lines, count
 
 
 @dataclass
@@ -36,16 +36,18 @@ class Imported(Lines):
     def _what(self, added: Addition) -> str:
         match added.kind:
             case "predictions" if added.was_imported_before:
-                return f"{self.version} already has these {added.count:,} predictions."
+                return f"{self.version} already has these predictions ({added.count:,})."
             case _ if added.was_imported_before:
                 return "imported before"
             case "table":
-                replaced = ", in place of the last" if added.replaces_table else ""
-                repeats = f"; dropped {added.left_out:,} repeats" if added.left_out else ""
-                return f"{added.count:,} rows as the table '{added.table}'{replaced}{repeats}"
+                replaced = ", replacing the earlier import" if added.replaces_table else ""
+                repeats = f"; dropped {count(added.left_out, 'duplicate')}" if added.left_out else ""
+                return f"{count(added.count, 'row')} as the table '{added.table}'{replaced}{repeats}"
             case "predictions":
                 empty = f"; left out {added.left_out:,} with an empty prediction" if added.left_out else ""
-                return f"imported predictions for {added.count:,} photos into {self.version}{empty}."
+                return f"imported predictions for {count(added.count, 'photo')} into {self.version}{empty}."
             case "answers":
-                return f"{added.count:,} new answers" if added.count else "no new answers"
-        return f"{added.count:,} {'photos, frozen and finished' if added.kind == 'photos' else 'discards'}"
+                return count(added.count, "new answer") if added.count else "no new answers"
+            case "photos":
+                return f"{count(added.count, 'photo')}, marked as finished"
+        return count(added.count, "discarded photo")

@@ -1,10 +1,10 @@
-"""What the `labelstudio` and `labels` commands give back. `labels` is what step 7 reported afterwards."""
+"""The results of the `labelstudio` and `labels` commands. The field `labels` is what step 7 reported afterwards."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from surfacevis.annotation.sync import PushedProject
-from surfacevis.text import Lines
+from surfacevis.text import Lines, count, some_of
 
 
 @dataclass
@@ -12,7 +12,7 @@ class Pushed(Lines):
     projects: list[PushedProject]
 
     def describe(self) -> Iterator[str]:
-        yield from map(str, self.projects) if self.projects else ["Label Studio has every open task."]
+        yield from map(str, self.projects) if self.projects else ["Label Studio already has every open task."]
 
 
 @dataclass
@@ -22,8 +22,8 @@ class Pulled(Lines):
     labels: list[str]
 
     def describe(self) -> Iterator[str]:
-        deleted = f" {self.deleted_answers:,} earlier answers were deleted on the server."
-        yield f"Pulled {self.new_answers:,} new answers.{deleted if self.deleted_answers else ''}"
+        deleted = f" Found {count(self.deleted_answers, 'earlier answer')} deleted on the server."
+        yield f"Pulled {count(self.new_answers, 'new answer')}.{deleted if self.deleted_answers else ''}"
         yield from self.labels
 
 
@@ -43,8 +43,8 @@ class Closed(Lines):
 
     def describe(self) -> Iterator[str]:
         for chunk in self.chunks:
-            given = f"; {chunk.photos_given_away:,} photos went to {', '.join(self.given_to)}"
-            closed = f"Closed {chunk.tasks:,} open tasks of {self.version}/{chunk.name}"
+            given = f"; {count(chunk.photos_given_away, 'photo')} went to {', '.join(self.given_to)}"
+            closed = f"Closed {count(chunk.tasks, 'open task')} of {self.version}/{chunk.name}"
             yield f"{closed}{given if chunk.photos_given_away else ''}."
         if not self.chunks:
             yield "No task was open."
@@ -61,15 +61,15 @@ class Retracted(Lines):
     is_undone: bool
 
     def describe(self) -> Iterator[str]:
-        answers = f"{self.answers:,} answers about {len(self.photos):,} photos"
+        answers = f"{count(self.answers, 'answer')} for {count(len(self.photos), 'photo')}"
         if self.is_undone:
             yield f"No longer retracted: {answers}." if self.answers else "There is no such retraction to undo."
         elif self.answers:
             yield f"Retracted {answers}. To undo that: surfacevis labels retract --undo --version {self.version}"
         else:
-            yield "None of them counts now."
+            yield "Nothing was retracted: those answers had already stopped counting."
         if self.any_from_label_studio and not self.is_undone:
-            yield "Where Label Studio still holds such an answer, edit or delete it there to label the photo again."
+            yield "To label a photo again in Label Studio, edit or delete its retracted answer there."
         yield from self.labels
 
 
@@ -79,22 +79,22 @@ class Rechecked(Lines):
     photos: dict[str, dict[str, list[str]]] = field(default_factory=dict)
     """By version, and by the annotator who got them."""
     imported: int = 0
-    """Labels of theirs in imported chunks, which are frozen."""
+    """That person's labels in imported chunks, which cannot be rechecked."""
     still_listed: bool = False
 
     def describe(self) -> Iterator[str]:
         for version, lists in self.photos.items():
             shares = ", ".join(f"{len(photos):,} to {name}" for name, photos in sorted(lists.items()))
-            yield f"Sent the photos of {version} that {self.by} decided alone to others: {shares}."
-            yield f"Their new task files are in data/versions/{version}/batches/."
+            yield f"Sent the photos of {version} that only {self.by} labelled to other people: {shares}."
+            yield f"The new task files are in data/versions/{version}/batches/."
         if self.photos:
-            yield "Each label stands until its new answer replaces it."
+            yield "Each old label stays until the new answer replaces it."
         else:
-            yield f"Nothing was sent: no label that was handed out rests on {self.by} alone without a check under way."
+            yield f"Nothing was sent: no labels by {self.by} alone are left to check."
         if self.imported:
-            yield f"{self.imported:,} such labels were imported, and stay. Correct them, or use `labels retract`."
+            yield f"Cannot recheck {count(self.imported, 'imported label')}. Use corrections, or `labels retract`."
         if self.still_listed:
-            yield f"{self.by} goes on getting new tasks while `annotators` has their name."
+            yield f"{self.by} still gets new tasks. To stop that, remove the name from `annotators`."
 
 
 @dataclass
@@ -106,9 +106,9 @@ class Restored(Lines):
 
     def describe(self) -> Iterator[str]:
         for chunk, photos in self.photos.items():
-            yield f"Put back {len(photos):,} discards of {self.version}/{chunk}. The next run hands them out."
+            yield f"Restored {count(len(photos), 'discarded photo')} to {self.version}/{chunk}. Now use `run`."
         if not self.photos:
-            yield "They were put back before."
+            yield "These photos were already restored."
         if self.not_discarded:
-            some = ", ".join(self.not_discarded[:5])
-            yield f"{len(self.not_discarded):,} ids are not among the discards of {self.version}: {some}"
+            ids = self.not_discarded
+            yield f"Ignored {count(len(ids), 'id')} that {self.version} never discarded: {some_of(ids)}"

@@ -30,6 +30,7 @@ from surfacevis.steps.roads import Roads
 from surfacevis.steps.step0_test_cities import TestCities
 from surfacevis.steps.step2_metadata import Metadata
 from surfacevis.steps.step7_labels import Labels
+from surfacevis.text import count
 
 
 def release(
@@ -38,7 +39,7 @@ def release(
     output: str | Path | None = None,
     sizes: Collection[str] | None = None,
 ) -> Released:
-    """Write the release, and return what it holds. `sizes=()` writes no photos; the default is the version's size."""
+    """Write the release. `sizes=()` writes no photos; the default is the version's `image_size`."""
     workspace, target, _ = open_version(workspace, version, None)
     job = Job(workspace, target)
     folder = Path(output or workspace.root / "releases" / target.name).resolve()
@@ -57,7 +58,7 @@ def release(
         _gather_hand_edits(workspace, pictures, store, earlier, set(ids))
         stored, gone = _stored_photos(workspace, store, ids, sizes)
         if not sizes:
-            gone |= _gone_without_asking(job, store, labels[left_out.isna()])
+            gone |= _known_to_be_gone(job, store, labels[left_out.isna()])
         left_out = left_out.fillna("gone: " + labels["image_id"].map(gone).astype("str"))
         photos = labels[left_out.isna()]
         if photos.empty:
@@ -103,7 +104,7 @@ def _finished_labels(job: Job) -> pd.DataFrame:
 def _stored_photos(
     workspace: Workspace, store: PhotoStore, ids: list[str], sizes: list[str]
 ) -> tuple[dict[str, dict[str, Path]], dict[str, str]]:
-    """Each size's files by id, and why each of the other photos is gone. With no size, no source is asked."""
+    """The files by size and id, and the reason for each missing photo. Without sizes, it makes no request."""
     stored: dict[str, dict[str, Path]] = {}
     gone = store.recheck(ids) if sizes else dict.fromkeys(withdrawn_ids(workspace).intersection(ids), "withdrawn")
     for size in sizes:
@@ -113,8 +114,8 @@ def _stored_photos(
     return stored, gone
 
 
-def _gone_without_asking(job: Job, store: PhotoStore, photos: pd.DataFrame) -> dict[str, str]:
-    """What a release without pictures leaves out: own photos that were deleted, and those that nobody can credit."""
+def _known_to_be_gone(job: Job, store: PhotoStore, photos: pd.DataFrame) -> dict[str, str]:
+    """For a release without pictures: the photos to leave out, found without any request."""
     if job.settings.imagery.source == "folder":
         return store.known_gone(photos["image_id"])
     photos = _with_credit(photos, store.credits(photos["image_id"]).set_index("image_id"))
@@ -122,8 +123,8 @@ def _gone_without_asking(job: Job, store: PhotoStore, photos: pd.DataFrame) -> d
     gone = store.known_gone(uncredited)
     if unknown := len(uncredited) - len(gone):
         raise UserError(
-            f"The creator and licence of {unknown:,} photos are not known, so they cannot be credited. They come with "
-            f"the download: surfacevis run --version {job.version.name}"
+            f"The creator and licence of {count(unknown, 'photo')} are unknown, and a release must credit every photo. "
+            f"To download them: surfacevis run --version {job.version.name}"
         )
     return gone
 
@@ -131,7 +132,7 @@ def _gone_without_asking(job: Job, store: PhotoStore, photos: pd.DataFrame) -> d
 def _gather_hand_edits(
     workspace: Workspace, pictures: SharedPictures, store: PhotoStore, replaced: EarlierRelease, ids: set[str]
 ) -> None:
-    """Take in the edits that people made in any earlier release."""
+    """Collect the edits that the user made to photos in any earlier release."""
     others = (release for release in known_releases(workspace) if release.folder != replaced.folder)
     for release in (replaced, *others):
         for image_id, size, path in release.touched_photos(trust_clock=release is not replaced):
@@ -141,7 +142,7 @@ def _gather_hand_edits(
 
 
 def _with_credit(photos: pd.DataFrame, stored: pd.DataFrame) -> pd.DataFrame:
-    """What the source said at the download. An imported table's own credit comes first."""
+    """Fill in missing credits from the download. Credits from an imported table are kept."""
     credits = {name: photos["image_id"].map(stored[name]).astype("str") for name in CREDIT}
     return photos.fillna(credits)
 
@@ -173,7 +174,7 @@ def _provenance(job: Job) -> dict[str, Any]:
     private = {"name", "extends", "annotators"}
     recipe = job.version.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude=private)
     if isinstance(area := recipe.get("tiles", {}).get("area"), str):
-        recipe["tiles"]["area"] = PureWindowsPath(area).name  # which knows both kinds of slash
+        recipe["tiles"]["area"] = PureWindowsPath(area).name  # it accepts both / and \
     figures, roads = Labels(job).facts.agreement, Roads(job).facts
     dates = {
         "OpenStreetMap data": roads.data_date,

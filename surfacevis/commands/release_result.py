@@ -1,4 +1,4 @@
-"""What `release` gives back."""
+"""The result of `release`."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from pathlib import Path
 from surfacevis.config.version import TEST_SET
 from surfacevis.publish.publishing import Published
 from surfacevis.publish.release_files import CARD
-from surfacevis.text import Lines, some_of
+from surfacevis.text import Lines, count, some_of
 
 
 @dataclass
@@ -19,7 +19,7 @@ class Released(Lines):
     left_out: dict[str, int]
     """By reason."""
     overlaps: dict[str, list[str]]
-    """The training photos of an imported split that are close to its test photos, by how."""
+    """Training photos of an imported split that are close to its test photos, by reason."""
     open_tasks: int
     unread_files: list[str]
     """A sentence for each file that may hold answers, but is in the wrong place or format."""
@@ -27,34 +27,35 @@ class Released(Lines):
     edited_by_hand: list[str]
     mostly_blurred: list[str]
     earlier: Published
-    """What became of the release that was in the folder."""
+    """What happened to the release that was in the folder before."""
     earlier_is_unblurred: bool
 
     def describe(self) -> Iterator[str]:
-        contents = ", ".join(f"s_{size}" for size in self.sizes) or "the table alone"
-        counts = f"{self.train + self.test:,} labels ({self.train:,} train, {self.test:,} test; {contents})"
+        contents = ", ".join(f"s_{size}" for size in self.sizes) or "no photos"
+        counts = f"{count(self.train + self.test, 'label')} ({self.train:,} train, {self.test:,} test; {contents})"
         yield f"Released {counts} in {self.folder}"
         yield from (f"  {line}" for line in (*self._remarks(), *self._about_the_earlier()))
 
     def _remarks(self) -> Iterator[str]:
-        yield from (f"left out {count:,}, {reason}" for reason, count in self.left_out.items())
-        yield from (f"the imported split has {len(ids):,} training photos {how}" for how, ids in self.overlaps.items())
+        yield from (f"left out {count(number, 'photo')} ({reason})" for reason, number in self.left_out.items())
+        for how, ids in self.overlaps.items():
+            yield f"the imported split has {count(len(ids), 'training photo')} {how}"
         if not self.test:
-            yield f"no test photo: to have some, release a labelled set that has `{TEST_SET}` among its `labels`"
+            yield f"no test photos: to add them, release a labelled set whose `labels` include `{TEST_SET}`"
         if self.open_tasks:
-            yield f"{self.open_tasks:,} tasks are still open"
+            yield f"{count(self.open_tasks, 'task')} still open"
         yield from self.unread_files
         if self.unlicensed:
-            yield f"{self.unlicensed:,} photos have no stated licence"
+            yield f"{count(self.unlicensed, 'photo')} with no stated licence"
         if edited := self.edited_by_hand:
-            yield f"{len(edited):,} photos that were edited by hand keep their edits: {some_of(edited)}"
+            yield f"your edits are kept in {count(len(edited), 'photo')}: {some_of(edited)}"
         if hidden := self.mostly_blurred:
-            yield f"in {len(hidden):,} photos, blurring covers most of the focus area: {some_of(hidden)}"
+            yield f"in {count(len(hidden), 'photo')}, blurring covers most of the focus area: {some_of(hidden)}"
 
     def _about_the_earlier(self) -> Iterator[str]:
         earlier = self.earlier
         if earlier.is_unchanged:
-            yield "nothing has changed since the release that is there"
+            yield "nothing has changed since the last release in this folder"
         if earlier.has_edited_card:
             yield f"your edited {CARD} stays, since the facts in it have not changed"
         if earlier.own_files:
@@ -65,10 +66,10 @@ class Released(Lines):
             return
         yield f"the earlier release is kept in {earlier.kept}"
         if earlier.edited_in_kept:
-            yield f"  with what was edited or added by hand: {some_of(earlier.edited_in_kept)}"
+            yield f"  including the files that you edited or added: {some_of(earlier.edited_in_kept)}"
         if CARD in earlier.edited_in_kept and not earlier.has_edited_card:
-            yield "  the new card is generated: set its title, authors and citation under `release` in the settings"
+            yield "  the new card lacks your edits: set its title, authors and citation under `release` in the settings"
         if self.earlier_is_unblurred:
-            yield "  surfacevis did not blur the photos in it: check them before you share it"
+            yield "  surfacevis did not blur the photos of the earlier release: check them before you share it"
         if restored := [name for name in earlier.restored if name.endswith(".jpg")]:
-            yield f"{len(restored):,} deleted pictures are back ({some_of(restored)}); `withdraw` removes one for good"
+            yield f"put back {count(len(restored), 'deleted photo')} ({some_of(restored)}); `withdraw` removes them"

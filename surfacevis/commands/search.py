@@ -1,7 +1,7 @@
-"""What the two searches for rare classes share: the wanted classes, their candidates, and the chunk of finds."""
+"""The parts that `find similar` and `find vlm` share: choosing classes and candidates, and recording the results."""
 
+import itertools
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
 
 import pandas as pd
@@ -18,6 +18,7 @@ from surfacevis.prediction import potholes
 from surfacevis.prediction.agreement import apply_filter
 from surfacevis.prediction.measures import class_counts
 from surfacevis.sampling.hashing import random_order
+from surfacevis.text import count
 
 
 @dataclass
@@ -32,7 +33,7 @@ class Finds:
 class Search:
     def __init__(self, job: Job, classes: list[str] | None, pothole_table: Path | None) -> None:
         if job.version.kind != "pool":
-            raise UserError(f"{job.version.name} is no pool of candidates. Search one, such as V0.101 or V0.200.")
+            raise UserError(f"{job.version.name} is not a pool of photos. Search a pool, such as V0.101 or V0.200.")
         check_classes(job.workspace)
         self.job, self.notes, photos = job, list[str](), downloaded(job)
         labels = learning.labels_of(job, [*job.version.learn_from, job.version.name])
@@ -49,20 +50,20 @@ class Search:
         is_free &= ~leaks.is_test(photos) & leaks.leaking(job.workspace, photos).isna()
         photos = learning.with_paths(job, photos[is_free & is_wanted])
         if gone := photos["path"].isna().sum():
-            self.notes.append(f"{gone:,} photos are left out: they are gone.")
+            self.notes.append(f"Left out {count(gone, 'photo')}: deleted at the source.")
         self._pool = _shuffled(self._passing_filter(photos.dropna(subset="path")), job)
         if self._potholes is not None and len(self._pool):
             scored = self._pool["image_id"].isin(self._potholes.index).sum()
-            self.notes.append(f"{pothole_table} scores {scored:,} of the {len(self._pool):,} candidates.")
+            self.notes.append(f"{pothole_table} scores {scored:,} of {count(len(self._pool), 'candidate')}.")
 
     def candidates(self, name: str) -> pd.DataFrame:
-        """In random order: the photos that OSM gives this class, or that have no tags and the model gives its type."""
+        """The photos whose OSM tags give this class, and untagged photos predicted as its type. In random order."""
         kind, grade = name.split("/")
         pool = self._pool
         return pool[(pool["surface"] == kind) & pool["smoothness"].fillna(grade).eq(grade)].reset_index(drop=True)
 
     def best_first(self, name: str, photos: pd.DataFrame) -> pd.DataFrame:
-        """By `score`, if they have one, and for the worst grades by potholes too."""
+        """Sort by `score`, if there is one. For the worst qualities, pothole scores count too."""
         if "score" in photos:
             photos = photos.sort_values("score", ascending=False, kind="stable")
         if self._potholes is None or name.split("/")[1] not in potholes.GRADES:
@@ -77,9 +78,9 @@ class Search:
         if photos.empty and any(entry.details["method"] == method for entry in earlier):
             return Finds(photos, None, [*self.notes, "Nothing new was found."])
         used = {*self.job.version.chunk_names, *self.job.ledger.chunks()}
-        chunk = next(name for number in count(1) if (name := f"{method}-{number}") not in used)
+        chunk = next(name for number in itertools.count(1) if (name := f"{method}-{number}") not in used)
         self.job.ledger.add("finds", chunk, photos.assign(chunk=chunk), method=method)
-        return Finds(photos, chunk, [*self.notes, f"Proposed {len(photos):,} photos, as the chunk {chunk}."])
+        return Finds(photos, chunk, [*self.notes, f"Proposed {count(len(photos), 'photo')}, as the chunk {chunk}."])
 
     def _named(self, typed: list[str]) -> list[str]:
         classes, wanted = self.job.settings.classes, []
@@ -87,12 +88,12 @@ class Search:
             kind, _, grade = text.replace("__", "/").partition("/")
             name = "/".join(filter(None, [classes.clean_surface(kind), classes.clean_smoothness(grade)]))
             if not classes.expand(name):
-                raise UserError(f"'{text}' is no class. {nearest(text, classes.names)}")
+                raise UserError(f"'{text}' is not a class. {nearest(text, classes.names)}")
             wanted += classes.expand(name)
         return list(dict.fromkeys(wanted))
 
     def _rare(self, selection: pd.DataFrame) -> list[str]:
-        """The classes that the pool was drawn for; if that is all or none, the third with the fewest labels."""
+        """The classes that the pool selects. If it selects all or none, the third of them with the fewest labels."""
         names, tags = self.job.settings.classes.names, selection.astype("str")
         drawn, counts = set(tags["surface"] + "/" + tags["smoothness"]) & set(names), class_counts(self.labels)
         by_rarity = sorted(names, key=lambda name: counts.get(name, 0))
@@ -101,20 +102,22 @@ class Search:
         return ([name for name in by_rarity if name in counts] or by_rarity)[: max(len(names) // 3, 1)]
 
     def _passing_filter(self, photos: pd.DataFrame) -> pd.DataFrame:
-        """Those that pass the filter. A photo without tags takes its `surface` from the model."""
+        """The photos that pass the filter. A photo without tags gets its `surface` from the model."""
         job = self.job
-        said = predictor_for(job, Purpose.SEARCH).predict(photos)
-        kept, discards, missing, notes = apply_filter(photos, said, job.settings.classifier.min_usable)
+        predictions = predictor_for(job, Purpose.SEARCH).predict(photos)
+        kept, discards, missing, notes = apply_filter(photos, predictions, job.settings.classifier.min_usable)
         untagged = missing["surface"].isna()
         if untagged.any() and untagged.sum() == len(photos):
             require_model(job, f"{job.version.name} has no OSM tags, so a search of it")
             raise UserError(f"{job.version.name} has no OSM tags and no predictions, and too few labels to train on.")
         self.notes += notes
-        self.notes += [f"{n:,} photos are left out: {why}." for why, n in discards["reason"].value_counts().items()]
+        self.notes += [
+            f"Left out {count(number, 'photo')}: {why}." for why, number in discards["reason"].value_counts().items()
+        ]
         if len(missing):
-            counts = f"{(~untagged).sum():,} go by their OSM tags alone, and {untagged.sum():,} have none and wait"
-            self.notes.append(f"{len(missing):,} photos have no prediction: {counts}.")
-        predicted = kept["image_id"].map(said.set_index("image_id")["surface_type"]).astype("str")
+            counts = f"{(~untagged).sum():,} searched by OSM tags alone, {untagged.sum():,} left out for lack of tags"
+            self.notes.append(f"No prediction for {count(len(missing), 'photo')}: {counts}.")
+        predicted = kept["image_id"].map(predictions.set_index("image_id")["surface_type"]).astype("str")
         return pd.concat([kept.assign(surface=kept["surface"].fillna(predicted)), missing[~untagged]])
 
 
@@ -123,7 +126,7 @@ def _shuffled(photos: pd.DataFrame, job: Job) -> pd.DataFrame:
 
 
 def send_to_people(job: Job, finds: Finds) -> Finds:
-    """Run steps 5 and 6 for the new chunk. The version's lock must be free."""
+    """Run steps 5 and 6 for the new chunk. The caller must not hold the version's lock."""
     if finds.chunk and len(finds.photos):
         for step in (5, 6):
             run_step(job.workspace, step, job.version.name, finds.chunk)

@@ -1,4 +1,4 @@
-"""`withdraw`: taking photos out of the whole workspace, for good."""
+"""`withdraw`: permanently removing photos from the whole workspace."""
 
 from collections.abc import Collection, Iterable
 from contextlib import ExitStack, suppress
@@ -21,14 +21,14 @@ from surfacevis.runner.workspace import Where, Workspace, opened
 
 @dataclass(frozen=True)
 class Withdrawal:
-    """What was withdrawn, and what still holds it. Releases, models and maps are the user's to replace."""
+    """What was withdrawn, and which releases, models and maps the user still has to replace."""
 
     ids: list[str]
     already: list[str]
     """Those of the `ids` that had been withdrawn before."""
     releases: dict[Path, list[str]]
     models: dict[Path, list[str]]
-    """The model files that learnt from any of the photos."""
+    """The model files that were trained on any of the photos."""
     maps: list[Path]
     pages: list[Path]
     """Reports and map pages that may show the photos, but were kept because someone may have edited them."""
@@ -39,7 +39,7 @@ class Withdrawal:
 
 
 def withdraw(workspace: Where, ids: Iterable[str] = (), *, creator: str | None = None) -> Withdrawal:
-    """Withdraw photos by id or file name, and all of a creator's, later ones too. An unknown name changes nothing."""
+    """Withdraw photos by id or file name, and all photos of a creator. An unknown name raises before any change."""
     workspace = opened(workspace)
     typed = [ids] if isinstance(ids, str) else [str(image_id) for image_id in ids]
     if not (typed or creator):
@@ -47,21 +47,21 @@ def withdraw(workspace: Where, ids: Iterable[str] = (), *, creator: str | None =
     with ExitStack() as locks:
         for folder in sorted(workspace.data.glob("versions/*/")):
             locks.enter_context(workspace.lock(folder.name))
-        with suppress(UserError):  # an unplugged drive must not hold up a withdrawal
-            open_source(workspace).listing()  # records the ids of a folder's photos, by which they stay out
+        with suppress(UserError):  # an unplugged drive must not prevent a withdrawal
+            open_source(workspace).listing()  # records the ids of the user's own photos, to exclude them later
         before, photos = withdrawn(workspace), withdrawals.photos_in_use(workspace)
         found = _resolve_ids(workspace, typed, photos)
         names, creator_ids = _resolve_creator(workspace, creator.strip(), photos) if creator else (set(), set())
         in_tiles = withdrawals.photos_in_tiles(workspace, "creator_id", creator_ids)
         in_use = pd.concat([photos, in_tiles[in_tiles["image_id"].isin(photos["image_id"])]])
         found |= withdrawals.photos_of(in_use, names, creator_ids)
-        news = {
+        not_yet_withdrawn = {
             "ids": sorted(found - before.ids),
             "creators": sorted(names - before.creators),
             "creator_ids": sorted(creator_ids - before.creator_ids),
         }
-        if any(news.values()):
-            PhotoLedger(workspace).add("withdrawal", **news)
+        if any(not_yet_withdrawn.values()):
+            PhotoLedger(workspace).add("withdrawal", **not_yet_withdrawn)
         catch_up(workspace)
     try:
         server_tasks, server_problem = remove_withdrawn_tasks(workspace), None
@@ -71,7 +71,7 @@ def withdraw(workspace: Where, ids: Iterable[str] = (), *, creator: str | None =
         ids=sorted(found),
         already=sorted(found & before.ids),
         releases=releases_holding(workspace, found),
-        models=_models_that_learnt_from(workspace, found),
+        models=_models_trained_on(workspace, found),
         maps=sorted(workspace.data.glob("versions/*/road-map")),
         pages=withdrawals.kept_pages(workspace),
         server_tasks=server_tasks,
@@ -80,7 +80,7 @@ def withdraw(workspace: Where, ids: Iterable[str] = (), *, creator: str | None =
 
 
 def _resolve_ids(workspace: Workspace, typed: list[str], photos: pd.DataFrame) -> set[str]:
-    """Besides an id, a file in `annotated/` or a release will do, and so will a file of the folder of photos."""
+    """Accepts an id, or a file in `annotated/`, in a release or in the user's folder of photos."""
     spellings = {name: [name.strip(), unquote(PurePath(name.strip()).name.removesuffix(".jpg"))] for name in typed}
     known = set(photos["image_id"]) | withdrawn(workspace).ids
     unused = {spelling for both in spellings.values() if known.isdisjoint(both) for spelling in both}
@@ -105,10 +105,10 @@ def _resolve_ids(workspace: Workspace, typed: list[str], photos: pd.DataFrame) -
 
 
 def _resolve_creator(workspace: Workspace, typed: str, photos: pd.DataFrame) -> tuple[set[str], set[str]]:
-    """The creator's name as credits give it, and their ids as tiles give them. Either may have been typed."""
+    """The creator's name (as in credits) and ids (as in tiles). The user may have typed either."""
     name, before = typed.casefold(), withdrawn(workspace)
     credited = photos.dropna(subset="creator")
-    # Where a credit lists several people, the account is the first one's.
+    # If a credit lists several people, the first is the uploader.
     is_uploader = [name in (credit.casefold(), credit.casefold().split(", ")[0]) for credit in credited["creator"]]
     uploads = set(credited.loc[is_uploader, "image_id"])
     rows = pd.concat(
@@ -128,8 +128,8 @@ def _resolve_creator(workspace: Workspace, typed: str, photos: pd.DataFrame) -> 
     return {name}, creator_ids
 
 
-def _models_that_learnt_from(workspace: Workspace, ids: Collection[str]) -> dict[Path, list[str]]:
-    """Those in the versions' folders, in the workspace's folder, and one level below it."""
+def _models_trained_on(workspace: Workspace, ids: Collection[str]) -> dict[Path, list[str]]:
+    """Searches the versions' folders, the workspace's folder and its direct subfolders."""
     patterns = ("*.safetensors", "[!.]*/*.safetensors", "data/versions/*/*.safetensors")
     paths = sorted(path for pattern in patterns for path in workspace.root.glob(pattern))
     learnt = {path: sorted(set(stored_settings(path).get("photos", [])).intersection(ids)) for path in paths}

@@ -84,7 +84,7 @@ def test_adding_renaming_merging_and_dropping_an_unused_class_keep_every_answer(
 def test_a_class_can_be_given_up_once_its_photos_are_corrected_or_retracted(world):
     world.step7()
     set_classes(world, types={"asphalt": ["good"]})
-    assert "1 answers in pool" in surfacevis.retract(world.workspace, "pool", ["a"])[-1]
+    assert "1 answer in pool" in surfacevis.retract(world.workspace, "pool", ["a"])[-1]
     world.correct("b,asphalt,good")
     check_classes(world.workspace)
     world.correct("c,sett,bad", name="mistake.csv")
@@ -131,7 +131,7 @@ def test_every_command_refuses_a_list_of_types_that_voids_the_labels(tmp_path, w
         commands = ["run", "run --dry-run", "run-step 7", "status", "release --table-only", "report"]
         for command in [*commands, "labelstudio close", "labels agreement"]:
             output = cli("-C", tmp_path, *command.split(), "--version", "mine", exit_code=2).output
-            assert "18 answers in mine would lose their class" in output, command
+            assert "18 answers in mine would have no class" in output, command
         assert "18 answers" in surfacevis.doctor(tmp_path)[0].finding
         assert list(map(files, kept)) == before
 

@@ -53,7 +53,7 @@ def test_a_row_removed_before_keeps_counting_and_one_removed_after_does_not(worl
     read_as_before(world, world.correct("a,sett,bad", "b,sett,bad", "c,sett,bad"))
     read_as_before(world, world.correct("b,sett,bad", "c,sett,bad"))
     assert may_have_older_cases(world.job().ledger)
-    assert listed(world)[0].startswith("1 rows that were removed from corrections.csv")
+    assert listed(world)[0].startswith("Still counting 1 row removed from corrections.csv")
     check_classes(world.workspace)
     world.correct("c,sett,bad")
     assert set(changed(world)) == set("ac")
@@ -93,7 +93,7 @@ def test_an_edit_that_was_ignored_stays_so_until_it_is_corrected(world):
     read_as_before(world, rewrite(world, edit("2024-12-31T23:00:00Z")))
     rewrite(world, lambda task: task.update(meta={}))
     assert changed(world) == {}
-    assert "edited before the upgrade do not count" in listed(world)[0]
+    assert "Ignoring 1 answer edited before the upgrade" in listed(world)[0]
     world.correct("a,sett,good")
     assert (changed(world), listed(world)) == ({"a": "sett/good"}, [])
 

@@ -73,7 +73,7 @@ def test_push_three_annotators_pull_and_step_7(label_studio, cli):
         "sett/bad/agreed.jpg",
         *(f"sett/good/{photo}.jpg" for photo in ("9007199254740993", "x", "y")),
     ]
-    assert cli(*command, "push", "--version", "pool").stdout.count("Pushed 1 tasks") == 1
+    assert cli(*command, "push", "--version", "pool").stdout.count("Pushed 1 task for") == 1
     assert label_studio.projects("pool ") == made
     (revision,) = (task for project in made.values() for task in label_studio.tasks(project)[4:])
     annotate(user, revision, "sett/intermediate")
@@ -84,7 +84,7 @@ def test_push_three_annotators_pull_and_step_7(label_studio, cli):
 def test_a_server_on_another_disk_gets_the_photos_and_a_cut_push_resumes(label_studio, tmp_path, monkeypatch):
     world = elsewhere(tmp_path, label_studio, "far")
     world.hand_out(["1", "2", "3", "Größe 4", "5"], version="far")
-    monkeypatch.setattr(projects, "UPLOADS_A_REQUEST", 2)
+    monkeypatch.setattr(projects, "UPLOADS_PER_REQUEST", 2)
     post = Client.post
 
     def lose_the_reply(client, path, **options):
@@ -140,7 +140,7 @@ def test_a_rewritten_description_a_lost_file_and_a_deleted_task_lose_nothing(lab
     assert sync(world.workspace, "mishaps")
     assert label_studio.admin.send("DELETE", f"/api/tasks/{deleted['id']}").ok
     command = ("-C", tmp_path, "labelstudio")
-    assert "Pushed 1 tasks" in cli(*command, "push", "--version", "mishaps").output
+    assert "Pushed 1 task for" in cli(*command, "push", "--version", "mishaps").output
     assert list(label_studio.projects("mishaps ").values()) == [project]
     annotate(label_studio.admin, label_studio.tasks(project)[1], "sett/bad")
     assert "No task was open" in cli(*command, "close", "--version", "mishaps").output
@@ -342,7 +342,7 @@ def test_an_answer_deleted_on_the_server_stops_counting_only_while_its_task_exis
     in_the_list = {"selectedItems": {"all": False, "included": [tasks["b"]["id"]]}}
     admin.post("/api/dm/actions", params={"id": "delete_tasks_annotations", "project": project}, json=in_the_list)
     assert admin.send("DELETE", f"/api/tasks/{tasks['c']['id']}").ok
-    assert "2 earlier answers were deleted" in cli(*pull).output
+    assert "2 earlier answers deleted" in cli(*pull).output
     assert not sync(world.workspace, "regrets")
     assert (set(world.labels("regrets")), world.open_tasks(version="regrets")) == ({"c", "d"}, 2)
 

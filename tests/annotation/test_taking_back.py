@@ -205,9 +205,9 @@ def test_retract_by_file_person_and_photo(world, cli):
     world.correct("a,sett,bad", "b,sett,bad", name="old/mine.csv")
     world.step7()
     (world.workspace.annotations / "pool/old/mine.csv").unlink()
-    assert "Retracted 1 answers" in retract("a.jpg", "--file", "mine.csv")
+    assert "Retracted 1 answer for" in retract("a.jpg", "--file", "mine.csv")
     assert world.table()["surface_type"].to_dict() == dict.fromkeys("acd", "asphalt") | {"b": "sett"}
-    assert "None of them counts" in retract("a", "--file", "annotations/pool/old/mine.csv")
+    assert "Nothing was retracted" in retract("a", "--file", "annotations/pool/old/mine.csv")
     assert "Waiting for 3 answers" in retract("--by", "Annotator1")
     assert rebuilt(world) == {"b": "sett/bad"}
     history = cli("-C", world.root, "labels", "history", "a").output
@@ -231,7 +231,7 @@ def test_retractions_are_undone_latest_first(world, cli):
     surfacevis.retract(world.workspace, "pool", ["a"])
     surfacevis.retract(world.workspace, "pool", file=corrections)
     assert "retract --undo --version pool" in surfacevis.retract(world.workspace, "pool", by="annotator1")[0]
-    assert "No longer retracted: 1 answers" in undo("b") and set(world.table().index) == {"b"}
+    assert "No longer retracted: 1 answer for" in undo("b") and set(world.table().index) == {"b"}
     assert "No longer retracted: 2 answers" in undo("--by", "annotator1")
     assert rebuilt(world) == dict.fromkeys("bcd", "asphalt/good")
     world.correct()  # a row that has left its file stays out

@@ -74,7 +74,7 @@ def test_a_withdrawn_photo_leaves_everything_also_after_a_rebuild(town, cli):
     assert len(traces(town, image_id)) >= 8
 
     output = cli("-C", town.root, "withdraw", f"annotated/asphalt/good/{image_id}.jpg").output
-    assert "releases/mine still holds 1 photo" in output and "model.safetensors learnt from 1 photo" in output
+    assert "releases/mine still contains 1 photo" in output and "model.safetensors was trained on 1 photo" in output
     assert traces(town, image_id) == [] and not (town.root / "data/versions/mine/report.html").exists()
     (kept,) = evaluation.rglob("*.png")
     assert kept.name == "quality-mistakes.png" and output.count(str(kept)) == 2  # when moved, and as left to do

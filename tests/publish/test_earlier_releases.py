@@ -101,7 +101,7 @@ def test_other_labels_keep_the_earlier_release_beside_and_the_card_says_what_cha
 def test_a_photo_deleted_on_the_service_is_not_released_from_our_copy(site):
     site.release()
     site.server.deleted = {"2"}
-    assert "left out 1, gone" in site.release()
+    assert "left out 1 photo (gone" in site.release()
     assert sorted(files(site.out / "s_1024")) == ["1.jpg", "3.jpg", "metadata.jsonl"]
 
 
@@ -118,7 +118,7 @@ def test_an_edited_card_stays_while_it_is_true_and_is_kept_after_that(site):
     assert "your edited README.md stays" in site.release()
     assert (site.out / "README.md").read_text() == "my card" and checksums_hold(site.out)
     site.correct("1,sett,good", version="V1.0")
-    assert "by hand: README.md" in site.release()
+    assert "edited or added: README.md" in site.release()
     assert (site.kept()[0] / "README.md").read_text() == "my card"
     assert "| sett | good | 1 | 0 |" in (site.out / "README.md").read_text()
 
@@ -137,7 +137,7 @@ def test_a_photo_blurred_by_hand_stays_so_in_every_size_and_folder_until_it_is_f
     site.release()
     black_out(site.out / "s_1024/1.jpg", LEFT)
     edited = (site.out / "s_1024/1.jpg").read_bytes()
-    assert "1 photos that were edited by hand" in site.release()
+    assert "your edits are kept in 1 photo" in site.release()
     assert (site.out / "s_1024/1.jpg").read_bytes() == edited and checksums_hold(site.out)
 
     shutil.rmtree(site.root / "releases")
@@ -170,7 +170,7 @@ def test_an_edit_in_a_release_of_the_first_surfacevis_is_found(site, renews_chec
     if renews_checksums:
         sums = [f"{hashlib.sha256(content).hexdigest()}  {name}\n" for name, content in files(site.out).items()]
         (site.out / "SHA256SUMS").write_text("".join(sums))
-    assert "1 photos that were edited by hand" in site.release()
+    assert "your edits are kept in 1 photo" in site.release()
     assert is_hidden(site.out / "s_1024/1.jpg", LEFT)
 
 

@@ -70,7 +70,7 @@ def test_photos_deleted_or_blurred_after_labelling_are_not_released_from_our_cop
     paint(folder / "p1.jpg", (32, 24, 64, 48))
     (folder / "p0.jpg").unlink()
 
-    assert "left out 1, gone" in "\n".join(surfacevis.release(tmp_path, "mine"))
+    assert "left out 1 photo (gone" in "\n".join(surfacevis.release(tmp_path, "mine"))
 
     assert sorted(path.name[:2] for path in released.parent.glob("*.jpg")) == ["p1", "p2"]
     before, after = (np.asarray(picture.convert("L"), int) for picture in (upright(jpeg(seed=1)), Image.open(released)))

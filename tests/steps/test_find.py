@@ -92,7 +92,7 @@ def test_pool_without_tags_is_searched_by_the_models_type_less_duplicates(make_w
     assert "of 12 candidates" in "\n".join(finds.notes)
     assert set(handed_out(world)) <= {"101", "103", "104"}
     assert handed_out(world)
-    assert "near-duplicates were skipped" in "\n".join(finds.notes)
+    assert "near-duplicate" in "\n".join(finds.notes)
 
 
 @needs_torch
@@ -196,7 +196,7 @@ def test_failed_and_invalid_answers_are_asked_again_never_guessed(cli, make_worl
         completion(None),
         completion("bad", finish_reason="length"),
     ]
-    assert "2 have no valid answer yet" in vlm(cli, world).stdout
+    assert "2 without a valid answer yet" in vlm(cli, world).stdout
     vlm(cli, world)
     assert handed_out(world) == [*BAD, "113"]
 

@@ -126,7 +126,7 @@ def test_tiles_metadata_matches_and_selection_become_tables(tmp_path, run, file)
         file("tags.csv", MATCHES, row),
         file("s.csv", f"{MATCHES},surface_clean,smoothness_clean", f"{row},sett,bad"),
     )
-    assert "dropped 1 repeats" in run("import", tiles, metadata, matches, selection, "--version", "mine")
+    assert "dropped 1 duplicate" in run("import", tiles, metadata, matches, selection, "--version", "mine")
     ledger = Ledger(Workspace(tmp_path), "mine")
     stored = {name: pd.read_parquet(ledger.table(name)).iloc[0] for name in ("tiles", "images", "matches", "selection")}
     assert stored["tiles"].to_dict() == {"tile": "8802_5373_14", "images": 18250}
@@ -164,7 +164,7 @@ def test_an_export_of_our_own_batch_leaves_the_recipe_alone(tmp_path, cli, chunk
     world = World(tmp_path, annotators=1)
     world.hand_out("ab", "all")
     export = world.answer({"a": "sett/bad"}).rename(tmp_path / "export.json")
-    assert "Waiting for 1 answers" in cli("-C", tmp_path, "import", export, "--version", "pool", *chunk).output
+    assert "Waiting for 1 answer to" in cli("-C", tmp_path, "import", export, "--version", "pool", *chunk).output
     assert not world.job().ledger.entries("import")
     assert world.folders() == ["sett/bad/a.jpg"]
 
@@ -194,7 +194,7 @@ def test_a_reviews_export_never_stands_in_for_its_whole_set_unasked(run, file, t
             "every long id ends in 0",
         ),
         ([PUBLISHED, "1,1,a,1,13.4,52.5,maybe,sett,bad"], "row 2: train 'maybe' should be True or False"),
-        ([METADATA, "1_2_3,7,Q,1,0,t,42,13.4,52.5"], "row 2: tile '1_2_3' is no tile of zoom 14"),
+        ([METADATA, "1_2_3,7,Q,1,0,t,42,13.4,52.5"], "row 2: tile '1_2_3' is not a tile of zoom 14"),
         ([METADATA, ",7,Q,1,0,t,42,13.4,525"], "row 2: lat '525' should be in degrees"),
         (["x,y,z,image_count", "8802,5373,14,1.250"], "'1.250' should be a whole number"),
         ([METADATA], "no rows"),
@@ -220,7 +220,7 @@ def test_restore_puts_discards_back_and_names_unknown_ids(tmp_path, cli):
     ledger.add("discard", "c1", pd.DataFrame({"image_id": ["1", "2"]}))
     (tmp_path / "ids.txt").write_text("1\n9\n")
     command = ("-C", tmp_path, "labels", "restore", tmp_path / "ids.txt", "--version", "pool", "--chunk", "c1")
-    assert "1 ids are not among the discards of pool: 9" in cli(*command).output
+    assert "Ignored 1 id that pool never discarded: 9" in cli(*command).output
     cli(*command)
     assert ledger.rows("restore")["image_id"].tolist() == ["1"]
 

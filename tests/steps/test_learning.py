@@ -87,7 +87,7 @@ def test_model_is_scored_on_test_photos_that_it_never_learnt(cli, tmp_path):
         ("classifier evaluate --version pool -o surfacevis.yaml", "is a file"),
         ("classifier predict --version more", "surfacevis run --version more --until 5"),
         ("classifier predict --version more --chunk c2", "no chunk 'c2'"),
-        ("find similar --version checked", "no pool of candidates"),
+        ("find similar --version checked", "not a pool of photos"),
         ("find vlm --version more", "surfacevis run --version more --until 5"),
     ],
 )

@@ -53,7 +53,7 @@ def test_after_an_import_step_5_downloads_the_photos_and_step_7_files_them(tmp_p
 
 def test_a_release_has_the_published_layout_with_checksums_and_credit(tmp_path, run, server):
     server.deleted = {IDS[1]}
-    assert "left out 1, gone" in run("release", "--size", "all", "-o", tmp_path / "out")
+    assert "left out 1 photo (gone" in run("release", "--size", "all", "-o", tmp_path / "out")
     written = files(tmp_path / "out")
     assert written["streetSurfaceVis_v1_0.csv"].decode().splitlines() == [
         HEADER,
@@ -109,7 +109,7 @@ def test_our_own_split_loses_the_training_photos_that_would_leak(tmp_path, cli):
         given = dict.fromkeys(places, "wood/ok") | {"apart": "wood/poor", "blurred": {"nostreet": "no focus area"}}
         world.answer(given, annotator)
     printed = cli("-C", tmp_path, "release", "--version", "pool", "--table-only").output
-    assert printed.count("left out 1, would leak") == 3
+    assert printed.count("left out 1 photo (would leak") == 3
     table = pd.read_csv(tmp_path / "releases/pool/streetSurfaceVis_pool.csv")
     assert table[["mapillary_image_id", "train"]].to_numpy().tolist() == [["apart", True], ["tested", False]]
     card = (tmp_path / "releases/pool/README.md").read_text()
@@ -126,7 +126,7 @@ def test_a_pool_is_released_again_although_its_earlier_steps_are_not_done(tmp_pa
     world.hand_out(world.photos("a", creator="ana"), "all")
     world.answer({"a": "sett/bad"})
     for _ in range(2):
-        assert "Released 1 labels" in cli("-C", tmp_path, "release", "--version", "pool", "--table-only").output
+        assert "Released 1 label (" in cli("-C", tmp_path, "release", "--version", "pool", "--table-only").output
 
 
 def test_status_and_release_name_corrections_that_are_not_read(tmp_path):
