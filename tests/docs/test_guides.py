@@ -84,9 +84,10 @@ def test_the_readmes_commands_for_a_town_are_those_of_the_guide():
         assert any(command.startswith(line.partition("#")[0].strip()) for command in in_guide), line
 
 
+@needs_vision
 def test_someone_elsewhere_makes_a_dataset_with_their_own_classes(cli, monkeypatch, tmp_path_factory):
     x, y = geo.tile_position(7.385, 48.07)
-    ways, photos = grid_town(4, 1, corner=(int(x), int(y)))  # the first tile lies in the test city
+    ways, photos = grid_town(4, 1, corner=(int(x), int(y)), per_road=4)  # the first tile lies in the test city
     photos = photos.assign(image_id=photos["image_id"].map(as_uuid))
     extract = write_osm(tmp_path_factory.mktemp("extract") / "alsace-latest.osm", ways)
     monkeypatch.setattr(geofabrik, "fetch_extract", lambda region, folder: Path(shutil.copy(extract, folder)))
@@ -98,11 +99,12 @@ def test_someone_elsewhere_makes_a_dataset_with_their_own_classes(cli, monkeypat
     with Panoramax(photos) as service:
         reader = Reader(cli, service)
         reader.follow("docs/guides/own-classes.md", shown.get)
-    assert reader.said["surfacevis run --version alsace-1.0"].endswith("alsace-1.0: up to date.\n")
-    released = pd.read_csv(next(Path("releases/alsace-1.0").glob("street*.csv")), index_col="mapillary_image_id")
+    assert reader.said['surfacevis run    # says "alsace: up to date"'].endswith("alsace: up to date.\n")
+    released = pd.read_csv(next(Path("releases/alsace").glob("street*.csv")), index_col="mapillary_image_id")
     assert released[["surface_type", "surface_quality"]].apply(tuple, axis=1).to_dict().items() <= shown.items()
     assert set(released["train"]) == {True, False}
-    assert set(handed_out("alsace")["surface"]) == {"sealed", "blocks"}
+    assert set(handed_out("alsace-pool")["surface"]) == {"sealed", "blocks"}
+    assert set(handed_out("alsace-rare")["chunk"]) == {"similar-1"}
 
 
 def test_the_readmes_real_run_and_the_pages_on_its_inputs(cli, monkeypatch, tmp_path_factory):
