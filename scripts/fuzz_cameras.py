@@ -17,8 +17,8 @@ import numpy as np
 with atheris.instrument_imports(include=["surfacevis.imagery.cameras", "gpxpy", "pynmea2"]):
     from surfacevis.imagery.cameras import telemetry, track, track_files, video, xmp
     from surfacevis.imagery.cameras.cache import Cache
-    from surfacevis.imagery.cameras.decoding import FrameAddress, FrameCutter
-    from surfacevis.imagery.cameras.placing import Placing
+    from surfacevis.imagery.cameras.decoding import FrameAddress, FrameExtractor
+    from surfacevis.imagery.cameras.geotagging import Geotagger
 
 from surfacevis.config.imagery import Imagery
 from tests.imagery import recordings
@@ -61,11 +61,11 @@ def mp4(data: bytes) -> None:
     """FFmpeg does the parsing. This tries what we make of its results."""
     VIDEO.write_bytes(data)
     with suppress(video.UnreadableVideoError):
-        placing = Placing(VIDEO.parent, [], Imagery(), Cache(VIDEO.parent / "cache"), {})
-        placing.cache.remove_unused()
-        for clip in placing.clips([(VIDEO.name, 0, 0)]):
+        geotagger = Geotagger(VIDEO.parent, [], Imagery(), Cache(VIDEO.parent / "cache"), {})
+        geotagger.cache.remove_unused()
+        for clip in geotagger.clips([(VIDEO.name, 0, 0)]):
             for frame in (clip.frames or [])[:2]:
-                FrameCutter().jpeg(FrameAddress(VIDEO, frame.key_pts, frame.pts), 256)
+                FrameExtractor().jpeg(FrameAddress(VIDEO, frame.key_pts, frame.pts), 256)
 
 
 def _small_video(packets: list[bytes], **options: str) -> bytes:

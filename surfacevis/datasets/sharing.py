@@ -104,7 +104,7 @@ class SharedPictures:
         if len(edits) == 1 and edits[0][0].width <= original.width and not is_outdated:
             return edits[0][1].read_bytes()
         shown = blurring.upright(self._blurred(image_id, content)) if self.blurs else original
-        united = blurring.unite_edits(shown, [picture for picture, _ in edits])
+        united = blurring.merge_edits(shown, [picture for picture, _ in edits])
         united.thumbnail((original.width, united.height), Image.Resampling.LANCZOS)
         return blurring.as_jpeg(blurring.blur_differences(shown, united) if is_outdated else united)
 

@@ -1,4 +1,4 @@
-"""Taking what is private out of a picture: its metadata, faces and number plates."""
+"""Anonymising a picture: removing its metadata, and blurring faces and number plates."""
 
 import io
 import math
@@ -41,7 +41,7 @@ def upright(jpeg: bytes) -> Image.Image:
 
 
 def as_jpeg(picture: Image.Image, made_from: bytes = b"") -> bytes:
-    """Compressed as the JPEG that it was made from, if any: other tables would wear down the road's fine texture."""
+    """Reuses the quantisation tables of `made_from`, if given. Other tables would degrade the road's texture."""
     options: dict[str, Any] = {"quality": _QUALITY}
     source = Image.open(io.BytesIO(made_from)) if made_from else None
     if isinstance(source, JpegImagePlugin.JpegImageFile) and source.getexif().get(ORIENTATION, 1) == 1:
@@ -100,13 +100,13 @@ def blur(picture: Image.Image, areas: Iterable[tuple[int, int, int, int]]) -> No
         picture.paste(part.reduce(math.ceil(max(part.size) / _CELLS)).resize(part.size, Image.Resampling.BICUBIC), area)
 
 
-def unite_edits(original: Image.Image, edits: Sequence[Image.Image]) -> Image.Image:
-    """The first edit, with the others' changes wherever it left the original as it was."""
-    united = edits[0].copy()
+def merge_edits(original: Image.Image, edits: Sequence[Image.Image]) -> Image.Image:
+    """The first edit, plus the other edits' changes in the areas that the first left unchanged."""
+    merged = edits[0].copy()
     for edit in edits[1:]:
-        only_there = ImageChops.subtract(_changes(original, edit, united.size), _changes(original, united, united.size))
-        united.paste(edit.resize(united.size), mask=only_there.filter(ImageFilter.MaxFilter(3)))
-    return united
+        only_there = ImageChops.subtract(_changes(original, edit, merged.size), _changes(original, merged, merged.size))
+        merged.paste(edit.resize(merged.size), mask=only_there.filter(ImageFilter.MaxFilter(3)))
+    return merged
 
 
 def blur_differences(original: Image.Image, edit: Image.Image) -> Image.Image:

@@ -1,4 +1,4 @@
-"""What a photo's own file says: EXIF, XMP, and the JSON that Mapillary's apps put into its description."""
+"""A photo's metadata: EXIF, XMP, and the JSON that Mapillary's apps put into its description."""
 
 import json
 import math
@@ -25,7 +25,7 @@ OLDEST_FIX = timedelta(minutes=30)
 
 
 def read_photo(path: Path) -> dict[str, Any]:
-    """The facts that are there, fit for JSON, or only a `problem`. `time` is ISO text; without a zone it is local."""
+    """The metadata as JSON values, or only a `problem`. `time` is in ISO format, and local if it has no zone."""
     try:
         with path.open("rb") as file, Image.open(file, formats=FORMATS) as picture:
             length = os.fstat(file.fileno()).st_size
@@ -50,7 +50,7 @@ def is_position(lon: float | None, lat: float | None) -> bool:
 
 
 def _heif_pixels(path: Path) -> bytes:
-    """Still encoded, which is quick. A HEIF file's metadata may lie anywhere among them."""
+    """The encoded image data. Metadata can be anywhere in a HEIF file, so hashing the file's end would not do."""
     import av
 
     try:
@@ -107,20 +107,20 @@ def _number(value: Any) -> float | None:
         return None
 
 
-def _sixtieths(parts: Any) -> float | None:
-    """Degrees or hours, from themselves, minutes and seconds."""
+def _from_sexagesimal(parts: Any) -> float | None:
+    """Decimal degrees or hours, from (degrees or hours, minutes, seconds)."""
     numbers = [_number(part) for part in (parts if isinstance(parts, tuple) else [parts])]
     return None if None in numbers else sum((number or 0) / 60**place for place, number in enumerate(numbers[:3]))
 
 
 def _degrees(parts: Any, hemisphere: Any) -> float | None:
-    degrees = _sixtieths(parts)
+    degrees = _from_sexagesimal(parts)
     return -abs(degrees) if degrees and _text(hemisphere).upper().startswith(("S", "W")) else degrees
 
 
-def _time(text: str, spelling: str) -> datetime | None:
+def _time(text: str, time_format: str) -> datetime | None:
     try:
-        moment = datetime.strptime(text, spelling)
+        moment = datetime.strptime(text, time_format)
     except ValueError:
         return None
     return moment if 1900 < moment.year < 9000 else None
@@ -133,20 +133,23 @@ def _camera_clock(camera: dict[int, Any]) -> datetime | None:
         return None
     year, month, day, time, fraction, zone = found.groups()
     fraction = re.sub(r"\D.*", "", fraction or _text(camera.get(Base.SubsecTimeOriginal)))[:6] or "0"
-    local, spelling = f"{year}-{month}-{day} {time}.{fraction}", "%Y-%m-%d %H:%M:%S.%f"
+    local, time_format = f"{year}-{month}-{day} {time}.{fraction}", "%Y-%m-%d %H:%M:%S.%f"
     zone = zone or _text(camera.get(Base.OffsetTimeOriginal))
-    return _time(local + zone, f"{spelling}%z") or _time(local, spelling)
+    return _time(local + zone, f"{time_format}%z") or _time(local, time_format)
 
 
 def _gps_time(gps: dict[int, Any]) -> datetime | None:
-    day, hours = _time(f"{_text(gps.get(GPS.GPSDateStamp))}Z", "%Y:%m:%d%z"), _sixtieths(gps.get(GPS.GPSTimeStamp))
+    day, hours = (
+        _time(f"{_text(gps.get(GPS.GPSDateStamp))}Z", "%Y:%m:%d%z"),
+        _from_sexagesimal(gps.get(GPS.GPSTimeStamp)),
+    )
     if day is None or hours is None or not 0 <= hours < 24 or day.year < 1981:
         return None
     return day + timedelta(seconds=round(hours * 3600, 3))
 
 
 def _capture_time(clock: datetime | None, gps: datetime | None, app: datetime | None) -> datetime | None:
-    """Any of the three can be wrong, so each is checked against the others. Times that know their zone come first."""
+    """Any of the three can be wrong, so each is checked against the others. Times with a zone are preferred."""
     if clock is None:
         return gps or app
     if gps is None:
@@ -165,5 +168,5 @@ def _apart(one: datetime, other: datetime) -> timedelta:
 
 
 def _same_second(one: datetime, other: datetime) -> bool:
-    """But for the date and the zone, which is whole quarters of an hour."""
+    """Whether the times are equal, ignoring the date and the zone. Zones differ by multiples of 15 minutes."""
     return (one.minute % 15, one.second) == (other.minute % 15, other.second)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from surfacevis.imagery.cameras.decoding import FrameAddress, FrameCutter
+from surfacevis.imagery.cameras.decoding import FrameAddress, FrameExtractor
 from surfacevis.imagery.cameras.video import UnreadableVideoError
 from surfacevis.imagery.folder_frames import frame_address
 from surfacevis.imagery.folder_ids import store_key
@@ -20,8 +20,9 @@ from surfacevis.imagery.source import PHOTO_COLUMNS, GoneError, ImageSource, Lin
 from surfacevis.imagery.stamp import photo_folder
 from surfacevis.progress import log
 from surfacevis.runner.workspace import Workspace
+from surfacevis.text import count
 
-RIDE_GAP_S = 600  # after such a pause, the camera may have been mounted anew
+RIDE_GAP_S = 600  # after such a pause, the camera may have been remounted
 COLUMNS = pa.schema([*PHOTO_COLUMNS, ("source_file", pa.string()), ("source_seconds", pa.float64())])
 
 
@@ -38,7 +39,7 @@ class Source(ImageSource):
         self.halt = threading.Event()
         self._scanning = threading.Lock()
         self._scanned: Scan | None = None
-        self._cutter = FrameCutter()
+        self._extractor = FrameExtractor()
 
     def listing(self) -> set[str]:
         return set(self._rows_by_tile)
@@ -87,7 +88,7 @@ class Source(ImageSource):
     def fetch_order(self, ids: Sequence[str]) -> list[str]:
         """Photos, then each video's frames from start to end."""
         frames = {image_id: address for image_id in ids if (address := self._frame_address(image_id))}
-        self._cutter.announce(frames.values())
+        self._extractor.announce(frames.values())
         return [*(image_id for image_id in ids if image_id not in frames), *sorted(frames, key=frames.__getitem__)]
 
     def locate(self, ids: Sequence[str], size: str) -> Mapping[str, Link]:
@@ -108,7 +109,7 @@ class Source(ImageSource):
         link = link or self.locate_one(image_id, size)
         try:
             if address := self._frame_address(image_id):
-                return self._cutter.jpeg(address, link.width), link
+                return self._extractor.jpeg(address, link.width), link
             return verified_jpeg((self._folder / link.url).read_bytes(), link.width), link
         except FileNotFoundError:
             raise GoneError("no longer in the folder") from None
@@ -118,8 +119,12 @@ class Source(ImageSource):
     def check(self) -> str:
         photos = self._scan.photos
         frames = photos.loc[photos["source_seconds"].notna(), "source_file"]
-        found = f"{len(photos):,} photos with a position in {self._folder}"
-        found += f", of which {len(frames):,} are frames of {frames.nunique():,} videos." if len(frames) else "."
+        found = f"{count(len(photos), 'photo')} with a position in {self._folder}"
+        found += (
+            f", including {count(len(frames), 'frame')} from {count(frames.nunique(), 'video')}."
+            if len(frames)
+            else "."
+        )
         self._check_named_paths("clock_offset_s")
         return "\n".join([found, *self._scan.remarks])
 

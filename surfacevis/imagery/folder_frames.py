@@ -1,4 +1,4 @@
-"""The frames of a folder's videos, described as its photos are, so that both get ids and sequences the same way."""
+"""Describing video frames in the same way as photos, so that the same code gives both their ids and sequences."""
 
 import math
 from collections import defaultdict
@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from surfacevis.imagery.cameras.decoding import FrameAddress
-from surfacevis.imagery.cameras.placing import Clip
+from surfacevis.imagery.cameras.geotagging import Clip
 from surfacevis.imagery.photo_ledger import PhotoLedger
 from surfacevis.imagery.source import short_hash
 from surfacevis.runner.workspace import Workspace
@@ -20,10 +20,10 @@ Facts = dict[str, Any]
 
 
 def frame_facts(workspace: Workspace, clips: list[Clip]) -> dict[str, Facts]:
-    """By a made-up file name, VIDEO/NAME-MILLISECONDS.jpg.
+    """Each frame's metadata, keyed by a virtual file name: VIDEO/NAME-MILLISECONDS.jpg.
 
     Frames that were chosen under earlier settings are here too, so that their pictures are still found. Only those
-    that went to people keep their position, so that their labels stay on the map.
+    that were handed out for labelling keep their position, so that their labels stay on the map.
     """
     frames = {}
     cameras = _cameras([clip for clip in clips if clip.frames])
@@ -41,18 +41,18 @@ def frame_facts(workspace: Workspace, clips: list[Clip]) -> dict[str, Facts]:
                 "camera": cameras[clip.name],
             }
     chosen, by_content = {frame["pixels"] for frame in frames.values()}, {clip.content: clip for clip in clips}
-    with_people = cache(partial(_given_to_people, workspace))
+    handed_out = cache(partial(_handed_out_ids, workspace))
     for record in {record["id"]: record for record in PhotoLedger(workspace).photos("ids")}.values():
         _, *where = record["pixels"].split()
         if where and where[0] in by_content and record["pixels"] not in chosen:
             clip = by_content[where[0]]
             name = f"{clip.name}/{PurePosixPath(record['file']).name}"
-            place = _recorded_place(record, clip, cameras) if record["id"] in with_people() else {}
+            place = _recorded_place(record, clip, cameras) if record["id"] in handed_out() else {}
             frames.setdefault(name, _of_clip(clip) | {"pixels": record["pixels"]} | place)
     return frames
 
 
-def _given_to_people(workspace: Workspace) -> set[str]:
+def _handed_out_ids(workspace: Workspace) -> set[str]:
     paths = (
         path for kind in ("handout", "import") for path in workspace.annotations.glob(f"*/ledger/*.{kind}.*.parquet")
     )

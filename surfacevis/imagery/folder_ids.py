@@ -1,7 +1,7 @@
-"""Which id each of a folder's photos has. A photo is its content: its name, folder and metadata may change.
+"""Stable ids for a folder's photos. A photo keeps its id when its name, folder or metadata changes.
 
-A new photo is called NAME-HASH, after its file and its pixels. The ledger records what each id stands for, and a file
-takes a recorded id if it has that photo's pixels or, where that photo is missing, if it is an edit of it.
+A new photo gets the id NAME-HASH, from its file name and its pixels. The ledger records each id's pixels, name and
+position. A file gets a recorded id if it has the same pixels, or if it is an edit of a recorded photo that is missing.
 """
 
 import json
@@ -34,7 +34,7 @@ class Identified:
     ids: dict[str, str]
     """File → id. A file without a position has one only if its photo had a position before."""
     copies: list[str]
-    """Files that repeat another one."""
+    """Files that duplicate another file."""
 
 
 def store_key(workspace: Workspace) -> str:
@@ -61,11 +61,11 @@ def identify(workspace: Workspace, key: str, files: dict[str, Facts]) -> Identif
     matching.match_edits(workspace.data / "photos" / key, workspace.path(workspace.settings.imagery.path or "."))
     matching.name_the_rest()
 
-    news = [*upgraded, *matching.changed_records()]
-    if news and not ledger.paths("store"):
+    new_records = [*upgraded, *matching.changed_records()]
+    if new_records and not ledger.paths("store"):
         ledger.add("store", key=key)
-    if news:
-        ledger.add("ids", photos=news)
+    if new_records:
+        ledger.add("ids", photos=new_records)
     return Identified({photo["file"]: image_id for image_id, photo in matching.found.items()}, sorted(matching.copies))
 
 
@@ -106,7 +106,7 @@ class _Matching:
             image_id = earlier.get(photo["pixels"])
             if image_id and self._latest[image_id]["pixels"] != photo["pixels"]:
                 if image_id in self.found:
-                    self._call_copy(photo)
+                    self._mark_as_copy(photo)
                 else:
                     self._assign(image_id, photo)
 
@@ -137,7 +137,7 @@ class _Matching:
         seen = self._contents_and_places(self.found.values())
         for photo in [photo for photo in self._unmatched.values() if "lon" in photo]:
             if _content_and_place(photo) in seen:
-                self._call_copy(photo)
+                self._mark_as_copy(photo)
                 continue
             seen.add(_content_and_place(photo))
             image_id = f"{_name(photo)}-{photo['pixels'][:8]}"
@@ -159,7 +159,10 @@ class _Matching:
     def _match(
         self, key: Key, *, in_order: bool = False, if_also: Callable[[Facts, Facts], bool] | None = None
     ) -> None:
-        """Pair missing photos with unmatched files of the same key. Where several share it, only `in_order` chooses."""
+        """Pair missing photos with unmatched files that have the same key.
+
+        If several share a key, none is paired, unless `in_order` allows pairing the first of each.
+        """
         missing = (record for image_id, record in self._latest.items() if image_id not in self.found)
         records = _grouped(list(missing), key) if self._unmatched else {}
         for value, photos in _grouped(list(self._unmatched.values()) if records else [], key).items():
@@ -172,17 +175,17 @@ class _Matching:
         present = [*self.found.values(), *(record for record in self._history if record["id"] in self.found)]
         seen = self._contents_and_places(present) - {None}
         for photo in [photo for photo in self._unmatched.values() if _content_and_place(photo) in seen]:
-            self._call_copy(photo)
+            self._mark_as_copy(photo)
 
     def _contents_and_places(self, photos: Iterable[Facts]) -> set[Hashable | None]:
-        """Of those photos that an unmatched file could repeat."""
+        """Only for the photos that have the same pixels as an unmatched file."""
         pixels = {photo["pixels"] for photo in self._unmatched.values()}
         return {_content_and_place(photo) for photo in photos if photo["pixels"] in pixels}
 
     def _assign(self, image_id: str, photo: Facts) -> None:
         self.found[image_id] = self._unmatched.pop(photo["file"])
 
-    def _call_copy(self, photo: Facts) -> None:
+    def _mark_as_copy(self, photo: Facts) -> None:
         self.copies.append(self._unmatched.pop(photo["file"])["file"])
 
 
@@ -199,7 +202,7 @@ def _name(photo: Facts) -> str:
 
 
 def _second(photo: Facts) -> int | None:
-    """Editors drop the fraction."""
+    """The capture time in whole seconds, since photo editors drop the fraction."""
     return None if photo.get("captured_at") is None else photo["captured_at"] // 1000
 
 
@@ -213,7 +216,7 @@ def _content_and_place(photo: Facts) -> Hashable | None:
 
 
 def _handed_out_before_the_ledger(workspace: Workspace, photos: list[Facts]) -> list[Facts]:
-    """Records for the ids that release 0.1.0 gave to people. Such an id tells the photo's name and most of its hash."""
+    """Records for the ids that release 0.1.0 handed out. Such an id contains the photo's name and most of its hash."""
     columns = ["image_id", "lon", "lat", "captured_at"]
     whole_hash = {photo["pixels"][:8]: photo["pixels"] for photo in photos}
     records: dict[str, Facts] = {}

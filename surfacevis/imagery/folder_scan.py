@@ -1,4 +1,4 @@
-"""A folder's photos and video frames as one table. Each file is opened once; what it said is kept until it changes."""
+"""A folder's photos and video frames as one table. A file's metadata is cached until the file changes."""
 
 import json
 import time
@@ -18,7 +18,7 @@ from surfacevis import geo
 from surfacevis.errors import UserError
 from surfacevis.files import PARTIAL_PREFIX, write_bytes
 from surfacevis.imagery.cameras.cache import Cache
-from surfacevis.imagery.cameras.placing import FileState, Placing
+from surfacevis.imagery.cameras.geotagging import FileState, Geotagger
 from surfacevis.imagery.cameras.xmp import MAX_XMP_BYTES, xmp_facts
 from surfacevis.imagery.exif import is_position, read_photo
 from surfacevis.imagery.folder_frames import frame_facts
@@ -43,8 +43,8 @@ from surfacevis.runner.workspace import FORMAT, Workspace
 from surfacevis.text import some_of
 
 SAVE_EVERY_S = 30
-READER = 3  # raise it when `read_photo` would say something else about the same file
-_IF_MISSING = "Connect its drive, or mend imagery.path in the settings. Nothing was removed."
+READER = 3  # increase this when `read_photo` changes its result for the same file
+_IF_MISSING = "Connect its drive, or correct imagery.path in surfacevis.yaml. Nothing was removed."
 Facts = dict[str, Any]
 
 
@@ -53,14 +53,14 @@ class Scan:
     photos: pd.DataFrame
     """The `images` columns."""
     by_id: dict[str, Facts]
-    """What each photo's file says, with its `file` and `state`. Known photos that lost their position are here too."""
+    """Each photo's metadata, with its `file` and `state`. Known photos that lost their position are here too."""
     left_out: dict[str, list[str]]
     """Names by reason."""
     remarks: list[str]
-    """For the user: what was left out, tables and tracks that were of no use, and how clocks were set."""
+    """Messages for the user: files that were left out, unusable tables and tracks, and inferred clock offsets."""
 
 
-# Every step asks for the scan, so a workspace keeps its last one, with what that was made from.
+# Every step asks for the scan, so the last one is kept for each workspace, together with its inputs.
 _last_scans: WeakKeyDictionary[Workspace, tuple[list, Scan]] = WeakKeyDictionary()
 
 
@@ -95,13 +95,13 @@ def _scan(workspace: Workspace, key: str, files: list[FileState]) -> Scan:
     facts = _read_pictures(folder, having(PICTURE_SUFFIXES), having(SIDE_FILE_SUFFIXES), kept / "scan.json")
     notes = [f"Not used: {why}" for why in _apply_tables(folder, having(TABLE_SUFFIXES), facts, left_out)]
     if doubtful := [name for name, photo in facts.items() if "times_differ" in photo]:
-        notes.append(f"The times in these photos differ by days or more; the likelier is used: {some_of(doubtful)}.")
+        notes.append(f"The times in these photos differ by over a day. The likelier one is used: {some_of(doubtful)}.")
 
-    placing = Placing(folder, having(TRACK_SUFFIXES), settings, Cache(kept / "cameras"), left_out, notes)
-    facts |= {name: facts[name] | placed for name, placed in placing.photos(facts).items()}
-    if clips := placing.clips(having(VIDEO_SUFFIXES)):
+    geotagger = Geotagger(folder, having(TRACK_SUFFIXES), settings, Cache(kept / "cameras"), left_out, notes)
+    facts |= {name: facts[name] | placed for name, placed in geotagger.photos(facts).items()}
+    if clips := geotagger.clips(having(VIDEO_SUFFIXES)):
         facts |= frame_facts(workspace, clips)
-    placing.cache.remove_unused()
+    geotagger.cache.remove_unused()
 
     by_id = _identify(workspace, key, facts, left_out)
     rows = [photo for photo in by_id.values() if "lon" in photo]
@@ -133,7 +133,7 @@ def _read_pictures(
         facts = read_photo(folder / name)
         if side_file:
             facts = _with_side_file(facts, folder / str(side_file[0])) | {"side_file": side_file}
-        known[name] = {"state": None if "problem" in facts else state, **facts}  # permissions may be mended
+        known[name] = {"state": None if "problem" in facts else state, **facts}  # retry: it may become readable
         if time.monotonic() - saved_at > SAVE_EVERY_S or name == changed[-1][0]:
             write_bytes(cache_path, json.dumps({"format": FORMAT, "reader": READER, "files": known}).encode())
             saved_at = time.monotonic()
@@ -141,7 +141,7 @@ def _read_pictures(
 
 
 def _with_side_file(facts: Facts, path: Path) -> Facts:
-    """Photo managers keep a position in an XMP file beside the photo. What the photo itself says comes first."""
+    """Photo managers keep a position in an XMP file beside the photo. The photo's own metadata has priority."""
     try:
         with path.open("rb") as file:
             beside = xmp_facts(file.read(MAX_XMP_BYTES + 1))
@@ -153,10 +153,10 @@ def _with_side_file(facts: Facts, path: Path) -> Facts:
 def _apply_tables(
     folder: Path, tables: list[FileState], facts: dict[str, Facts], left_out: dict[str, list]
 ) -> list[str]:
-    """What a table says wins over EXIF. Returns why tables were of no use."""
+    """Override EXIF with the tables' values. Returns a message for each table that could not be used."""
     names_by_ending = _names_by_ending(facts) if tables else {}
     unused = []
-    said: dict[str, tuple[Facts, str]] = {}
+    applied: dict[str, tuple[Facts, str]] = {}
     for table, *_ in tables:
         try:
             positions = read_positions(folder / table)
@@ -170,20 +170,22 @@ def _apply_tables(
             left_out["a table's row with more cells than its header"] += [
                 f"{table}, row {number}" for number in positions.overlong
             ]
-        strays = []
+        not_found = []
         for number, row in rows.items():
             typed, where, names = row.pop("file", ""), f"{table}, row {number}", found[number]
             if len(names) > 1:
                 raise UserError(f"{folder / where}: {typed!r} could be {names[0]} or {names[1]}. Give its whole path.")
             if not names:
-                strays.append(f"{typed} ({where})")
-            elif said.setdefault(names[0], (row, where))[0] != row:
-                raise UserError(f"{folder / where}: {typed} differs from {said[names[0]][1]}. Remove one of the two.")
-        if len(strays) == len(rows):
+                not_found.append(f"{typed} ({where})")
+            elif applied.setdefault(names[0], (row, where))[0] != row:
+                raise UserError(
+                    f"{folder / where}: {typed} differs from {applied[names[0]][1]}. Remove one of the two."
+                )
+        if len(not_found) == len(rows):
             unused.append(f"{folder / table} names no photo in the folder.")
-        elif strays:
-            left_out["in a table but not in the folder"] += strays
-    for name, (row, _) in said.items():
+        elif not_found:
+            left_out["in a table but not in the folder"] += not_found
+    for name, (row, _) in applied.items():
         facts[name] = facts[name] | row
     return unused
 
@@ -205,7 +207,10 @@ def _names_by_ending(facts: dict[str, Facts]) -> dict[str, list[str]]:
 
 
 def _find(typed: str, table_folder: str, names_by_ending: dict[str, list[str]]) -> list[str]:
-    """Beside the table first. A path from another computer counts if it ends in a photo's whole path."""
+    """The photos that a table's cell may name, looked up in the table's own folder first.
+
+    A path from another computer matches if it ends with a photo's whole relative path.
+    """
     parts = [part for part in _comparable(typed).split("/") if part not in ("", ".", "..")]
     beside = "" if table_folder == "." else f"/{_comparable(table_folder)}"
     endings = ["/".join(parts[start:]) for start in range(len(parts))]

@@ -1,4 +1,4 @@
-"""One host's pace, rolling 24-hour budget, pause and block, shared by all threads, runs and versions."""
+"""Rate limiting for one host: request rate, 24-hour budget, pauses and blocks. Shared by all threads and runs."""
 
 import json
 import random
@@ -21,7 +21,7 @@ JITTER = 0.1
 
 
 class Gate:
-    """`role` keeps apart services that share an address, as behind a proxy: they are blocked one by one."""
+    """Every request to the host passes through here. `role` separates services that share a host, as behind a proxy."""
 
     def __init__(self, workspace: Workspace, url: str, role: str, halt: threading.Event) -> None:
         self.host = urlsplit(url).netloc.rpartition("@")[2].lower()
@@ -33,12 +33,12 @@ class Gate:
         self._turn = threading.Lock()
 
     def wait_until_open(self) -> None:
-        """Sit out a pause. Raises during a block."""
+        """Wait until a pause is over. Raises if the host has blocked us."""
         while (delay := self._closed_for(self._read())) > 0:
             wait(self._halt, delay)
 
     def spend(self) -> None:
-        """Wait for a turn at the set pace, and count one tile request. Raises when the budget is spent."""
+        """Wait until the request rate allows a request, and count it. Raises when the budget is used up."""
         interval = 60 / self._settings.tiles_per_minute
         with self._turn:
             while True:
@@ -57,7 +57,7 @@ class Gate:
                 wait(self._halt, delay)
 
     def pause(self, seconds: float) -> None:
-        """Hold back every worker."""
+        """Make all workers wait."""
         with self._changing() as state:
             state["paused_until"] = max(state["paused_until"], time.time() + seconds)
 
@@ -84,9 +84,9 @@ class Gate:
 
     def _blocked(self, state: dict[str, Any]) -> TryLaterError:
         return TryLaterError(
-            f"{self.host} has blocked this address for now ({state['why']}). Asking again would prolong that, so no "
-            f"request is made until {_clock_time(state['blocked_until'])}. Finished work is kept; resume then. "
-            f"If the cause is mended sooner, delete {self._workspace.relative(self._path)}."
+            f"{self.host} has blocked this IP address for now ({state['why']}). More requests would prolong the "
+            f"block, so no request is made until {_clock_time(state['blocked_until'])}. Finished work is kept; run "
+            f"again then. To try sooner, delete {self._workspace.relative(self._path)}."
         )
 
     def _require_budget(self, state: dict[str, Any]) -> None:

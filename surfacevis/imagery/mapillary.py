@@ -1,4 +1,4 @@
-"""Mapillary, API v4: vector tiles list the photos, and the Graph gives links to them."""
+"""Mapillary, API v4: vector tiles list the photos, and the Graph API gives links to them."""
 
 import threading
 from collections.abc import Mapping, Sequence
@@ -26,14 +26,14 @@ LICENCE = "CC-BY-SA-4.0"
 SIZES = ["256", "1024", "2048", "original"]
 BAD_TOKEN, RATE_LIMIT, BAD_REQUEST, NO_SUCH_PHOTO = 190, 4, 100, 33  # the Graph's error codes; the last is a subcode
 NO_PERMISSION = (10, 200)
-# Public photos by which a token is tried. There are several, since any one may be deleted.
+# Public photos for testing a token. There are several, since any one may be deleted.
 SAMPLE_PHOTOS = ["458670231871080", "1001712924422413", "210122377310353", "4080797382007793", "769771880402662"]
 
 
 class NoSuchPhotoError(GoneError):
-    """The Graph's answer for a deleted photo, and for every photo if the token lacks the READ scope."""
+    """The Graph API's answer for a deleted photo, and for every photo if the token lacks the READ scope."""
 
-    names_permissions = False
+    mentions_permissions = False
 
 
 class Source(WebService):
@@ -64,7 +64,7 @@ class Source(WebService):
         try:
             answer = asked and self._graph("images", BATCH_TRIES, image_ids=asked, fields=f"{_field(size)},creator")
         except (FaultError, GoneError):
-            return {}  # one photo can spoil a batch, so each is now asked for by itself
+            return {}  # one bad photo can fail the whole request, so the caller now asks for each separately
         links = dict(filter(None, (_link(photo, size) for photo in entry(answer, "data") or [])))
         self._has_read_a_photo |= bool(links)
         return links
@@ -78,8 +78,8 @@ class Source(WebService):
             # To a token without the READ scope every photo looks deleted.
             if not self._can_read_photos():
                 raise TryLaterError(
-                    "Mapillary shows this token no photo at all, so none is written off as deleted. Check that the "
-                    "token has the READ scope, or try again later."
+                    "Mapillary returns no photos at all for this token, so none were recorded as deleted. Check that "
+                    "the token has the READ scope, or try again later."
                 ) from None
             raise
 
@@ -88,7 +88,7 @@ class Source(WebService):
 
     def check(self) -> str:
         budget = self.tile_gate.summary()
-        doubt = "" if self._can_read_photos() else ", but shows it no photo: check that it has the READ scope"
+        doubt = "" if self._can_read_photos() else ", but returns no photos: check that the token has the READ scope"
         return f"Mapillary accepts the token from {self._token[1]}{doubt}; {budget}"
 
     @cached_property
@@ -104,17 +104,19 @@ class Source(WebService):
         return reply.is_refusal
 
     def _confirm_block(self, tile: str) -> Reply:
-        """After a refused tile: raises a block if the tile is refused again, and another too. Else the new answer."""
+        """Retry a refused tile, and return the reply. If it and a neighbour are both refused, raise a block."""
         x, y, _ = geo.parse_tile(tile)
-        with self._confirming:  # one worker asks, and the others then meet its result
+        with self._confirming:  # one worker checks, and the others use its result
             self.tile_gate.wait_until_open()
-            with suppress(FaultError, GoneError, TryLaterError):  # tiles are refused alike for a bad token and a quota
+            with suppress(FaultError, GoneError, TryLaterError):  # raises if the cause is a bad token, not the quota
                 self._graph("images", image_ids=SAMPLE_PHOTOS[0], fields="id")
             token = {"access_token": self._token[0]}
             reply = self.get_tile(self._tile_path(tile), params=token)
             neighbour = self._tile_path(geo.tile_id(x ^ 1, y))
             if self._is_refused(reply) and self._is_refused(self.get_tile(neighbour, params=token)):
-                raise self.tile_gate.block(f"status {reply.status}, as when its daily quota is spent")
+                raise self.tile_gate.block(
+                    f"status {reply.status}, which usually means that its daily quota is used up"
+                )
             return reply
 
     def _can_read_photos(self) -> bool:
@@ -129,7 +131,7 @@ class Source(WebService):
             try:  # a batch leaves out what it cannot show; a single look-up says why
                 self._look_up(SAMPLE_PHOTOS[0], SIZES[0])
             except NoSuchPhotoError as error:
-                if error.names_permissions:
+                if error.mentions_permissions:
                     raise self._no_read_scope() from None
             except GoneError:  # the photo is there, but none of its fields
                 raise self._no_read_scope() from None
@@ -171,12 +173,12 @@ class Source(WebService):
             if entry(answer, "error", "code") == BAD_REQUEST:
                 if entry(answer, "error", "error_subcode") == NO_SUCH_PHOTO:
                     gone = NoSuchPhotoError("deleted from Mapillary")
-                    gone.names_permissions = "permission" in str(entry(answer, "error", "message"))
+                    gone.mentions_permissions = "permission" in str(entry(answer, "error", "message"))
                     raise gone
                 message = redact(str(entry(answer, "error", "message")))[:200]
                 raise SurfacevisError(f"Mapillary rejects a look-up ({message}). Its API may have changed.")
             if reply.status == 404 and "error" not in answer:
-                raise UserError(f"{self._graph_gate.host} does not know look-ups (404). Check imagery.graph_url.")
+                raise UserError(f"{self._graph_gate.host} is not Mapillary's Graph API (404). Check imagery.graph_url.")
             reply.content()
             if "error" in answer or not ("id" in answer or isinstance(answer.get("data"), list)):
                 raise FaultError("a look-up without an answer")

@@ -1,4 +1,4 @@
-"""The Mapillary token, from the environment or from a file as people save it."""
+"""The Mapillary token, from the environment or from a file that may contain other text around it."""
 
 import os
 import re
@@ -27,7 +27,7 @@ def read_token(root: Path) -> tuple[str, str]:
         raise UserError(f"There is no Mapillary token. {remedy} {HOW_TO_GET_ONE}")
     lines = [line.strip(" \t\ufeff\u200b\xa0\x1a") for line in unquote(text).splitlines()]
     text = "\n".join(line for line in lines if line and not line.startswith("#") and line != PLACEHOLDER)
-    # Quotes, `NAME=` or `OAuth` may stand around it. A proxy's token has some other shape, and must stand alone.
+    # Quotes, `NAME=` or `OAuth` may surround it. A proxy's token has another form, so it must be the only text.
     tokens = re.findall(r"MLY\|[\w-]+\|[\w-]+", text, re.ASCII) or re.findall(r"\A['\"]?([!#-&(-~]+)['\"]?\Z", text)
     if not tokens:
         raise UserError(f"{origin} {'holds no token' if text else 'is empty'}. {HOW_TO_GET_ONE}")

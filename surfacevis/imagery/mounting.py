@@ -1,7 +1,7 @@
-"""Where the road ends in a camera's pictures: at the bonnet or handlebar, which never changes along a ride.
+"""Finding the top edge of the bonnet or handlebar, which is in the same place in every picture of a ride.
 
-A stored picture carries the result after its last byte of JPEG. So it reaches every copy and worker with the picture,
-and caches that go by a file's content stay right.
+The result is appended to each stored JPEG file. So it travels with every copy of the picture, and caches that are
+keyed by file content notice when it changes.
 """
 
 import io
@@ -27,17 +27,17 @@ _NOTE = b"\nsurfacevis focus bottom "
 def find_focus_bottom(jpegs: Sequence[bytes]) -> float:
     """The share of the height that is clear, from pictures taken at different places. 1 if nothing is in the way.
 
-    Colours do not tell, since a bonnet mirrors its surroundings and a road may be even. What stays is the outline: a
-    level edge at the same spot in nearly every picture. Lane markings and kerbs are steep, and they wander.
+    Colour is no help, since a bonnet reflects its surroundings and a road may be uniform. So this looks for a
+    horizontal edge at the same spot in nearly every picture. Lane markings and kerbs are steep, and they move.
     """
     if len(jpegs) < MIN_PICTURES:
         return 1.0
     width, height = _GRID
-    edges = np.stack([_level_edges(jpeg) for jpeg in jpegs])
+    edges = np.stack([_horizontal_edges(jpeg) for jpeg in jpegs])
     is_steady = edges.mean(axis=0) >= _STEADY_SHARE
     scenery = np.s_[height // 5 : height // 2]
     if (edges[:, scenery] & is_steady[scenery]).sum() > 0.3 * edges[:, scenery].sum():
-        return 1.0  # the scenery stands still too, so nothing can be told
+        return 1.0  # the camera did not move, so every edge is steady
     first_row = round(HIGHEST_BOTTOM * height)
     lower = is_steady[first_row:, width // 4 : -width // 4]
     high = lower[: round(_USUAL_BOTTOM * height) - first_row]
@@ -50,7 +50,7 @@ def find_focus_bottom(jpegs: Sequence[bytes]) -> float:
     return 1.0 if bottom >= _NEGLIGIBLE_BELOW else round(max(bottom - _MARGIN, HIGHEST_BOTTOM), 2)
 
 
-def _level_edges(jpeg: bytes) -> np.ndarray:
+def _horizontal_edges(jpeg: bytes) -> np.ndarray:
     with Image.open(io.BytesIO(jpeg)) as picture:
         small = ImageOps.exif_transpose(picture).convert("RGB").resize(_GRID, Image.Resampling.BOX)
     down, across = (np.abs(change).max(axis=2) for change in np.gradient(np.asarray(small, np.float32), axis=(0, 1)))
@@ -63,7 +63,7 @@ def with_focus_bottom(jpeg: bytes, bottom: float) -> bytes:
 
 
 def focus_bottom_of(path: Path) -> float:
-    """1 for a file that says nothing."""
+    """The value appended to the file, or 1 if there is none."""
     with path.open("rb") as file:
         file.seek(max(0, os.fstat(file.fileno()).st_size - 64))
         found = re.search(_NOTE + rb"(0\.[3-9]\d\d)\Z", file.read())

@@ -1,4 +1,4 @@
-"""360° panoramas: telling one, and cutting an ordinary level view out of it, along the direction of travel."""
+"""360° panoramas: recognising one, and cutting an ordinary level view out of it, along the direction of travel."""
 
 import io
 import math
@@ -26,7 +26,7 @@ def is_wide_enough(picture: Image.Image) -> bool:
 
 
 def is_panorama(picture: Image.Image) -> bool:
-    """It says so, or it is 2:1 and its two sides join. Phones take 2:1 photos too. May decode the picture, small."""
+    """True if its metadata says so, or if it is 2:1 and its left and right edges join. Phones take 2:1 photos too."""
     if b"equirectangular" in _xmp(picture):
         return True
     lens_mm = picture.getexif().get_ifd(IFD.Exif).get(Base.FocalLengthIn35mmFilm)
@@ -59,13 +59,13 @@ def turns_to_travel(photos: pd.DataFrame) -> dict[str, float]:
 
 
 def forward_view(jpeg: bytes, turn_degrees: float, width: int | None) -> bytes:
-    """The view as a JPEG, at most `width` wide and never enlarged. The tilt that the file states is taken out."""
+    """The view as a JPEG, at most `width` wide and never enlarged. Any tilt stated in the file is corrected."""
     half_width = math.tan(math.radians(VIEW_DEGREES / 2))
     with Image.open(io.BytesIO(jpeg)) as picture:
         xmp, file_width = _xmp(picture), picture.width
         # A part of the sphere says how large the whole is, and where in it the part lies.
-        stated_width = _stated(xmp, "CroppedAreaImageWidthPixels") or file_width
-        share = np.clip(stated_width / (_stated(xmp, "FullPanoWidthPixels") or stated_width), 0.05, 1)
+        stated_width = _photo_sphere_value(xmp, "CroppedAreaImageWidthPixels") or file_width
+        share = np.clip(stated_width / (_photo_sphere_value(xmp, "FullPanoWidthPixels") or stated_width), 0.05, 1)
         sharpest = max(round(file_width / share * half_width / math.pi), 16)
         width = min(width or sharpest, sharpest)
         picture.draft("RGB", (math.ceil(file_width * width / sharpest), 1))
@@ -73,8 +73,8 @@ def forward_view(jpeg: bytes, turn_degrees: float, width: int | None) -> bytes:
     sphere = sphere.reduce(max(1, int(sphere.width / file_width * sharpest / width)))
     per_radian = sphere.width / share / (2 * math.pi)
     horizon = sphere.height / 2
-    if full_height := _stated(xmp, "FullPanoHeightPixels"):
-        horizon = (full_height / 2 - _stated(xmp, "CroppedAreaTopPixels")) * sphere.width / stated_width
+    if full_height := _photo_sphere_value(xmp, "FullPanoHeightPixels"):
+        horizon = (full_height / 2 - _photo_sphere_value(xmp, "CroppedAreaTopPixels")) * sphere.width / stated_width
 
     size = (width, round(width / VIEW_SHAPE))
     xs, ys = (
@@ -82,7 +82,7 @@ def forward_view(jpeg: bytes, turn_degrees: float, width: int | None) -> bytes:
     )
     right, down = np.meshgrid((2 * xs - size[0]) * half_width / width, (2 * ys - size[1]) * half_width / width)
     turn = math.radians(turn_degrees) if share > 0.99 else 0
-    pitch, roll = (math.radians(_stated(xmp, f"Pose{name}Degrees")) for name in ("Pitch", "Roll"))
+    pitch, roll = (math.radians(_photo_sphere_value(xmp, f"Pose{name}Degrees")) for name in ("Pitch", "Roll"))
     rays = np.stack([right, -down, np.ones_like(right)], axis=-1)  # right, up, ahead
     rays = _rotated(_rotated(_rotated(rays, 2, 0, turn), 1, 2, pitch), 0, 1, roll)
     bearing = (np.arctan2(rays[..., 0], rays[..., 2]) - turn + math.pi) % (2 * math.pi) - math.pi
@@ -114,7 +114,7 @@ def _xmp(picture: Image.Image) -> bytes:
     return picture.info.get("xmp") or b""
 
 
-def _stated(xmp: bytes, name: str) -> float:
+def _photo_sphere_value(xmp: bytes, name: str) -> float:
     """A number of Google's Photo Sphere metadata, as an element or an attribute. 0 if it is not there."""
     found = re.search(rb"GPano:%b\s*(?:>|=\s*[\"'])\s*([+-]?\d{1,6}(?:\.\d{1,20})?)" % name.encode(), xmp)
     return float(found[1]) if found else 0.0

@@ -35,7 +35,7 @@ class Source(WebService):
         settings = workspace.settings.imagery
         super().__init__(workspace, settings.panoramax_url, min(settings.connections, MAX_CONNECTIONS))
         self.tiles_key = f"panoramax-{short_hash(self.address)}"  # an instance has fewer photos than the catalogue
-        self._one_tile = threading.Lock()  # a stop then wastes the quarters of one tile at most
+        self._one_tile = threading.Lock()  # so that an interruption wastes the requests of one tile at most
 
     def read_tile(self, tile: str) -> TileContent:
         quarters = mercantile.children(geo.parse_tile(tile))

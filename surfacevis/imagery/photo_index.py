@@ -1,4 +1,4 @@
-"""What is known of each photo in a store's folder: one line of JSON an event, of which the last counts."""
+"""The index of a folder of stored photos: a JSON Lines log, in which each photo's last line is its current state."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from surfacevis.imagery.source import short_hash
 from surfacevis.runner.workspace import FORMAT, Workspace, check_format
 
 Record = dict[str, Any]
-SET_ASIDE = "missing"  # the subfolder for our copies of photos that have left the folder of photos
+SET_ASIDE = "missing"  # the subfolder for our copies of photos that the user has deleted
 
 
 class PhotoIndex:
@@ -36,12 +36,12 @@ class PhotoIndex:
             try:
                 record = json.loads(line)
             except ValueError:
-                continue  # torn by a full disk; its photo was never stored
+                continue  # cut short by a full disk; its photo was never stored
             check_format(record, self._path)
             self._records[record["id"]] = record
 
     def add(self, image_id: str, **facts: Any) -> None:
-        # The first line break parts this record from a torn one.
+        # The leading line break separates this record from an incomplete one before it.
         line = f"\n{json.dumps({'format': FORMAT, 'id': image_id, **facts})}\n"
         with self._path.open("ab") as file:
             file.write(line.encode())

@@ -1,7 +1,7 @@
-"""The workspace's ledger of photos: what is known about them that cannot be derived again, whatever the version.
+"""The ledger of photos, shared by all versions: ids, credits and withdrawals, which could not be recomputed.
 
-One file an entry, `annotations/_photos/TIME.KIND.json`, written once and never changed. This module imports no table
-library, since a run with nothing to do asks it for stamps.
+Each entry is one file, `annotations/_photos/TIME.KIND.json`, which is never changed. This module imports no table
+library, since idle runs use it too.
 """
 
 import json
@@ -23,7 +23,7 @@ Kind = Literal[
     "store",  # the name under which the folder's photos are stored
     "ids",  # which content, name and place each id of the folder's photos stands for
     "credits",  # creator, licence and page of photos that went to people
-    "withdrawal",  # photos and creators that were taken out
+    "withdrawal",  # photos and creators that were withdrawn
 ]
 
 
@@ -67,7 +67,7 @@ class Withdrawn:
     ids: frozenset[str]
     """Photos by id. A withdrawn creator's photos are among them as far as the workspace had used them."""
     creators: frozenset[str]
-    """Names as credits give them, in `str.casefold`'s spelling."""
+    """Names as they appear in credits, case-folded."""
     creator_ids: frozenset[str]
     """The same people, as the column `creator_id` gives them."""
 

@@ -17,13 +17,14 @@ from surfacevis.imagery.views import Views
 from surfacevis.progress import bar, log, track
 from surfacevis.runner.executor import in_threads
 from surfacevis.runner.workspace import Workspace
+from surfacevis.text import count
 
 CREDIT = ["creator", "licence", "page_url"]
 COLUMNS = ["image_id", "path", "reason", *CREDIT]
 _ANY_SIZE = "1024"
 BATCH = 50
 FAILED_RUNS_TO_GIVE_UP = 3
-PATIENCE_S = 2 * 24 * 3600
+GIVE_UP_AFTER_S = 2 * 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -48,11 +49,11 @@ class PhotoStore:
         index = self._index(size)
         folder = self._workspace.relative(index.folder)
         stated = self._source.stated_credit()
-        taken_out = withdrawn(self._workspace)
+        withdrawals = withdrawn(self._workspace)
         rows: list[tuple] = []
         for image_id in ids:
             record = index.get(image_id)
-            if taken_out.covers(image_id, record.get("creator")):
+            if withdrawals.covers(image_id, record.get("creator")):
                 rows.append((image_id, "", WITHDRAWN, None, None, None))
             elif index.has_file(image_id):
                 credit = record | stated
@@ -63,11 +64,11 @@ class PhotoStore:
         return pd.DataFrame(rows, columns=COLUMNS, dtype="str")
 
     def download(self, ids: Iterable[str], size: str) -> pd.DataFrame:
-        """One `downloads` row for each id, in their order. Asks only for what the store lacks."""
+        """One `downloads` row for each id, in their order. Fetches only the photos that are not stored yet."""
         ids, size = list(ids), str(size)
-        if self._lacking(ids, size):
+        if self._missing(ids, size):
             with self._lock():
-                self._fetch_all(self._lacking(ids, size), size)
+                self._fetch_all(self._missing(ids, size), size)
         return self.lookup(ids, size)
 
     def credits(self, ids: Iterable[str]) -> pd.DataFrame:
@@ -78,12 +79,12 @@ class PhotoStore:
         return pd.DataFrame(rows, columns=["image_id", *CREDIT], dtype="str")
 
     def record_credits(self, ids: Iterable[str]) -> None:
-        """Copy these photos' credits from the store into the ledger, where they outlast `data/` and the source."""
+        """Copy these photos' credits from the store into the ledger, so that they survive the loss of `data/`."""
         recorded, stored = self._recorded_credits(), self._stored_credits(sorted(ids))
-        if news := [
+        if changed := [
             {"id": image_id} | credit for image_id, credit in stored.items() if recorded.get(image_id) != credit
         ]:
-            PhotoLedger(self._workspace).add("credits", photos=news)
+            PhotoLedger(self._workspace).add("credits", photos=changed)
 
     def _recorded_credits(self) -> dict[str, Record]:
         return {record.pop("id"): record for record in PhotoLedger(self._workspace).photos("credits")}
@@ -127,7 +128,7 @@ class PhotoStore:
         return gone | deleted
 
     def follow_source(self) -> None:
-        """Make our copies of a folder's photos follow it: replace those that were edited, set aside those that left."""
+        """Update our copies of a folder's photos: replace those that were edited, and set aside those now deleted."""
         if self._source.is_remote:
             return
         self._source.listing()  # a missing folder raises here, before anything is touched
@@ -136,11 +137,11 @@ class PhotoStore:
                 size, known = index.folder.name, index.ids()
                 links = self._source.locate(known, size)
                 left = [image_id for image_id in known if image_id not in links and index.has_file(image_id)]
-                self._fetch_all([*left, *self._lacking(list(links), size)], size)
+                self._fetch_all([*left, *self._missing(list(links), size)], size)
                 if left:
                     log.warning(
-                        f"{len(left):,} stored photos, such as {left[0]}, are no longer in the folder of photos. They "
-                        f"keep their labels, but are not used. Our copies are now in {index.folder / SET_ASIDE}"
+                        f"The folder of photos no longer contains {count(len(left), 'photo')}, such as {left[0]}. The "
+                        f"labels are kept, but not used. The stored copies were moved to {index.folder / SET_ASIDE}"
                     )
 
     def _why_gone(self, image_id: str) -> tuple[str, str | None]:
@@ -153,7 +154,7 @@ class PhotoStore:
         return image_id, None
 
     def _lock(self) -> AbstractContextManager[None]:
-        """One download at a time keeps two runs within the connections, and from fetching the same photo."""
+        """Only one run downloads at a time, so two runs neither exceed `connections` nor fetch the same photo."""
         return self._workspace.lock(f"photos-{self._source.photos_key}", wait=True)
 
     def _index(self, size: str) -> PhotoIndex:
@@ -162,10 +163,10 @@ class PhotoStore:
         index.catch_up()
         return index
 
-    def _lacking(self, ids: list[str], size: str) -> list[str]:
+    def _missing(self, ids: list[str], size: str) -> list[str]:
         index = self._index(size)
-        taken_out = withdrawn(self._workspace).ids
-        wanted = [image_id for image_id in dict.fromkeys(ids) if image_id not in taken_out]
+        withdrawals = withdrawn(self._workspace).ids
+        wanted = [image_id for image_id in dict.fromkeys(ids) if image_id not in withdrawals]
         if self._source.is_remote:
             return [
                 image_id for image_id in wanted if not (index.has_file(image_id) or "reason" in index.get(image_id))
@@ -207,14 +208,16 @@ class PhotoStore:
                     raise self._too_many_failures(attempt, in_a_row)
         if 2 * in_a_row >= self._settings.max_gone_in_a_row and not last_success and self._source.is_remote:
             raise self._too_many_failures(failed[-1], in_a_row)
-        self._write_off(index, failed, others_came=bool(last_success))
+        self._record_failures(index, failed, others_succeeded=bool(last_success))
 
     def _fetch(self, index: PhotoIndex, views: Views, image_id: str, link: Link | None) -> _Attempt:
         started = time.monotonic()
         try:
             picture, link = views.fetch(image_id, link)
         except (GoneError, FaultError) as error:
-            return _Attempt(image_id, started, type(error)(str(error)))  # a copy, whose trace holds on to no picture
+            return _Attempt(
+                image_id, started, type(error)(str(error))
+            )  # a copy, so no traceback keeps a picture in memory
         if withdrawn(self._workspace).covers(image_id, link.creator):
             index.add(image_id, reason=WITHDRAWN)
         else:
@@ -245,16 +248,19 @@ class PhotoStore:
             credit = {name: value for name, value in index.get(image_id).items() if name in CREDIT}
             index.add(image_id, reason=reason, **credit)
 
-    def _write_off(self, index: PhotoIndex, failed: list[_Attempt], *, others_came: bool) -> None:
-        """A photo that only faults gets several runs. An outage must not lose it, nor it hold up every run."""
+    def _record_failures(self, index: PhotoIndex, failed: list[_Attempt], *, others_succeeded: bool) -> None:
+        """Record deleted photos. A photo that fails for another reason is retried in later runs, and then given up.
+
+        So an outage does not lose photos, and one broken photo does not block every run.
+        """
         undecided = []
         for attempt in failed:
             earlier = index.get(attempt.image_id)
             runs, since = earlier.get("failed_runs", 0) + 1, earlier.get("since", time.time())
-            alone = others_came or earlier.get("alone", False)
+            alone = others_succeeded or earlier.get("alone", False)
             if isinstance(attempt.error, GoneError):
                 self._note_gone(index, attempt.image_id, str(attempt.error))
-            elif runs >= FAILED_RUNS_TO_GIVE_UP and (alone or time.time() - since > PATIENCE_S):
+            elif runs >= FAILED_RUNS_TO_GIVE_UP and (alone or time.time() - since > GIVE_UP_AFTER_S):
                 index.add(attempt.image_id, reason=f"{self._source.title} keeps failing on it")
             else:
                 index.add(attempt.image_id, failed_runs=runs, since=since, alone=alone)
@@ -263,13 +269,13 @@ class PhotoStore:
             first = undecided[0]
             raise outage(self._source, f"{first.error}, for {len(undecided)} of the photos, such as {first.image_id}")
 
-    def _too_many_failures(self, last: _Attempt, count: int) -> TryLaterError:
+    def _too_many_failures(self, last: _Attempt, failures: int) -> TryLaterError:
         if isinstance(last.error, FaultError):
             return outage(self._source, last.error)
         return TryLaterError(
-            f"{count} photos in a row cannot be had ({last.error}). That is more likely a fault of "
-            f"{self._source.title}, so none is written off: try again later. If they really are gone, raise "
-            "imagery.max_gone_in_a_row."
+            f"{count(failures, 'photo')} in a row could not be downloaded ({last.error}). This is probably a problem "
+            f"at {self._source.title}, so none were recorded as deleted: try again later. If they really are gone, "
+            "raise imagery.max_gone_in_a_row."
         )
 
 

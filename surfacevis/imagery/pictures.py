@@ -1,4 +1,4 @@
-"""Proving that a picture is whole, and scaling it down."""
+"""Checking that a picture is undamaged, and scaling it down."""
 
 import io
 import warnings
@@ -19,7 +19,7 @@ DAMAGE = (OSError, ValueError, SyntaxError, EOFError)
 
 pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
-# The pixel limit here replaces Pillow's warning, and odd EXIF is no news that a user could act on.
+# The pixel limit here replaces Pillow's warning, and users can do nothing about warnings on odd EXIF.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
 
@@ -33,14 +33,14 @@ def width_of(size: str) -> int | None:
 
 
 def verified_jpeg(content: bytes, width: int | None = None) -> bytes:
-    """The picture as a JPEG at most `width` wide. One that is that already, and upright, keeps its bytes."""
+    """The picture as a JPEG at most `width` wide. An upright JPEG within that width is returned unchanged."""
     try:
         with Image.open(io.BytesIO(content), formats=FORMATS) as picture:
             if picture.width * picture.height > MAX_MEGAPIXELS * 1e6:
                 raise GoneError(TOO_LARGE)
             is_upright = picture.getexif().get(ORIENTATION, 1) == 1
             if picture.format in ("JPEG", "MPO") and (width is None or (is_upright and picture.width <= width)):
-                picture.draft("L", (1, 1))  # still reads every block, but paints only an eighth
+                picture.draft("L", (1, 1))  # still reads every block, but decodes at an eighth of the size
                 picture.load()
                 return content
             return _converted(picture, width, is_upright)
@@ -51,15 +51,15 @@ def verified_jpeg(content: bytes, width: int | None = None) -> bytes:
 
 
 def look_alike(first: Path, second: Path) -> bool:
-    """Whether one may be the other with parts blurred or painted over: seen from afar, half of it is the same."""
+    """Whether one may be the other with parts blurred or painted over: half of an 8 x 8 thumbnail matches."""
     try:
-        differences = ImageChops.difference(_from_afar(first), _from_afar(second)).convert("L").tobytes()
+        differences = ImageChops.difference(_thumbnail(first), _thumbnail(second)).convert("L").tobytes()
     except DAMAGE:
         return False
     return sorted(differences)[len(differences) // 2] <= _ALIKE_LEVELS
 
 
-def _from_afar(path: Path) -> Image.Image:
+def _thumbnail(path: Path) -> Image.Image:
     with Image.open(path, formats=FORMATS) as picture:
         picture.draft("RGB", (64, 64))
         return ImageOps.exif_transpose(picture).convert("RGB").resize((8, 8), Image.Resampling.BOX)

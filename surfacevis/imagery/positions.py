@@ -1,4 +1,4 @@
-"""A CSV of positions beside a folder's photos, as people save it."""
+"""Reading a CSV file of photo positions, in the many forms that spreadsheets and tools write."""
 
 import math
 import re
@@ -39,7 +39,7 @@ _DAY_AND_MONTH = re.compile(r"(\d\d?)[/-](\d\d?)[/-]\d\d(\d\d)?\b")
 
 
 class NotPositionsError(UserError):
-    """The table is about something else."""
+    """The file is not a table of positions."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Positions:
     """Its columns are called x and y, and it has a box's columns too, or its rows lie far apart."""
 
     def check_against(self, exif: dict[int, dict[str, Any]]) -> None:
-        """Refuse a doubtful table that puts most photos far from where they say they are. `exif` is by row number."""
+        """Refuse x and y that may be pixels, if most are far from the EXIF positions. `exif` is keyed by row."""
         pairs = [(self.rows[number], photo) for number, photo in exif.items() if "lon" in photo]
         degrees = [math.dist(*((one["lon"], one["lat"]) for one in pair)) for pair in pairs if "lon" in pair[0]]
         if self.may_be_pixels and degrees and statistics.median(degrees) > FAR_DEGREES:
@@ -61,7 +61,7 @@ class Positions:
 
 
 def read_positions(path: Path) -> Positions:
-    """A table with the columns of positions is read or refused. Any other raises `NotPositionsError`."""
+    """Raises `NotPositionsError` for a table about something else, and `UserError` for a bad row of positions."""
     known = " ".join(NAMES.values()).split()
     try:
         header = read_header(path, known, max_mb=MAX_MB)
@@ -99,7 +99,7 @@ def read_positions(path: Path) -> Positions:
 
 
 def _check_x_and_y(table: pd.DataFrame, files: pd.Series, path: Path) -> bool:
-    """Boxes and points in a picture have an x and a y too. Refuses those, and returns whether a doubt is left."""
+    """Raises if x and y are clearly places within the pictures. Returns whether they still might be."""
     points = pd.DataFrame({"x": _x_or_y(table["x"], path), "y": _x_or_y(table["y"], path)}).dropna()
     points = points[points.ne(0).any(axis=1)]
     is_several_a_photo = points.assign(file=files).drop_duplicates()["file"].duplicated()
@@ -118,21 +118,21 @@ def _x_or_y(cells: pd.Series, path: Path) -> pd.Series:
         return _degrees(cells, path)
     except UserError:
         if cells.str.contains(r"\d[.,]\d").mean() > 0.5:
-            raise  # a slip in one row of what may well be positions
+            raise  # probably positions, with a typo in one row
         raise _not_degrees(path) from None
 
 
 def _not_degrees(path: Path) -> NotPositionsError:
     return NotPositionsError(
-        f"{path} has an x and a y that do not look like positions in degrees. If they are, call them lon and lat."
+        f"{path} has columns x and y that do not look like positions in degrees. If they are, rename them lon and lat."
     )
 
 
 def _ids(cells: pd.Series, path: Path) -> pd.Series:
-    ruined = cells[cells.str.fullmatch(r"\d[.,]?\d*[eE]\+\d+")]
-    if len(ruined):
+    rounded = cells[cells.str.fullmatch(r"\d[.,]?\d*[eE]\+\d+")]
+    if len(rounded):
         raise UserError(
-            f"{path}, row {ruined.index[0]}: a spreadsheet has rounded the image_id to {ruined.iloc[0]}. Restore the "
+            f"{path}, row {rounded.index[0]}: a spreadsheet has rounded the image_id to {rounded.iloc[0]}. Restore the "
             "ids as text, or remove the column."
         )
     return cells
@@ -170,7 +170,7 @@ def _times(cells: pd.Series, path: Path) -> pd.Series:
 
 
 def _is_day_first(cells: pd.Series, path: Path) -> bool:
-    """01/02/2024 is read as the other dates of its column must be."""
+    """Decides an ambiguous date such as 01/02/2024 by the other dates in its column."""
     pairs = {
         row: (int(found[1]), int(found[2])) for row, cell in cells.items() if (found := _DAY_AND_MONTH.match(cell))
     }

@@ -1,12 +1,13 @@
-"""Sequences for photos that come without any."""
+"""Grouping photos into sequences, where their source does not."""
 
 import numpy as np
 import pandas as pd
 
+from surfacevis.imagery.cameras.track import METRES_A_DEGREE
+
 MAX_GAP_S = 120
 MAX_GAP_M = 200
 MAX_LENGTH_M = 500
-METRES_A_DEGREE = 111_195
 
 
 def infer_sequences(photos: pd.DataFrame) -> pd.Series:

@@ -1,4 +1,4 @@
-"""What the sources that are web services have in common."""
+"""The base class of the photo sources that are web services."""
 
 import re
 import threading
@@ -54,7 +54,7 @@ class WebService(ImageSource):
         except HostDownError as error:
             if error.gate is not gate:
                 raise
-            raise FaultError(f"cannot reach {gate.host}") from None  # other photos may lie on other hosts
+            raise FaultError(f"cannot reach {gate.host}") from None  # other photos may be on other hosts
         except TooLargeError:
             raise GoneError(TOO_LARGE) from None
 

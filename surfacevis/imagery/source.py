@@ -1,4 +1,4 @@
-"""What a source of photos must do. Caching, resuming and sharing are the stores' job, not a source's."""
+"""The interface of a photo source. The tile and photo stores handle caching, resuming and sharing."""
 
 import hashlib
 import threading
@@ -38,7 +38,7 @@ class TileContent:
 
 @dataclass(frozen=True)
 class Link:
-    """Where a picture is, for now, and whose it is."""
+    """A picture's address, which may expire, and its credit."""
 
     url: str
     creator: str | None
@@ -51,17 +51,17 @@ class Link:
 
 
 class GoneError(Exception):
-    """A photo cannot be had, now or later. The message is the `reason` of the `downloads` table."""
+    """A photo is permanently unavailable. The message is the `reason` of the `downloads` table."""
 
 
 class FaultError(TransientError):
-    """A request failed, and may work when repeated. The message never holds an address."""
+    """A request failed, and may work when repeated. The message never contains a URL, which may hold a token."""
 
 
 class ImageSource(Protocol):
     """A module `imagery/NAME.py` with a class `Source(workspace)` that inherits from this is the source NAME.
 
-    Making one costs nothing and needs no token. Its methods are called from several threads at once.
+    Creating one makes no request and needs no token. Its methods are called from several threads at once.
     """
 
     title: str
@@ -79,36 +79,36 @@ class ImageSource(Protocol):
         """The photos of a zoom-14 tile. A failure raises; it never gives an empty tile."""
 
     def fetch_order(self, ids: Sequence[str]) -> list[str]:
-        """Told which photos are about to be fetched, gives the best order."""
+        """The best order in which to fetch these photos."""
         return sorted(ids, key=short_hash)  # shuffled, so that one deleted sequence does not look like an outage
 
     def locate(self, ids: Sequence[str], size: str) -> Mapping[str, Link]:
-        """Links for up to 50 photos at the price of one request. Leaving a photo out says nothing about it."""
+        """Links for up to 50 photos, in one request. A photo that is missing from the result may still exist."""
 
     def locate_one(self, image_id: str, size: str) -> Link:
         """A new link. Raises `GoneError` if the source says that there is no such photo."""
         return self.fetch(image_id, size, None)[1]
 
     def fetch(self, image_id: str, size: str, link: Link | None) -> tuple[bytes, Link]:
-        """A verified JPEG and its credit. Raises `GoneError`, or `FaultError` once its tries are spent."""
+        """A verified JPEG and its credit. Raises `GoneError`, or `FaultError` after the last retry."""
 
     def check(self) -> str:
-        """A line for `doctor`, or the error that a run would meet."""
+        """A line for `doctor`, or else raises the error that a run would raise."""
 
     def page_url(self, image_id: str) -> str | None:
         """Where people can see the photo. Makes no request."""
         return None
 
     def listing(self) -> set[str] | None:
-        """All tiles with photos, if that is known for free."""
+        """All tiles with photos, if that is known without a request."""
         return None
 
     def all_photos(self) -> "pd.DataFrame | None":
-        """The `PHOTO_COLUMNS` of every photo, if they are known for free."""
+        """The `PHOTO_COLUMNS` of every photo, if they are known without a request."""
         return None
 
     def rides(self) -> list[list[str]]:
-        """The ids of each run of photos from one camera in one mounting, if looking at them is free."""
+        """The ids of each run of photos from one camera in one mounting, if the photos are local."""
         return []
 
     def stated_focus_bottom(self, image_id: str) -> float | None:
@@ -120,7 +120,7 @@ class ImageSource(Protocol):
         return {}
 
     def tile_stamp(self, tile: str) -> str | None:
-        """Changes with a tile's photos, if that is known for free."""
+        """Changes with a tile's photos, if that is known without a request."""
         return None
 
     def stated_credit(self) -> dict[str, str]:

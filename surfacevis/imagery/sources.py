@@ -1,4 +1,4 @@
-"""The source that a workspace's settings name."""
+"""Opening and checking the photo source that `imagery.source` names."""
 
 from importlib import import_module
 

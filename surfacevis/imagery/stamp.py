@@ -1,4 +1,4 @@
-"""Whether a folder's photos have changed, without opening one. Light enough for a run with nothing to do."""
+"""Listing a folder of photos, and detecting changes without opening a file. Idle runs use it, so it stays light."""
 
 import hashlib
 import os
@@ -15,7 +15,7 @@ VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v")
 TRACK_SUFFIXES = (".gpx", ".nmea", ".nma")
 TABLE_SUFFIXES = (".csv", ".tsv")
 SIDE_FILE_SUFFIXES = (".xmp",)
-# What cameras write and we cannot read, by the reason under which it is left out.
+# Camera files that we cannot read, keyed by the reason that the user is given.
 UNREAD_SUFFIXES = {
     "GoPro .360 file": (".360",),
     "Insta360 file": (".insv", ".insp"),
@@ -30,14 +30,14 @@ _LISTED_SUFFIXES = sum(
 )
 SYSTEM_NAMES = (".", "@eaDir", "$RECYCLE.BIN", "lost+found", "System Volume Information")
 OUTPUT_MARKER = ".surfacevis-output"
-# What tells a folder that we wrote: a release, another workspace's data/, and any other output.
+# Files that identify a folder as our own output: a release, another workspace's data/, or anything else.
 SIGNS_OF_OUTPUT = (("release.json", "SHA256SUMS"), ("format.json", "locks"), (OUTPUT_MARKER,))
 
 _listings: dict[Workspace, Callable[[Workspace], list[tuple[str, int, int]]]] = {}
 
 
 def source_stamp(workspace: Workspace) -> str | None:
-    """None for a service, which cannot tell for free."""
+    """A hash that changes with the folder's files. None for a web service, where that would take requests."""
     if workspace.settings.imagery.source != "folder":
         return None
     return stamp_of(folder_files(workspace))
@@ -62,7 +62,7 @@ def listed_once(workspace: Workspace) -> Iterator[None]:
 
 
 def folder_files(workspace: Workspace) -> list[tuple[str, int, int]]:
-    """The relative path, size and time of change of each photo, video, track and table, in order."""
+    """The relative path, size and modification time of each photo, video, track and table, in order."""
     return _listings.get(workspace, _list_files)(workspace)
 
 

@@ -25,10 +25,11 @@ from surfacevis.imagery.sources import open_source, outage
 from surfacevis.progress import track
 from surfacevis.runner.executor import in_threads
 from surfacevis.runner.workspace import FORMAT, Workspace, check_format
+from surfacevis.text import count
 
 SNAPSHOT = re.compile(r"\d{8}T\d{6}\.\d{6}Z\.parquet")
 MAX_CONNECTIONS = 5
-MAX_UNPROVEN_404S = 300
+MAX_UNCONFIRMED_404S = 300
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,8 @@ class TileStore:
         self._source = open_source(workspace)
         self._folder = workspace.data / "tiles" / self._source.tiles_key
         self._relative_folder = workspace.relative(self._folder)
-        # Exists once this address has given a tile. From then on its 404 means an empty tile, not a wrong address.
-        self._proof = self._folder / f"answers-{short_hash(self._source.address)}"
+        # A marker file, written once this address has returned a tile. After that, a 404 means an empty tile.
+        self._address_works = self._folder / f"answers-{short_hash(self._source.address)}"
 
     def listing(self) -> set[str] | None:
         """All tiles with photos, if the source knows them without a request."""
@@ -89,29 +90,29 @@ class TileStore:
             else:
                 missing.append(tile)
         workers = min(MAX_CONNECTIONS, self._workspace.settings.imagery.connections)
-        unproven: list[str] = []
+        unconfirmed_404s: list[str] = []
         fetched = in_threads(lambda tile: self._fetch(tile, newer_than), missing, workers, halt=self._source.halt)
         with closing(fetched):
             for result in fetched:
                 if isinstance(result, StoredTile):
                     yield result
                 else:
-                    unproven.append(result)
-                while unproven and self._proof.exists():
-                    tile = unproven.pop()
+                    unconfirmed_404s.append(result)
+                while unconfirmed_404s and self._address_works.exists():
+                    tile = unconfirmed_404s.pop()
                     with self._lock(tile):
                         stored = self._store(tile, TileContent(not_found=True))
                     yield stored
-                if len(unproven) >= MAX_UNPROVEN_404S:
+                if len(unconfirmed_404s) >= MAX_UNCONFIRMED_404S:
                     break
-        if unproven:
+        if unconfirmed_404s:
             raise UserError(
-                f"{self._source.title} answered 404 for every one of {len(unproven)} tiles. Either imagery.tiles_url "
-                "is wrong, or there are no photos here: check it, and `area`."
+                f"{self._source.title} answered 404 to every request ({count(len(unconfirmed_404s), 'tile')}). Either "
+                "imagery.tiles_url is wrong, or the area has no photos. Check that setting and `area`."
             )
 
     def _fetch(self, tile: str, newer_than: datetime | str | None) -> StoredTile | str:
-        """Gives the bare id for a 404 that cannot be trusted yet."""
+        """Returns only the tile's id after a 404 that may still mean a wrong address."""
         with self._lock(tile):
             if stored := self.cached(tile, newer_than):  # another process was quicker
                 return stored
@@ -119,10 +120,10 @@ class TileStore:
                 content = self._source.read_tile(tile)
             except FaultError as fault:
                 raise outage(self._source, fault) from None
-            if not self._proof.exists():
+            if not self._address_works.exists():
                 if content.not_found:
                     return tile
-                self._proof.touch()
+                self._address_works.touch()
             return self._store(tile, content)
 
     def _store(self, tile: str, content: TileContent) -> StoredTile:
@@ -184,17 +185,17 @@ def stored_photos_around(workspace: Workspace, tiles_key: str, ids: Sequence[str
     return pd.concat(part.to_pandas() for part in parts).drop_duplicates("image_id", keep="last", ignore_index=True)
 
 
-def is_withdrawn(photos: pa.Table, taken_out: Withdrawn) -> np.ndarray:
+def is_withdrawn(photos: pa.Table, withdrawals: Withdrawn) -> np.ndarray:
     """For each row, by its `image_id` and, if the table has one, its `creator_id`."""
     found = np.zeros(len(photos), bool)
-    for name, values in (("image_id", taken_out.ids), ("creator_id", taken_out.creator_ids)):
+    for name, values in (("image_id", withdrawals.ids), ("creator_id", withdrawals.creator_ids)):
         if values and name in photos.column_names:
             found |= pc.is_in(photos[name].cast(pa.string()), pa.array(sorted(values))).to_numpy()
     return found
 
 
 def remove_withdrawn(workspace: Workspace) -> None:
-    """Rewrite the snapshots of every source that list withdrawn photos: the only change that a snapshot undergoes."""
+    """Rewrite the snapshots of every source that list withdrawn photos. Nothing else ever changes a snapshot."""
     for path in track(sorted(workspace.data.glob("tiles/*/*/[!.]*.parquet")), "Checking tiles"):
         with suppress(ValueError):  # a damaged snapshot is never used
             facts, photos = _facts_of(path), pq.ParquetFile(path).read().drop_columns("tile")
@@ -209,7 +210,7 @@ def _without_withdrawn(workspace: Workspace, photos: pa.Table, facts: dict) -> p
         return photos
     facts["images"] -= int(leaving.sum())
     facts["dropped"][WITHDRAWN] = facts["dropped"].get(WITHDRAWN, 0) + int(leaving.sum())
-    # Built anew, so that no dictionary keeps a withdrawn name, and the bytes equal those of a rebuild.
+    # Rebuilt, so that no dictionary keeps a withdrawn name, and the bytes equal those of a rebuild.
     return pa.Table.from_pydict(photos.filter(~leaving).to_pydict(), photos.schema.remove_metadata())
 
 

@@ -1,4 +1,4 @@
-"""Pictures as people and models should see them: a panorama's forward view, and a focus area clear of the bonnet."""
+"""Preparing fetched pictures: cutting a forward view from a panorama, and ending the focus area above the bonnet."""
 
 import io
 import json
@@ -24,12 +24,12 @@ CROP_SHEET = "focus_areas.png"  # in data/
 
 
 class Views:
-    """Stands between the store and the source, for one set of photos in one size."""
+    """Wraps the source while the store fetches one set of photos in one size."""
 
     def __init__(self, workspace: Workspace, source: ImageSource, ids: Sequence[str], size: str) -> None:
         self._workspace, self._source, self._ids, self._size = workspace, source, ids, size
         self._listing = threading.Lock()
-        self._turns: dict[str, float] = {}
+        self._turn_degrees: dict[str, float] = {}
         self._listed: set[str] | None = None
         self._asked_large: set[str] = set()
         self._bottoms: dict[str, float] = {}
@@ -37,10 +37,10 @@ class Views:
             self._note_panoramas(photos)
 
     def find_mountings(self) -> None:
-        """Settle the focus area of each ride that has one of the photos. Call it before `fetch`."""
+        """Find the focus area of each ride that contains one of the photos. Call it before `fetch`."""
         wanted = set(self._ids)
         rides = [ride for ride in self._source.rides() if not wanted.isdisjoint(ride)]
-        for ride in track(rides, "Looking for bonnets"):
+        for ride in track(rides, "Finding the bonnet or handlebar"):
             stated = {image_id: self._source.stated_focus_bottom(image_id) for image_id in ride}
             found = self._found_bottom(ride) if None in stated.values() else 1.0
             self._bottoms |= {image_id: bottom or found for image_id, bottom in stated.items()}
@@ -50,7 +50,7 @@ class Views:
 
     def locate(self, ids: Sequence[str]) -> Mapping[str, Link]:
         """A view shows a fifth of a panorama's width, so a larger size is asked for."""
-        large = [image_id for image_id in ids if image_id in self._turns]
+        large = [image_id for image_id in ids if image_id in self._turn_degrees]
         self._asked_large.update(large)
         usual = [image_id for image_id in ids if image_id not in large]
         groups = [(usual, self._size), (large, self._large_size(self._size))]
@@ -58,11 +58,11 @@ class Views:
 
     def fetch(self, image_id: str, link: Link | None) -> tuple[bytes, Link]:
         if image_id in self._asked_large:
-            jpeg, link = self._cut(image_id, self._size, link)
+            jpeg, link = self._forward_view(image_id, self._size, link)
         else:
             jpeg, link = self._source.fetch(image_id, self._size, link)
-            if self._turns_out_a_panorama(image_id, jpeg):
-                jpeg, link = self._cut(image_id, self._size, None)
+            if self._is_unannounced_panorama(image_id, jpeg):
+                jpeg, link = self._forward_view(image_id, self._size, None)
         return mounting.with_focus_bottom(jpeg, self.focus_bottom(image_id)), link
 
     def samples(self, ride: Sequence[str], count: int = SAMPLES_A_RIDE) -> dict[str, bytes]:
@@ -70,22 +70,24 @@ class Views:
 
         def small(image_id: str) -> tuple[str, bytes | None]:
             with suppress(GoneError, FaultError):
-                if image_id in self._turns:
-                    return image_id, self._cut(image_id, "256", None)[0]
+                if image_id in self._turn_degrees:
+                    return image_id, self._forward_view(image_id, "256", None)[0]
                 return image_id, self._source.fetch(image_id, "256", None)[0]
             return image_id, None
 
-        pictures = in_threads(small, self._drawn(ride, count), in_order=True)
+        pictures = in_threads(small, self._sample_ids(ride, count), in_order=True)
         return {image_id: jpeg for image_id, jpeg in pictures if jpeg}
 
-    def _drawn(self, ride: Sequence[str], count: int) -> list[str]:
-        """By a hash of the id, so that a ride that grows keeps most of its samples."""
+    def _sample_ids(self, ride: Sequence[str], count: int) -> list[str]:
+        """Chosen by a hash of the id, so that a ride that grows keeps most of its samples."""
         return sorted(set(ride) - withdrawn_ids(self._workspace), key=short_hash)[:count]
 
     def _found_bottom(self, ride: Sequence[str]) -> float:
         if len(ride) < mounting.MIN_PICTURES:
             return 1.0
-        path = self._workspace.data / "mountings" / f"{short_hash(' '.join(self._drawn(ride, SAMPLES_A_RIDE)))}.json"
+        path = (
+            self._workspace.data / "mountings" / f"{short_hash(' '.join(self._sample_ids(ride, SAMPLES_A_RIDE)))}.json"
+        )
         with suppress(FileNotFoundError, ValueError):
             return float(json.loads(path.read_bytes()))
         bottom = mounting.find_focus_bottom(list(self.samples(ride).values()))
@@ -95,14 +97,14 @@ class Views:
     def _large_size(self, size: str) -> str:
         return "2048" if size == "256" and self._source.is_remote else "original"
 
-    def _cut(self, image_id: str, size: str, link: Link | None) -> tuple[bytes, Link]:
+    def _forward_view(self, image_id: str, size: str, link: Link | None) -> tuple[bytes, Link]:
         jpeg, link = self._source.fetch(image_id, self._large_size(size), link)
         with Image.open(io.BytesIO(jpeg)) as picture:
             if not (panoramas.is_wide_enough(picture) or panoramas.is_panorama(picture)):
                 return verified_jpeg(jpeg, width_of(size)), link  # marked as a panorama by mistake
-        return panoramas.forward_view(jpeg, self._turns.get(image_id, 0), width_of(size)), link
+        return panoramas.forward_view(jpeg, self._turn_degrees.get(image_id, 0), width_of(size)), link
 
-    def _turns_out_a_panorama(self, image_id: str, jpeg: bytes) -> bool:
+    def _is_unannounced_panorama(self, image_id: str, jpeg: bytes) -> bool:
         """The stored tiles are searched only once a picture has that shape. An imported photo may be in none."""
         with Image.open(io.BytesIO(jpeg)) as picture:
             if not panoramas.is_wide_enough(picture):
@@ -113,8 +115,8 @@ class Views:
                     # Services give 0, or less, for a heading that they lack.
                     self._note_panoramas(photos.assign(compass_angle=photos["compass_angle"].where(lambda a: a > 0)))
             assert self._listed is not None
-            return image_id in self._turns if image_id in self._listed else panoramas.is_panorama(picture)
+            return image_id in self._turn_degrees if image_id in self._listed else panoramas.is_panorama(picture)
 
     def _note_panoramas(self, photos: pd.DataFrame) -> None:
-        self._turns = panoramas.turns_to_travel(photos)
+        self._turn_degrees = panoramas.turns_to_travel(photos)
         self._listed = set(photos["image_id"].tolist())

@@ -24,11 +24,11 @@ from surfacevis.runner.executor import wait
 
 T = TypeVar("T")
 
-TRIES = 10  # where one answer in five is faulty, one request in ten million fails them all
-BATCH_TRIES = 5  # where there is another way to ask
-BUSY_BACKOFF = 5  # times the usual wait, where a busy host names none
+TRIES = 10  # if one reply in five is faulty, only one request in ten million fails every try
+BATCH_TRIES = 5  # for requests that have a fallback
+BUSY_BACKOFF = 5  # multiplies the usual wait, if a busy host sends no Retry-After
 RATE_LIMIT_BLOCK_S = 900
-PAGES_THAT_MEAN_A_BLOCK = 5
+HTML_REPLIES_THAT_MEAN_A_BLOCK = 5
 TIMEOUTS_FOR_A_WHOLE_BODY = 10
 MAX_JSON_MB = 16
 
@@ -38,7 +38,7 @@ class TooLargeError(Exception):
 
 
 class UnreachableError(FaultError):
-    """No connection came about, so the fault is not one photo's."""
+    """No connection could be made, so the problem is not specific to one photo."""
 
     min_tries = TRIES  # asking in another way would not help
 
@@ -69,7 +69,7 @@ class Reply:
     body: bytes
 
     @property
-    def is_page(self) -> bool:
+    def is_html(self) -> bool:
         return "html" in self.headers.get("Content-Type", "") or self.body[:64].lstrip().startswith(b"<")
 
     @property
@@ -78,7 +78,7 @@ class Reply:
 
     @property
     def is_refusal(self) -> bool:
-        """A 4xx that neither passes by itself nor says 'not found'."""
+        """A 4xx status other than 'not found' and the temporary ones."""
         return 400 <= self.status < 500 and self.status not in (404, 408, 425, 429)
 
     def json(self) -> dict[str, Any]:
@@ -95,7 +95,7 @@ class Reply:
             raise BusyError(f"status {self.status}", self.retry_after_s, is_rate_limit=self.status == 429)
         if self.status not in (200, 204):
             raise FaultError(f"status {self.status}")
-        if self.is_page and self.body:
+        if self.is_html and self.body:
             raise FaultError("a web page in place of data")
         return self.body
 
@@ -107,7 +107,7 @@ class Client:
         self._settings = settings
         self._halt = halt
         self._connections = threading.Semaphore(connections)
-        self._pages_in_a_row = 0
+        self._html_replies_in_a_row = 0
         self._probe = threading.Lock()
         self._session = requests.Session()
         self._session.headers["User-Agent"] = "surfacevis (road surface datasets)"
@@ -141,15 +141,15 @@ class Client:
     def get_tile(self, gate: Gate, url: str, *, max_mb: float, blocks_by_login: bool, **options: Any) -> Reply:
         """One request from the budget.
 
-        With `blocks_by_login`, the host blocks an address by sending it to a login page, so a redirect raises. A web
-        page may be a stray, so after it requests go singly until one brings something else.
+        With `blocks_by_login`, the host blocks an address by sending it to a login page, so a redirect raises. A single
+        HTML reply may be a glitch, so after one, requests are sent one at a time until a reply is not HTML.
         """
         gate.spend()
-        with self._probe if self._pages_in_a_row else nullcontext():
-            reply = self.get(gate, url, max_mb=max_mb, is_paid=True, allow_redirects=not blocks_by_login, **options)
-            is_login_page = blocks_by_login and reply.status == 200 and reply.is_page and bool(reply.body)
-            self._pages_in_a_row = self._pages_in_a_row + 1 if is_login_page else 0
-            if self._pages_in_a_row >= PAGES_THAT_MEAN_A_BLOCK:
+        with self._probe if self._html_replies_in_a_row else nullcontext():
+            reply = self.get(gate, url, max_mb=max_mb, is_counted=True, allow_redirects=not blocks_by_login, **options)
+            is_login_page = blocks_by_login and reply.status == 200 and reply.is_html and bool(reply.body)
+            self._html_replies_in_a_row = self._html_replies_in_a_row + 1 if is_login_page else 0
+            if self._html_replies_in_a_row >= HTML_REPLIES_THAT_MEAN_A_BLOCK:
                 raise gate.block("it sends a web page in place of every tile")
         return reply
 
@@ -166,13 +166,13 @@ class Client:
         *,
         max_mb: float,
         allow_redirects: bool = False,
-        is_paid: bool = False,
+        is_counted: bool = False,
         **options: Any,
     ) -> Reply:
         """One request. The library's errors quote the address, which may hold the token, so none is passed on."""
         with self._connections:
             gate.wait_until_open()
-            if not is_paid:  # the last requests of a budget go out, though the next worker has found it spent
+            if not is_counted:  # a request that was already counted is sent, even if another worker has halted
                 wait(self._halt, 0)
             try:
                 prepared = self._session.prepare_request(requests.Request("GET", url, **options))
@@ -207,7 +207,7 @@ def _redirected(gate: Gate, url: str, location: str) -> SurfacevisError:
     if target.netloc and target.path == asked.path and target[:2] != asked[:2]:
         moved_to = redact(f"{target.scheme}://{target.netloc.rpartition('@')[2]}")
         return UserError(f"{gate.host} has moved to {moved_to}. If you trust that address, give it under `imagery`.")
-    return gate.block("it redirects requests, as to a login page")
+    return gate.block("it redirects requests, probably to a login page")
 
 
 def _slow_down(gate: Gate, busy: BusyError) -> None:
@@ -230,6 +230,6 @@ def _redact_record(record: logging.LogRecord) -> bool:
     return True
 
 
-# These log whole addresses, which a program that calls us may have asked for.
+# These loggers print whole URLs, including the token, if the calling program enables them.
 for _name in ("urllib3.connectionpool", "urllib3.connection"):
     logging.getLogger(_name).addFilter(_redact_record)

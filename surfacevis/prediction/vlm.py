@@ -188,7 +188,7 @@ def _error(reply: Reply) -> dict[str, Any]:
 
 def _explanation(reply: Reply) -> str:
     """The server's own words for a failure, on one line and without the key."""
-    is_plain_text = not (reply.json() or reply.is_page)
+    is_plain_text = not (reply.json() or reply.is_html)
     said = reply.body.decode(errors="replace") if is_plain_text else str(_error(reply).get("message") or "")
     printable = "".join(letter if letter.isprintable() else " " for letter in redact(said)[:2000])
     return " ".join(printable.split())[:300].removeprefix("{}").rstrip(".")

@@ -20,12 +20,12 @@ _REFUSED_LOGIN = re.compile(
     r"not permitted to log in|keine berechtigung",
     re.IGNORECASE,
 )
-_PASSING = ("08", "40", "53", "55P03", "57")  # connection, deadlock, resources, locks, shutdown
+_TEMPORARY_ERRORS = ("08", "40", "53", "55P03", "57")  # connection, deadlock, resources, locks, shutdown
 
 
 @contextmanager
 def connect(credential: Credential) -> Iterator[sa.Connection]:
-    """One transaction, committed if the block succeeds. The database's errors leave as ours, without the password."""
+    """One transaction, committed if the block succeeds. Database errors become ours, without the password."""
     try:
         with _engine(credential).begin() as connection:
             yield connection
@@ -47,27 +47,27 @@ def _engine(credential: Credential) -> sa.Engine:
 
 def _explain(error: BaseException, credential: Credential) -> SurfacevisError:
     code = getattr(error, "pgcode", None) or ""
-    said = redact(str(error).strip().partition("\n")[0].rpartition("FATAL:")[2].removeprefix("ERROR:").strip())
+    message = redact(str(error).strip().partition("\n")[0].rpartition("FATAL:")[2].removeprefix("ERROR:").strip())
     database = f"The database {credential.identity}"
     if code == errorcodes.INSUFFICIENT_PRIVILEGE:
         return UserError(
-            f"{database} denies a right ({said}). Ask its owner for: GRANT CREATE ON DATABASE {credential.database} "
-            f"TO {credential.user}, and for SELECT on the osmosis tables if the roads come from there."
+            f"{database} denies a permission ({message}). Ask its owner for: GRANT CREATE ON DATABASE "
+            f"{credential.database} TO {credential.user}, and for SELECT on the osmosis tables if you use them."
         )
     if code == errorcodes.READ_ONLY_SQL_TRANSACTION:
-        return UserError(f"{database} is read-only, and matching needs a schema of its own. Name a writable one.")
-    if not code and _REFUSED_LOGIN.search(said):
-        return UserError(f"{database} refuses the login ({said}). Mend {CREDENTIAL_FILE}.")
-    if code.startswith(_PASSING) or (
+        return UserError(f"{database} is read-only, and matching needs a schema of its own. Use a writable database.")
+    if not code and _REFUSED_LOGIN.search(message):
+        return UserError(f"{database} refuses the login ({message}). Correct {CREDENTIAL_FILE}.")
+    if code.startswith(_TEMPORARY_ERRORS) or (
         not code and isinstance(error, psycopg2.OperationalError | psycopg2.InterfaceError)
     ):
         return TryLaterError(
-            f"{database} is not available ({said}). Finished work is kept: run again when it is back, "
-            f"or mend {CREDENTIAL_FILE}."
+            f"{database} is not available ({message}). Finished work is kept: run again when it is back, "
+            f"or correct {CREDENTIAL_FILE}."
         )
     if code in (errorcodes.UNDEFINED_TABLE, errorcodes.INVALID_SCHEMA_NAME):
-        return TryLaterError(f"{database} lost a table during the run ({said}). Run again to make it anew.")
-    return SurfacevisError(f"{database} reported an error: {said}")
+        return TryLaterError(f"{database} lost a table during the run ({message}). Run again to recreate it.")
+    return SurfacevisError(f"{database} reported an error: {message}")
 
 
 def require_postgis(connection: sa.Connection, credential: Credential) -> str:

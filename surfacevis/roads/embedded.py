@@ -1,4 +1,4 @@
-"""The nearest-road query in this process: photos meet segments in the cells of a grid."""
+"""The nearest-road query in this process, with a grid as the spatial index."""
 
 from typing import Protocol
 
@@ -32,7 +32,7 @@ class EmbeddedMatcher:
     def store(
         self, part: str, photos: pa.Table, matched: np.ndarray, way_id: np.ndarray, distance_m: np.ndarray
     ) -> None:
-        """The Parquet part is this engine's only copy."""
+        """Does nothing: this engine stores matches only in the step's Parquet files."""
 
 
 def nearest_roads(roads: Lines, lon: np.ndarray, lat: np.ndarray, search: Search) -> Nearest:

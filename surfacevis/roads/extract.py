@@ -29,13 +29,15 @@ class _IrregularError(Exception):
 
 
 def file_format(path: Path) -> str:
-    """`pbf`, `o5m`, `opl`, `osm` (XML) or `json`, told from the content: downloads are often misnamed."""
+    """`pbf`, `o5m`, `opl`, `osm` (XML) or `json`, detected from the content: downloads are often misnamed."""
     try:
         with path.open("rb") as file, decompressed(path) as content:
             text = content.read(4096).replace(b"\0", b"").lower()
             head = file.read(4096)
     except OSError as error:
-        raise UserError(f"Cannot read the extract {path}: {error.strerror}. Mend 'osm' in the settings.") from None
+        raise UserError(
+            f"Cannot read the extract {path}: {error.strerror}. Correct 'osm' in surfacevis.yaml."
+        ) from None
     if not head:
         raise UserError(f"The extract {path} is empty. Download the extract again.")
     if b"OSMHeader" in head[:32]:
@@ -99,8 +101,8 @@ def import_roads(path: Path, folder: Path, scratch: Path) -> tuple[int, Counter[
 def _read_ways_in_one_pass(path: Path, scratch: Path) -> Iterator[pa.Table]:
     """Batches of `way_id`, raw tags and `geometry`. A node that the extract lacks has NaN for its position.
 
-    It is several times as fast as `read_ways_in_any_order`, but needs what published extracts are: sorted,
-    with each object once. For any other file it raises `_IrregularError`, at the latest after the last batch.
+    It is several times as fast as `read_ways_in_any_order`, but needs a sorted file that has each object
+    once, like published extracts. Otherwise it raises `_IrregularError`, at the latest after the last batch.
     """
     header = _header(path)
     features = [header.get(f"pbf_optional_feature_{number}") for number in range(4)]

@@ -28,7 +28,7 @@ BASE_URL = "https://download.geofabrik.de"
 BASE_URL_VARIABLE = "SURFACEVIS_GEOFABRIK_URL"
 _CONTINENTS = ["europe", "north-america", "south-america", "central-america", "asia", "africa", "australia-oceania"]
 _INDEX = "index-v1-nogeom.json"
-_MAX_INDEX_BYTES = 20_000_000  # it has under one
+_MAX_INDEX_BYTES = 20_000_000  # the real index is under 1 MB
 _REGION = re.compile(r"[a-z0-9-]+(/[a-z0-9-]+){0,5}")
 _USUAL_PARENTS = ["europe/germany/", "", *(f"{continent}/" for continent in _CONTINENTS), "north-america/us/"]
 _SPELLING = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ß": "ss", " ": "-", "_": "-", "'": "-", "\\": "/"})
@@ -59,8 +59,10 @@ def fetch_extract(region_or_url: str, folder: Path, *, base_url: str | None = No
         raise UserError(f"{_shown(url)} is not a URL that leads to a file. Check it in a browser.") from None
     except TransientError as error:
         problem = f"{_shown(url)} could not be downloaded ({error})"
-        raise TryLaterError(f"{problem}. Run the same command again, and it goes on where it stopped.") from None
-    raise UserError(f"{_shown(typed)} leads to a web page or to nothing, not to an extract. Link to a .osm.pbf.")
+        raise TryLaterError(f"{problem}. Run the same command again to resume the download.") from None
+    raise UserError(
+        f"{_shown(typed)} leads to a web page or to nothing, not to an extract. Give the URL of a .osm.pbf file."
+    )
 
 
 def _find_region(session: requests.Session, typed: str, base_url: str) -> str:
@@ -166,7 +168,7 @@ def _published_md5(session: requests.Session, *urls: str) -> str | None:
 
 
 def _fetch(session: requests.Session, url: str, found: requests.Response, folder: Path) -> Path:
-    # `-latest` may move on to the next day's file at any moment, so all else is asked of the dated file.
+    # `-latest` may move on to the next day's file at any moment, so all further requests use the dated URL.
     md5 = _with_retries(_published_md5, session, found.url, url)
     names = [urlsplit(address).path.rpartition("/")[2] for address in (found.url, url)]
     target = folder / next(filter(_FILE_NAME.fullmatch, names), "extract.osm.pbf")

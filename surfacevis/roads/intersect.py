@@ -36,18 +36,19 @@ def intersect(
     boxes = np.array([_box(tile) for tile in placed if len(tile)]).reshape(-1, 4)
     columns = ["way_id", *TAG_COLUMNS, *tags.FLAG_COLUMNS, "geometry"]
     roads = roads_in(snapshot, widen(boxes, matching.max_distance_m), columns)
-    buffer = matching.rule == "any"
-    if buffer:
+    is_buffer_rule = matching.rule == "any"
+    if is_buffer_rule:
         tagged = tags.flag(pc.and_(roads["surface"].is_valid(), roads["smoothness"].is_valid()))
         roads = roads.filter(tagged & ~np.any(list(_excluded_roads(roads, matching).values()), axis=0))
     excluded = _excluded_roads(roads, matching)
 
-    search = Search(matching.max_distance_m, matching.trim, skip_ends=buffer)
+    search = Search(matching.max_distance_m, matching.trim, skip_ends=is_buffer_rule)
     nearest = matcher.nearest(part, photos, roads, ~np.any(list(excluded.values()), axis=0), search)
 
     dropped = {
         "without a position": sum(map(len, tiles)) - len(photos),
-        f"with no {'tagged ' * buffer}road within {matching.max_distance_m:g} m": len(photos) - len(nearest.photo),
+        f"with no {'tagged ' * is_buffer_rule}road within {matching.max_distance_m:g} m": len(photos)
+        - len(nearest.photo),
     }
     reasons = {f"nearest to {what}": is_excluded[nearest.road] for what, is_excluded in excluded.items()}
     kept = _drop(reasons | {"near the end of their road": nearest.in_trimmed_end}, dropped)
@@ -71,13 +72,15 @@ def intersect_tracks(
     placed = [_with_position(tile) for tile in tiles]
     photos = pa.concat_tables(placed, promote_options="permissive")
     boxes = widen(np.array([_box(tile) for tile in placed if len(tile)]).reshape(-1, 4), _CONTEXT_M)
-    seen = pa.concat_tables(
+    with_neighbours = pa.concat_tables(
         [photos, *(_near(_with_position(tile), boxes) for tile in neighbours)], promote_options="permissive"
     )
-    seen = seen.select([name for name in ("lon", "lat", *tracks.COLUMNS) if name in seen.column_names])
+    with_neighbours = with_neighbours.select(
+        [name for name in ("lon", "lat", *tracks.COLUMNS) if name in with_neighbours.column_names]
+    )
     columns = ["way_id", *TAG_COLUMNS, *tags.FLAG_COLUMNS, *traffic_columns(snapshot), "geometry"]
     roads = roads_in(snapshot, widen(boxes, candidates.REACH_M), columns)
-    routed = match_tracks(seen.to_pandas(ignore_metadata=True), roads, matching.travel)
+    routed = match_tracks(with_neighbours.to_pandas(ignore_metadata=True), roads, matching.travel)
     road, probability = routed.road[: len(photos)], routed.probability[: len(photos)]
 
     dropped = {"without a position": sum(map(len, tiles)) - len(photos)}
@@ -131,7 +134,7 @@ def _box(photos: pa.Table) -> list[float]:
 
 
 def _excluded_roads(roads: pa.Table, matching: Matching) -> dict[str, np.ndarray]:
-    """The roads that give no match even to a photo that is on them, by what they are."""
+    """For each kind of road whose photos are dropped, a mask of those roads."""
     excluded = {"a tunnel": tags.flag(roads["is_tunnel"]), "a square": tags.flag(roads["is_area"])}
     if matching.roads == "car":
         excluded["a way closed to cars"] = ~tags.flag(roads["for_cars"])

@@ -1,4 +1,4 @@
-"""What both engines are asked, and what they answer."""
+"""The interface of the two engines for the nearest-road query: in this process, and in PostGIS."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -21,7 +21,7 @@ _MAX_CELLS_ACROSS = 1000
 
 
 class Grid(NamedTuple):
-    """The square grid, in the plane, in whose cells photos meet the segments within reach."""
+    """A square grid in projected coordinates, for finding the road segments within `reach` of each photo."""
 
     west: float
     south: float
@@ -35,7 +35,7 @@ class Search:
     max_distance_m: float
     trim: float = 0
     skip_ends: bool = False
-    """A road whose nearest point is in a trimmed end gives way to the next nearest."""
+    """If the nearest point is in a road's trimmed end, use the next nearest road."""
 
     @property
     def limit(self) -> int:
@@ -66,7 +66,7 @@ class Matcher(Protocol):
     """An engine. It is sent to Dask workers, so it must be picklable."""
 
     def start(self, parts: set[str]) -> set[str]:
-        """Get ready to make these parts of the matches, and forget any others. Returns those it need not see again."""
+        """Prepare to match these parts, and delete any other stored parts. Returns those that are stored already."""
 
     def nearest(self, part: str, photos: pa.Table, roads: pa.Table, gives_match: np.ndarray, search: Search) -> Nearest:
         """The nearest of the roads, which are sorted by `way_id`, for each of a part's photos."""

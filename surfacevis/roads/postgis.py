@@ -94,7 +94,7 @@ class PostgisMatcher:
     def _add_part(self, connection: sa.Connection, part: str, photos: pa.Table) -> tuple[int, int]:
         """Store a part's photos, in place of any earlier ones. Returns the range of their ids."""
         schema = _tables(self.schema)
-        lock(connection, self.schema, self.version, part)  # a worker that was given up for dead may still be at it
+        lock(connection, self.schema, self.version, part)  # a worker that Dask believes dead may still be writing
         schema.forget(connection, schema.parts.c.version == self.version, schema.parts.c.name == part)
         added = schema.parts.insert().values(version=self.version, name=part).returning(schema.parts.c.id)
         first_id, last_id = photo_ids(connection.execute(added).scalar_one())

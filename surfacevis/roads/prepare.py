@@ -18,7 +18,7 @@ from surfacevis.roads.lines import RADIUS_M, Lines, crossed_cells
 from surfacevis.roads.table import BOUNDS, COUNTS_FILE, GROUPS_FILE, ROADS_FILE, TILES_FILE
 
 TILE_MARGIN_M = 10
-_GROUP_ROWS = 4096  # what a reader of one place must take at least
+_GROUP_ROWS = 4096  # the fewest rows that a read of one place has to load
 _MERGE_ROWS = 64 * _GROUP_ROWS
 _GEOMETRY = {
     "encoding": "linestring",
@@ -41,7 +41,9 @@ def write_snapshot(batches: Iterable[pa.Table], folder: Path, scratch: Path, sou
             runs.append(_spill(_sorted_roads(roads, lines), scratch / f"{number}.arrow"))
     if not runs:
         found = "".join(f" It has {count:,} {reason}." for reason, count in dropped.items() if count)
-        raise UserError(f"{source} holds no roads (whole ways with a highway tag).{found} Give one that has some.")
+        raise UserError(
+            f"{source} holds no roads (complete ways with a highway tag).{found} Use one that contains roads."
+        )
     kept = _write_roads(_merged(runs), folder)
     dropped["repeats of a way"] = sum(map(len, runs)) - kept
     pq.write_table(pa.table({"tile": _tile_ids(np.unique(np.concatenate(tiles)))}), folder / TILES_FILE)
@@ -74,7 +76,7 @@ def _sorted_roads(ways: pa.Table, lines: Lines) -> pa.Table:
 
 
 def _spill(roads: pa.Table, path: Path) -> pa.Table:
-    """The same table, held by a file instead of memory."""
+    """The same table, memory-mapped from a file."""
     with pa.ipc.new_file(path, roads.schema) as writer:
         writer.write_table(roads)
     return pa.ipc.open_file(pa.memory_map(str(path))).read_all()

@@ -13,26 +13,15 @@ from surfacevis.imagery.photos import PhotoStore
 from surfacevis.imagery.sequences import infer_sequences
 from surfacevis.imagery.stamp import source_stamp
 from surfacevis.imagery.tiles import TileStore
-from tests.imagery.world import contents, make_workspace, read_images, save_photo
-
-
-@pytest.fixture
-def own(tmp_path):
-    (tmp_path / "own").mkdir()
-    return tmp_path / "own"
-
-
-@pytest.fixture
-def site(own, tmp_path):
-    return lambda **settings: make_workspace(tmp_path, {"source": "folder", "path": "own", **settings})
+from tests.imagery.world import contents, read_images, save_photo
 
 
 def utc(images):
     return pd.to_datetime(images["captured_at"], unit="ms").astype(str).tolist()
 
 
-def test_the_real_geotagged_photos_load(real_data, site):
-    workspace = site(path=str(real_data / "street/geotagged"))
+def test_the_real_geotagged_photos_load(real_data, own_site):
+    workspace = own_site(path=str(real_data / "street/geotagged"))
     images = read_images(workspace)
     berlin, lund = images.iloc[0], images.iloc[1:]
     assert (berlin["lon"], berlin["lat"]) == pytest.approx((13.40045, 52.51905), abs=1e-5)
@@ -62,28 +51,28 @@ SHUTTER = {Base.DateTimeOriginal: "2024:07:01 12:00:00"}
         ((13.4, 52.5), {"camera": {Base.DateTimeOriginal: "0000:00:00 00:00:00"}}, None),
     ],
 )
-def test_exif_gives_the_position_and_utc(own, site, position, tags, expected):
+def test_exif_gives_the_position_and_utc(own, own_site, position, tags, expected):
     save_photo(own / "a.JPG", *position, **tags)
-    images = read_images(site())
+    images = read_images(own_site())
     assert tuple(images.loc[0, ["lon", "lat"]]) == pytest.approx(position, abs=1e-7)
     assert utc(images) == [expected] if expected else images["captured_at"].isna().all()
 
 
-def test_mapillarys_description_alone_is_enough(own, site):
+def test_mapillarys_description_alone_is_enough(own, own_site):
     description = {"MAPLatitude": -33.9, "MAPLongitude": "18.4", "MAPSequenceUUID": "walk"}
     save_photo(own / "a.jpg", main={Base.ImageDescription: json.dumps(description)})
-    assert read_images(site()).loc[0, ["lon", "lat", "sequence_id"]].tolist() == [18.4, -33.9, "walk"]
+    assert read_images(own_site()).loc[0, ["lon", "lat", "sequence_id"]].tolist() == [18.4, -33.9, "walk"]
 
 
-def test_photos_that_cannot_be_used_are_counted_and_named(own, site, caplog):
+def test_photos_that_cannot_be_used_are_counted_and_named(own, own_site, caplog):
     save_photo(own / "good.jpg", 13.4, 52.5)
     save_photo(own / "later/good.jpg", 13.4, 52.5)
     save_photo(own / "indoors.jpg")
     save_photo(own / "no-fix.jpg", 0.0, 0.0)
     for name in ("text.jpg", "phone.DNG", "._good.jpg", "notes.txt"):
         (own / name).write_text("not a picture")
-    assert len(read_images(site())) == 1
-    assert TileStore(site()).dropped == {
+    assert len(read_images(own_site())) == 1
+    assert TileStore(own_site()).dropped == {
         "no position": 2,
         "not a readable picture": 1,
         "raw photo": 1,
@@ -92,78 +81,78 @@ def test_photos_that_cannot_be_used_are_counted_and_named(own, site, caplog):
     assert "(no position): indoors.jpg, no-fix.jpg" in caplog.text
 
 
-def test_a_folder_without_positions_is_the_users_to_mend(own, site):
+def test_a_folder_without_positions_is_the_users_to_mend(own, own_site):
     with pytest.raises(UserError, match="does not exist"):
-        TileStore(site(path="elsewhere")).listing()
+        TileStore(own_site(path="elsewhere")).listing()
     with pytest.raises(UserError, match="needs `path:`"):
-        TileStore(site(path=None))
+        TileStore(own_site(path=None))
     with pytest.raises(UserError, match="holds no photo"):
-        TileStore(site()).listing()
+        TileStore(own_site()).listing()
     save_photo(own / "a.jpg")
     (own / "gps.csv").write_text("file,lat,longtitude\na.jpg,52.5,13.4\n")
     with pytest.raises(UserError, match=r"no position: 1.*gps.csv has no column 'lon'"):
-        TileStore(site()).listing()
+        TileStore(own_site()).listing()
 
 
-def test_ids_survive_moves_and_corrections_but_not_a_reused_name(own, site):
+def test_ids_survive_moves_and_corrections_but_not_a_reused_name(own, own_site):
     save_photo(own / "IMG 1.jpg", 13.4, 52.5)
-    (first,) = read_images(site())["image_id"]
+    (first,) = read_images(own_site())["image_id"]
     save_photo(own / "old/IMG 1.jpg", 13.5, 52.5)
     save_photo(own / "IMG 1.jpg", 13.4, 52.5, seed=1)
-    images = read_images(site()).set_index("image_id")
+    images = read_images(own_site()).set_index("image_id")
     assert len(images) == 2 and images.loc[first, "lon"] == pytest.approx(13.5)
 
 
-def test_a_change_shows_in_the_stamp_and_only_its_file_and_tile_are_read_again(own, site, monkeypatch):
+def test_a_change_shows_in_the_stamp_and_only_its_file_and_tile_are_read_again(own, own_site, monkeypatch):
     save_photo(own / "a.jpg", 13.4, 52.5)
     save_photo(own / "b.jpg", 14.4, 52.5)
-    stamp, store = source_stamp(site()), TileStore(site())
+    stamp, store = source_stamp(own_site()), TileStore(own_site())
     before = set(store.get(store.listing()))
-    assert source_stamp(site()) == stamp
+    assert source_stamp(own_site()) == stamp
 
     save_photo(own / "c.jpg", 13.4, 52.5, seed=1)
     opened, read_photo = [], folder_scan.read_photo
     monkeypatch.setattr(folder_scan, "read_photo", lambda path: opened.append(path.name) or read_photo(path))
-    store = TileStore(site())
+    store = TileStore(own_site())
     assert [stored.images for stored in set(store.get(store.listing())) - before] == [2]
     assert opened == ["c.jpg"]
-    assert source_stamp(site()) != stamp
-    assert source_stamp(site(source="mapillary")) is None
+    assert source_stamp(own_site()) != stamp
+    assert source_stamp(own_site(source="mapillary")) is None
 
 
-def test_photos_are_copied_upright_and_the_folder_is_left_as_it_was(own, site):
+def test_photos_are_copied_upright_and_the_folder_is_left_as_it_was(own, own_site):
     save_photo(own / "a.jpg", 13.4, 52.5, size=(800, 400), main={Base.Orientation: 6})
-    before, workspace = contents(own), site()
+    before, workspace = contents(own), own_site()
     (path,) = PhotoStore(workspace).download(read_images(workspace)["image_id"], "256")["path"]
     assert Image.open(io.BytesIO(workspace.path(path).read_bytes())).size == (256, 512)
     assert contents(own) == before
 
 
-def test_the_workspaces_own_copies_are_not_new_photos(own, site):
+def test_the_workspaces_own_copies_are_not_new_photos(own, own_site):
     save_photo(own / "a.jpg", 13.4, 52.5)
-    workspace = site(path=".")
+    workspace = own_site(path=".")
     stamp = source_stamp(workspace)
     PhotoStore(workspace).download(read_images(workspace)["image_id"], "original")
     assert source_stamp(workspace) == stamp
 
 
-def test_credit_follows_the_settings_even_for_stored_photos(own, site):
+def test_credit_follows_the_settings_even_for_stored_photos(own, own_site):
     save_photo(own / "a.jpg", 13.4, 52.5)
-    ids = read_images(site())["image_id"]
-    assert PhotoStore(site()).download(ids, "256")[["creator", "licence"]].isna().all(axis=None)
-    downloads = PhotoStore(site(creator="City of Lund", licence="CC-BY-4.0")).download(ids, "256")
+    ids = read_images(own_site())["image_id"]
+    assert PhotoStore(own_site()).download(ids, "256")[["creator", "licence"]].isna().all(axis=None)
+    downloads = PhotoStore(own_site(creator="City of Lund", licence="CC-BY-4.0")).download(ids, "256")
     assert downloads.loc[0, ["creator", "licence"]].tolist() == ["City of Lund", "CC-BY-4.0"]
 
 
-def test_a_truncated_photo_has_a_reason_until_it_is_mended(own, site):
+def test_a_truncated_photo_has_a_reason_until_it_is_mended(own, own_site):
     save_photo(own / "a.jpg", size=(640, 480))
     (own / "positions.csv").write_text("file,image_id,lon,lat\na.jpg,../A,13.4,52.5\n")
     whole = (own / "a.jpg").read_bytes()
     (own / "a.jpg").write_bytes(whole[:-500])
-    assert PhotoStore(site()).download(["../A"], "1024")["reason"].tolist() == ["damaged picture"]
+    assert PhotoStore(own_site()).download(["../A"], "1024")["reason"].tolist() == ["damaged picture"]
     (own / "a.jpg").write_bytes(whole)
-    (path,) = PhotoStore(site()).download(["../A"], "1024")["path"]
-    assert site().path(path).resolve().parent.name == "1024"
+    (path,) = PhotoStore(own_site()).download(["../A"], "1024")["path"]
+    assert own_site().path(path).resolve().parent.name == "1024"
 
 
 def drive(metres, seconds, **columns):

@@ -178,7 +178,7 @@ def test_a_table_of_boxes_does_not_override_exif(own, tmp_path, caplog, table):
     before = read_images(open_site(tmp_path))
     (own / "boxes.csv").write_text(table)
     assert read_images(open_site(tmp_path)).equals(before)
-    assert TileStore(open_site(tmp_path)).dropped == {} and "call them lon and lat" in caplog.text
+    assert TileStore(open_site(tmp_path)).dropped == {} and "rename them lon and lat" in caplog.text
 
 
 def test_an_overlong_row_costs_only_itself(own, tmp_path, caplog):

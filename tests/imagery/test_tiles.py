@@ -77,7 +77,7 @@ def test_404_is_empty_once_the_address_has_given_a_tile(server, site):
 
 def test_404_for_every_tile_is_a_wrong_address_even_after_a_right_one(server, site):
     list(TileStore(site()).get(["1_1_14"]))
-    with pytest.raises(UserError, match=r"404 for every one of 3 tiles.*tiles_url"):
+    with pytest.raises(UserError, match=r"404 to every request .3 tiles.*tiles_url"):
         list(TileStore(site(tiles_url=f"{server.url}/wrong")).get(tile_row(3)))
     assert len(read_images(site(), tile_row(3))) == 60
 

@@ -82,7 +82,7 @@ def site(monkeypatch):
 
 def break_off(site, folder):
     site.cut_at = 200_000
-    with pytest.raises(TryLaterError, match="goes on where it stopped"):
+    with pytest.raises(TryLaterError, match="resume the download"):
         fetch_extract("bremen", folder)
     assert not list(folder.glob("[!.]*"))
     site.cut_at, site.starts = None, []

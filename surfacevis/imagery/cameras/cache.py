@@ -12,14 +12,14 @@ VERSION = 1  # raise it when the same file and settings would give another resul
 
 
 class Cache:
-    """Its user holds the scan's lock."""
+    """The caller must hold the scan's lock."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._used: set[Path] = set()
 
     def get(self, key: list, compute: Callable[[], Any]) -> Any:
-        """Results are JSON. Errors are not kept, since their cause may be mended without changing the key."""
+        """Results are JSON. Errors are not kept, since their cause may be fixed without changing the key."""
         path = self._folder / f"{short_hash(json.dumps([VERSION, key]))}.json"
         self._used.add(path)
         try:

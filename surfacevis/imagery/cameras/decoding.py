@@ -1,4 +1,4 @@
-"""Cutting chosen frames out of videos, as upright JPEGs, with as little decoding as the format allows."""
+"""Extracting chosen frames from videos, as upright JPEGs, with as little decoding as the format allows."""
 
 import io
 import os
@@ -28,8 +28,8 @@ class FrameAddress(NamedTuple):
     pts: int
 
 
-class FrameCutter:
-    """Serves many threads. Frames that follow the same key frame are decoded in one pass, if announced together."""
+class FrameExtractor:
+    """Thread-safe. Frames after the same key frame are decoded in one pass, if given to `announce` together."""
 
     def __init__(self) -> None:
         self._decoders: LifoQueue[_Decoder] = LifoQueue()
@@ -97,15 +97,15 @@ class _Decoder:
 
     def _decode(self, key_pts: int, wanted: set[int]) -> Iterator[av.VideoFrame]:
         self._file.seek(key_pts, stream=self._stream)
-        decoder, lacking = self._stream.codec_context, set(wanted)
+        decoder, remaining = self._stream.codec_context, set(wanted)
         last = max(wanted)
         for packet in self._file.demux(self._stream):
             if not packet.size or (packet.dts or 0) > last:
                 break
-            decoder.skip_frame = "DEFAULT" if packet.pts in lacking else "NONREF"
+            decoder.skip_frame = "DEFAULT" if packet.pts in remaining else "NONREF"
             yield from decoder.decode(packet)
-            lacking -= {packet.pts}
-            if not lacking:
+            remaining -= {packet.pts}
+            if not remaining:
                 break
         yield from decoder.decode(None)
 

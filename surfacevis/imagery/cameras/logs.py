@@ -12,7 +12,7 @@ SAME_RIDE_M = 100
 
 
 @dataclass(frozen=True)
-class Log:
+class GpsLog:
     name: str
     """Its file, relative to the folder."""
     tracks: list[Track]
@@ -27,8 +27,8 @@ class Log:
         return self.tracks[-1].seconds[-1]
 
 
-def nearest_logs(logs: list[Log], name: str, start: float, end: float) -> list[Log]:
-    """Of the logs within a time zone of these clock readings, or else of all, those nearest the file in the folder."""
+def nearest_logs(logs: list[GpsLog], name: str, start: float, end: float) -> list[GpsLog]:
+    """The logs in the folder nearest to the file. Logs recorded within 15 hours of it are preferred."""
     timely = [log for log in logs if log.start - 15 * HOUR <= end and start <= log.end + 15 * HOUR] or logs
     by_folder = (
         [log for log in timely if PurePosixPath(log.name).is_relative_to(folder)]
@@ -37,8 +37,8 @@ def nearest_logs(logs: list[Log], name: str, start: float, end: float) -> list[L
     return next(filter(None, by_folder))
 
 
-def joined_tracks(logs: list[Log], start: float, end: float) -> list[Track]:
-    """One line through the logs in that time. Where they overlap, the one with most points counts."""
+def joined_tracks(logs: list[GpsLog], start: float, end: float) -> list[Track]:
+    """The logs of that period, merged. Where they overlap, the one with the most points is used."""
     logs = [log for log in logs if log.start <= end and start <= log.end]
     if len(logs) == 1:
         return logs[0].tracks

@@ -11,7 +11,7 @@ import numpy as np
 from surfacevis.imagery.cameras.track import Track
 from surfacevis.imagery.cameras.video import FrameIndex
 
-NEAREST, FURTHEST = 0.5, 1.48  # a frame's distance from the one before, in spacings
+NEAREST, FURTHEST = 0.5, 1.48  # a frame's distance from the previous one, as a multiple of `every_m`
 MAX_DETOUR = 1.5  # the way travelled counts up to this many times the straight line; more is a receiver's jitter
 
 
@@ -47,7 +47,7 @@ def choose_frames(index: FrameIndex, track_s: np.ndarray, tracks: list[Track], e
 
 
 def _spaced(places: np.ndarray, sizes: np.ndarray, is_key: np.ndarray) -> Iterator[int]:
-    """`places` are in spacings. Key frames come first: they are the best pictures, and far quicker to decode."""
+    """`places` are in units of `every_m`. Key frames are preferred: they are sharper, and quicker to decode."""
     travelled = np.cumsum(np.r_[0, abs(np.diff(places))])
 
     def best(start: int, ahead: np.ndarray, nearest: float, ideal: float, furthest: float) -> int:

@@ -1,6 +1,6 @@
 """GPS positions in the packets of a video's data tracks: GoPro's GPMF (GPS5, GPS9) and Google's CAMM.
 
-Both parsers take any bytes, in time linear in their length. What is damaged or has no fix gives no position.
+Both parsers take any bytes, in time linear in their length. Damaged data, and data without a fix, is skipped.
 """
 
 import math
@@ -35,7 +35,7 @@ class Fix(NamedTuple):
 
 
 def gpmf_fixes(packet: bytes, start_s: float, duration_s: float) -> list[Fix]:
-    """The fixes of one packet, which are spread evenly over its duration. GPS9 wins where there are both kinds."""
+    """The fixes of one packet, which are spread evenly over its duration. GPS9 is preferred to GPS5."""
     if not packet.startswith(b"DEVC") or len(packet) > MAX_PACKET_BYTES:
         return []
     streams = [

@@ -1,4 +1,4 @@
-"""Where a GPS receiver was at each moment: unbroken stretches of positions, with no jumps and no guessing."""
+"""GPS tracks: series of positions without jumps or gaps, which can be interpolated at any moment."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,7 +14,7 @@ MAX_LATITUDE = 85.05
 MAX_SPEED_M_S = 70
 MAX_ACCELERATION_M_S2 = 5
 NOISE_M = 15
-TRUSTED_AFTER_S = 60  # positions that go on for this long after a jump are believed again
+TRUSTED_AFTER_S = 60  # positions that go on for this long after a jump are accepted again
 
 # A pause between points is a gap if it is unusually long for this receiver, unless the receiver stayed where it was.
 SHORTEST_GAP_S, LONGEST_STEP_S = 5, 60
@@ -65,7 +65,7 @@ class Track:
         duration = self.seconds[-1] - self.seconds[0]
         grid = np.linspace(self.seconds[0], self.seconds[-1], int(duration) + 2)
         places = self.metres(grid)
-        # The short view finds the moment of stopping; the long one is not fooled by a standing receiver's jitter.
+        # The short window finds the moment of stopping. The long one averages out a standing receiver's jitter.
         moving = (_speeds(grid, places, 1) >= STANDING_M_S) & (_speeds(grid, places, 5) >= STANDING_M_S)
         smooth = _window_means(places, 2, 2) if duration > 10 else places
         for start, end in np.flatnonzero(np.diff(np.r_[False, moving, False])).reshape(-1, 2):
@@ -80,7 +80,7 @@ class Track:
         return Track(self.seconds[part], self.lon[part], self.lat[part])
 
     def extended(self, *, start: bool, end: bool) -> "Track":
-        """Continued by one step, of a second at most: a video outlasts its first and last fix by that much."""
+        """Extrapolated by one step of up to a second, since a video runs that far past its first and last fix."""
         rows = np.c_[self.seconds, self.lon, self.lat]
         first_step, last_step = (step / max(1, step[0]) for step in (rows[1] - rows[0], rows[-1] - rows[-2]))
         return Track(*np.vstack([*[rows[0] - first_step] * start, rows, *[rows[-1] + last_step] * end]).T)
@@ -106,7 +106,7 @@ def unbroken_tracks(points: ArrayLike) -> list[Track]:
 
 
 def _without_jumps(rows: np.ndarray) -> np.ndarray:
-    """Believes the longest run between jumps, and then each run that can be reached from the last one believed."""
+    """Keeps the longest run between jumps, and then each run that can be reached from the last one kept."""
     seconds, lon, lat = rows.T
     step_s, step_m = np.diff(seconds), abs(_steps(lon, lat))
     speeds = _usual_speeds(step_s, step_m)

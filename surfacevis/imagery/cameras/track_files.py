@@ -57,7 +57,7 @@ def gpx_points(text: str) -> list[Point]:
 
 
 def _closed(text: str) -> str:
-    """A logger whose battery ran out leaves the file open. All its whole points are still good."""
+    """Adds the closing tags that are missing if the logger's battery ran out. Its complete points are still valid."""
     whole, last_tag, rest = text.rpartition("</trkpt>")
     return f"{whole}{last_tag}</trkseg></trk></gpx>" if last_tag and "</gpx" not in rest else text
 

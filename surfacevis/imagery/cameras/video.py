@@ -1,4 +1,4 @@
-"""What a video file says about itself, read from its index and data tracks. Only its first frame is decoded."""
+"""A video file's metadata, frame index and GPS telemetry. Only its first frame is decoded."""
 
 import hashlib
 import re
@@ -120,7 +120,7 @@ def read_video(path: Path) -> Video:
 
 
 def read_fixes(path: Path, recorded_about: float) -> Iterator[Fix]:
-    """Every fix in the video's telemetry. A data track has no reliable name, so each packet is told by its content."""
+    """Every fix in the video's telemetry. A data track has no reliable name, so packets are recognised by content."""
     with open_video(path) as (file, _):
         _read_only(file, list(file.streams.data))
         for packet in _whole_packets(file, list(file.streams.data)):
@@ -136,7 +136,7 @@ def _pixels(stream: av.VideoStream) -> int:
 
 
 def _looks_spherical(stream: av.VideoStream) -> bool:
-    """Editors drop the 360° mark. Phones also film at 2:1, but not this wide."""
+    """Video editors drop the 360° metadata. Phones also film at 2:1, but not this wide."""
     return stream.width == 2 * stream.height and stream.width >= 3840
 
 

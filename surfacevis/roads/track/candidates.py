@@ -1,4 +1,4 @@
-"""Where on the network each fix may have been taken, and how noisy its track is."""
+"""Candidate places on the network for each GPS fix, and an estimate of each track's GPS noise."""
 
 from dataclasses import dataclass
 
@@ -17,17 +17,17 @@ _PAIRS_AT_ONCE = 50_000  # stays in the processor's cache
 _MAX_CANDIDATES = 12  # of one fix, so that a tangle of ways costs no more than a busy junction
 _WRONG_WAY = -0.45  # the cosine between course and arc below which the arc is no candidate
 
-_USUAL_SPREAD_M, _SPREAD_RANGE_M = 4.0, (2.5, 8.0)
+_USUAL_SIGMA_M, _SIGMA_RANGE_M = 4.0, (2.5, 8.0)
 _USUAL_JITTER_M, _MIN_JITTER_M = 2.0, 1.0
 _USUAL_WEIGHT = 10  # the number of fixes that the usual values count for
 _MAX_PERSISTENCE = 0.93
 _UNDERSTATED = 1.12  # errors measured against the nearest road are smaller than the true ones
-_SPREAD_PER_JITTER = 1.8  # among parallel ways a fix is always near one, and only the jitter shows the noise
+_SIGMA_PER_JITTER = 1.8  # among parallel ways a fix is always near one, and only the jitter shows the noise
 
 # Costs, as in route_model.
 _OFF_COURSE, _OFF_COURSE_ALONE = 0.5, 3  # at a right angle. In a track the moves say most of this already
-_PAST_THE_END, _PAST_THE_END_PER_SPREAD = 1.7, 1.5
-_MAX_MISFIT = 3.8  # in spreads
+_PAST_THE_END, _PAST_THE_END_PER_SIGMA = 1.7, 1.5
+_MAX_MISFIT = 3.8  # in standard deviations
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,12 @@ class Fixes:
 
 @dataclass(frozen=True)
 class Noise:
-    """For each fix. The error of a position drifts: each fix keeps a share of the error of the one before."""
+    """The GPS error of each fix, which drifts from one fix to the next."""
 
-    spread_m: np.ndarray
+    sigma_m: np.ndarray
+    """The standard deviation of the error."""
     persistence: np.ndarray
+    """The share of the previous fix's error that this fix keeps."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ class Candidates:
 
 
 def find_candidates(network: Network, fixes: Fixes, arc_costs: np.ndarray) -> tuple[Candidates, Noise]:
-    """`arc_costs` is by way of travel and arc."""
+    """`arc_costs` is indexed by means of travel and arc."""
     fix, piece = np.repeat(_nearest_pieces(network, fixes), 2, axis=1)
     sign = np.tile([1, -1], len(fix) // 2)
     direction = (network.east[piece] + 1j * network.north[piece]) * sign
@@ -95,9 +97,9 @@ def find_candidates(network: Network, fixes: Fixes, arc_costs: np.ndarray) -> tu
     found = Candidates(fix, arc, along, left, beyond, direction, cost)
 
     noise = _estimate_noise(found, fixes)
-    spread = noise.spread_m[fix]
-    cost += _PAST_THE_END_PER_SPREAD * beyond / spread + _PAST_THE_END * (beyond > 0)
-    misfit = np.hypot(left, 1.5 * beyond) / spread
+    sigma = noise.sigma_m[fix]
+    cost += _PAST_THE_END_PER_SIGMA * beyond / sigma + _PAST_THE_END * (beyond > 0)
+    misfit = np.hypot(left, 1.5 * beyond) / sigma
     plausible = np.flatnonzero(misfit < _MAX_MISFIT)
     plausible = plausible[np.argsort(fix[plausible] + misfit[plausible] / _MAX_MISFIT, kind="stable")]
     rank = np.arange(len(plausible)) - np.searchsorted(fix[plausible], fix[plausible])
@@ -138,9 +140,9 @@ def _estimate_noise(found: Candidates, fixes: Fixes) -> Noise:
         count, measured = by_window.count(), 1.4826 * by_window.median().fillna(0)  # as a standard deviation
         return ((count * measured + _USUAL_WEIGHT * usual) / (count + _USUAL_WEIGHT)).to_numpy()[fixes.window]
 
-    spread = _UNDERSTATED * deviation(left[:-1], _USUAL_SPREAD_M)
+    sigma = _UNDERSTATED * deviation(left[:-1], _USUAL_SIGMA_M)
     jitter = (_UNDERSTATED * deviation(left[:-1] - left[fixes.previous], _USUAL_JITTER_M)).clip(_MIN_JITTER_M)
-    spread = np.maximum(spread, _SPREAD_PER_JITTER * jitter).clip(*_SPREAD_RANGE_M)
-    persistence = (1 - jitter**2 / (2 * spread**2)).clip(0, _MAX_PERSISTENCE)
+    sigma = np.maximum(sigma, _SIGMA_PER_JITTER * jitter).clip(*_SIGMA_RANGE_M)
+    persistence = (1 - jitter**2 / (2 * sigma**2)).clip(0, _MAX_PERSISTENCE)
     usual_step = pd.Series(fixes.step_m).groupby(fixes.window).transform("median").to_numpy().clip(1)
-    return Noise(spread, persistence ** np.maximum(1, fixes.step_m / usual_step))
+    return Noise(sigma, persistence ** np.maximum(1, fixes.step_m / usual_step))

@@ -1,4 +1,4 @@
-"""Which road each photo of some tracks was taken on, and how sure that is."""
+"""Map matching: the road on which each photo was taken, and the probability of that match."""
 
 from dataclasses import dataclass
 
@@ -93,7 +93,7 @@ def _match_fixes(
 
 
 def _windows(track: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The start and end of the fixes that each window answers for, and of those that it sees."""
+    """The start and end of the fixes that each window decides, and of those plus the overlap."""
     counts = np.bincount(track)
     track_end, windows = np.cumsum(counts), -(-counts // _WINDOW)
     of_track, number = expand(np.zeros_like(windows), windows)

@@ -1,7 +1,7 @@
 """A hidden Markov model of a ride: the chance of each candidate, given all the fixes before and after it.
 
 Costs are minus the logarithm of a likelihood. Besides its candidates each fix has one more state, off the network,
-for roads that OSM lacks. They were tuned on generated rides in Aachen (scripts/benchmarks/rides.py).
+for roads that OSM lacks. The costs were tuned on generated rides in Aachen (scripts/benchmarks/rides.py).
 """
 
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _JUMP_STEPS_M, _JUMP_COSTS = (50, 100), (9.0, 1.0)
 _LEAVE_OR_JOIN_STEPS_M, _LEAVE_OR_JOIN_COSTS = (90, 110), (5.0, 1.0)  # the same holds for leaving the network
 _U_TURN = 7.0
 _RIGHT_ANGLE = 0.2
-_TAIL = 12  # degrees of freedom of Student's t: a position sometimes leaps
+_DEGREES_OF_FREEDOM = 12  # of Student's t, whose heavy tails allow for sudden GPS jumps
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def candidate_probabilities(network: Network, fixes: Fixes, found: Candidates, n
     """By the forward-backward algorithm. A fix's probabilities add up to its chance of being on the network."""
     moves = _moves(network, fixes, found, noise)
     count = len(fixes.x)
-    fresh = np.exp(-found.cost - (found.left_m / noise.spread_m[found.fix]) ** 2 / 2)
+    fresh = np.exp(-found.cost - (found.left_m / noise.sigma_m[found.fix]) ** 2 / 2)
     stay_off = np.exp(-_OFF_NETWORK)
     cross = np.exp(-np.interp(fixes.step_m, _LEAVE_OR_JOIN_STEPS_M, _LEAVE_OR_JOIN_COSTS))
     jump = np.exp(-np.interp(fixes.step_m, _JUMP_STEPS_M, _JUMP_COSTS))
@@ -79,7 +79,7 @@ def _moves(network: Network, fixes: Fixes, found: Candidates, noise: Noise) -> _
     next_step_m = np.zeros(len(fixes.x) + 1)
     next_step_m[fixes.previous] = fixes.step_m
     reach_m = np.zeros(network.arcs)
-    np.maximum.at(reach_m, found.arc, 1.4 * next_step_m[found.fix] + 2.5 * noise.spread_m[found.fix] - to_end_m)
+    np.maximum.at(reach_m, found.arc, 1.4 * next_step_m[found.fix] + 2.5 * noise.sigma_m[found.fix] - to_end_m)
     between_m, turns = network.routes(reach_m).between(found.arc[start], found.arc[end])
 
     # Most pairs have no route. Those are jumps, whose cost does not depend on the pair.
@@ -92,23 +92,25 @@ def _moves(network: Network, fixes: Fixes, found: Candidates, noise: Noise) -> _
     stays = same_edge & (np.abs(on_edge_m - step_m) <= np.abs(onward_m - step_m))  # unless it goes round a loop
     detour_m, turns = np.abs(np.where(stays, on_edge_m, onward_m) - step_m), turns[linked] * ~stays
 
-    spread_m, persistence = noise.spread_m[found.fix[end]], noise.persistence[found.fix[end]]
+    sigma_m, persistence = noise.sigma_m[found.fix[end]], noise.persistence[found.fix[end]]
     alignment = (found.direction[start] * found.direction[end].conj()).real
     cost = found.cost[end] + _U_TURN * (stays & turns_back) + _RIGHT_ANGLE * turns
-    cost += _drift_cost(found.left_m[start] / spread_m, found.left_m[end] / spread_m, persistence, alignment)
-    cost += _detour_cost(detour_m, step_m, 0.7 * spread_m * np.sqrt((1 - alignment).clip(0)) + turns)
+    cost += _drift_cost(found.left_m[start] / sigma_m, found.left_m[end] / sigma_m, persistence, alignment)
+    cost += _detour_cost(detour_m, step_m, 0.7 * sigma_m * np.sqrt((1 - alignment).clip(0)) + turns)
     return _Moves(start, end, np.exp(-cost))
 
 
 def _drift_cost(before: np.ndarray, after: np.ndarray, persistence: np.ndarray, alignment: np.ndarray) -> np.ndarray:
-    """Of a change in the error across the road, in spreads. After a right angle, a new part of the error shows."""
+    """The cost of a change in the sideways error, in standard deviations. After a right angle the two are unrelated."""
     kept = persistence * alignment
     squared_deviation = (after - kept * before) ** 2 / (1 - kept**2)
-    return (_TAIL + 1) / 2 * np.log1p(squared_deviation / _TAIL) + np.log((1 - kept**2) / (1 - persistence**2)) / 2
+    return (_DEGREES_OF_FREEDOM + 1) / 2 * np.log1p(squared_deviation / _DEGREES_OF_FREEDOM) + np.log(
+        (1 - kept**2) / (1 - persistence**2)
+    ) / 2
 
 
 def _detour_cost(detour_m: np.ndarray, step_m: np.ndarray, corner_slack_m: np.ndarray) -> np.ndarray:
-    """Of a route that is longer or shorter than the step between its fixes. A long step may hide several bends."""
+    """The cost of a route whose length differs from the distance between its fixes. A long step may hide bends."""
     straight_slack_m = 3 + 0.05 * step_m + 0.0015 * step_m**2
     slack_m = straight_slack_m + corner_slack_m
     return detour_m / slack_m + np.log(slack_m / straight_slack_m)

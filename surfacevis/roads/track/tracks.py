@@ -16,7 +16,7 @@ _FIX_SPACING_M = 7  # between closer photos, the direction of travel is mostly n
 _FIX_SPACING_AT_A_STOP_M = 25  # a position drifts this far while the camera stands still
 _SPEED_OVER = 3  # photos on each side
 _STOP_SHARE = 0.35  # of the cruising speed
-_RIVAL_CAMERAS = 8
+_MAX_PARALLEL_CAMERAS = 8
 _TOP_SPEED = 40  # m/s
 
 
@@ -82,8 +82,8 @@ def _joined(runs: Tracks, creator: np.ndarray, is_alone: np.ndarray) -> np.ndarr
     # One number that sorts by creator, then by time.
     moment = creator * (np.ptp(np.nan_to_num(runs.seconds)) + 2 * MAX_GAP_S if len(timed) else 0) + runs.seconds
     latest = np.searchsorted(moment[last[by_end]], moment[first[timed]], side="right") - 1
-    earlier = by_end[(latest[:, None] - np.arange(_RIVAL_CAMERAS)).clip(0)].ravel()
-    later = np.repeat(timed, _RIVAL_CAMERAS)
+    earlier = by_end[(latest[:, None] - np.arange(_MAX_PARALLEL_CAMERAS)).clip(0)].ravel()
+    later = np.repeat(timed, _MAX_PARALLEL_CAMERAS)
     pause, metres = moment[first[later]] - moment[last[earlier]], runs.metres(last[earlier], first[later])
     fits = (pause >= 0) & (pause <= MAX_GAP_S) & (metres <= np.minimum(MAX_GAP_M, _TOP_SPEED * (pause + 1)))
     fits &= runs.seconds[first[earlier]] < runs.seconds[first[later]]
@@ -97,7 +97,7 @@ def _joined(runs: Tracks, creator: np.ndarray, is_alone: np.ndarray) -> np.ndarr
 
 
 def movement(tracks: Tracks) -> tuple[np.ndarray, np.ndarray]:
-    """For each photo: the way of travel that its track's speed suggests, and whether the camera stood nearly still."""
+    """For each photo: the means of travel that its track's speed suggests, and whether the camera was stopped."""
     before, after = tracks.around(_SPEED_OVER)
     seconds = tracks.seconds[after] - tracks.seconds[before]
     speed = tracks.metres(before, after) / np.where(seconds > 0, seconds, np.nan)

@@ -1,4 +1,4 @@
-"""How unusual each way is for a car, a bicycle or a walker. None is forbidden: people ride where they should not."""
+"""The cost of each way for a car, a bicycle or a walker. No way is ruled out, since people break traffic rules."""
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,7 @@ CAR, BIKE, FOOT, UNKNOWN = range(4)
 _FOOT_UP_TO, _BIKE_UP_TO, _CAR_UP_TO = 2.4, 7.8, 70  # cruising speeds in m/s; beyond the last the clock is wrong
 
 # Costs are minus the logarithm of a likelihood, for each fix.
-_RARE, _UNUSUAL, _BARRED, _ABSURD = 0.1, 0.5, 0.9, 1.2
+_RARE, _UNUSUAL, _BARRED, _IMPLAUSIBLE = 0.1, 0.5, 0.9, 1.2
 _MOTORWAYS = ["motorway", "motorway_link", "trunk", "trunk_link"]
 _FOR_WALKING = ["footway", "pedestrian", "bridleway", "platform"]
 
@@ -21,7 +21,7 @@ def travel_at(cruising_speed: np.ndarray) -> np.ndarray:
 
 
 def way_costs(roads: pa.Table) -> np.ndarray:
-    """By way of travel, road and direction (as drawn, then against it)."""
+    """Indexed by means of travel, road and direction (as drawn, then against it)."""
 
     def is_kind(*kinds: str) -> np.ndarray:
         return tags.flag(tags.is_one_of(roads["highway"], list(kinds)))
@@ -32,12 +32,12 @@ def way_costs(roads: pa.Table) -> np.ndarray:
     no_street, motorway = is_kind(*tags.NOT_STREETS), is_kind(*_MOTORWAYS)
     car = np.select(
         [tags.flag(roads["for_cars"]), is_kind(*tags.CAR_ROADS, "track", "pedestrian"), no_street],
-        [_RARE * is_kind("service"), _UNUSUAL, _ABSURD],
+        [_RARE * is_kind("service"), _UNUSUAL, _IMPLAUSIBLE],
         _BARRED,
     )
     bike = np.select(
         [no_street, bike_access > 0, motorway, is_kind(*_FOR_WALKING) | (bike_access < 0)],
-        [_ABSURD, 0, _BARRED, _UNUSUAL],
+        [_IMPLAUSIBLE, 0, _BARRED, _UNUSUAL],
         0,
     )
     against = np.array([-1, 1])

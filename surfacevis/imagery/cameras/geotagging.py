@@ -1,4 +1,4 @@
-"""Positions for a folder's videos, and for its photos that have only a time."""
+"""Geotagging: finding positions for a folder's videos, and for photos that have a time but no position."""
 
 import hashlib
 import re
@@ -15,13 +15,14 @@ import numpy as np
 from surfacevis.config.imagery import Imagery
 from surfacevis.errors import UserError
 from surfacevis.imagery.cameras.cache import Cache
-from surfacevis.imagery.cameras.clocks import HOUR, ClockError, clock_seconds, offset_text, settle_clock
-from surfacevis.imagery.cameras.logs import Log, joined_tracks, nearest_logs
+from surfacevis.imagery.cameras.clocks import HOUR, ClockError, clock_seconds, find_clock_offset, offset_text
+from surfacevis.imagery.cameras.logs import GpsLog, joined_tracks, nearest_logs
 from surfacevis.imagery.cameras.spacing import Frame, choose_frames
 from surfacevis.imagery.cameras.track import Track, unbroken_tracks
 from surfacevis.imagery.cameras.track_files import read_points
 from surfacevis.imagery.cameras.video import UnreadableVideoError, read_video
 from surfacevis.progress import track as progress
+from surfacevis.text import count
 
 NEW_OUTING_AFTER_S = 6 * HOUR
 SAME_LENGTH_S = 3
@@ -30,7 +31,7 @@ CONTEXT_S = 30  # of track on either side of a video, for the heading and speed 
 NO_POSITION = "video with no GPS fix"
 NO_CLOCK = "video with no GPS fix and no start time"
 NO_TIME = "no position and no time"
-UNSETTLED = "camera's clock not matched to a track"
+CLOCK_UNMATCHED = "camera's clock not matched to a track"
 OFF_TRACK = "taken outside the track's time or in a gap"
 STANDING = "video in which the camera does not move"
 
@@ -45,7 +46,7 @@ class Clip:
 
     name: str
     state: list[int]
-    """Its size and time of change."""
+    """The file's size and modification time."""
     content: str
     duration_s: float
     clock: datetime | None
@@ -57,8 +58,8 @@ class Clip:
 
 
 @dataclass
-class Placing:
-    """One scan's work. What could not be placed is in `left_out`, by reason, and `notes` tell the user more."""
+class Geotagger:
+    """Geotags the files of one scan. `left_out` collects the failures by reason, and `notes` explain them."""
 
     folder: Path
     track_files: list[FileState]
@@ -79,16 +80,18 @@ class Placing:
 
     def photos(self, photos: dict[str, Facts]) -> dict[str, Facts]:
         """For each photo without a position: its position, time and heading, or why it is `unplaced`."""
-        lacking = {name: photo for name, photo in photos.items() if "lon" not in photo and "problem" not in photo}
-        if not lacking or not self._logs:
+        without_position = {
+            name: photo for name, photo in photos.items() if "lon" not in photo and "problem" not in photo
+        }
+        if not without_position or not self._logs:
             return {}
-        timed = {name: photo for name, photo in lacking.items() if "time" in photo}
+        timed = {name: photo for name, photo in without_position.items() if "time" in photo}
         times = {name: datetime.fromisoformat(photo["time"]) for name, photo in timed.items()}
-        placed: dict[str, Facts] = {name: {"unplaced": NO_TIME} for name in lacking}
+        placed: dict[str, Facts] = {name: {"unplaced": NO_TIME} for name in without_position}
         for names in self._outings(times, {name: photo["camera"] for name, photo in timed.items()}):
             readings = np.array([clock_seconds(times[name]) for name in names])
-            offset_s, tracks = self._settle(names, readings, times[names[0]])
-            placed |= {name: {"unplaced": OFF_TRACK if tracks else UNSETTLED} for name in names}
+            offset_s, tracks = self._match_clock(names, readings, times[names[0]])
+            placed |= {name: {"unplaced": OFF_TRACK if tracks else CLOCK_UNMATCHED} for name in names}
             moments = readings - offset_s
             for track in tracks:
                 numbers = np.flatnonzero(track.covers(moments))
@@ -116,7 +119,7 @@ class Placing:
         return Clip(name, [*state[1:]], content, duration_s, clock, facts["is_pano"], frames, facts["is_dated"])
 
     @cached_property
-    def _logs(self) -> list[Log]:
+    def _logs(self) -> list[GpsLog]:
         logs = []
         for state in progress(self.track_files, "Reading tracks"):
             try:
@@ -126,9 +129,11 @@ class Placing:
                 continue
             tracks = unbroken_tracks(points)
             if unused := len({point[0] for point in points}) - sum(len(track.seconds) for track in tracks):
-                self.notes.append(f"{state[0]}: {unused:,} of {len(points):,} points are jumps or stand alone.")
+                self.notes.append(
+                    f"{state[0]}: ignored {unused:,} of {count(len(points), 'point')} as GPS jumps or isolated points."
+                )
             if tracks:
-                logs.append(Log(state[0], tracks))
+                logs.append(GpsLog(state[0], tracks))
         return logs
 
     def _starts(self, clips: list[Clip]) -> Iterator[tuple[Clip, float, list[Track]]]:
@@ -141,9 +146,9 @@ class Placing:
         for clip in clips:
             log = logs_by_stem.get(_stem(clip.name))
             if log and abs(log.end - log.start - clip.duration_s) <= SAME_LENGTH_S:
-                yield clip, self._start_beside(clip, log), log.tracks
+                yield clip, self._start_of_companion_log(clip, log), log.tracks
             elif log and clip.clock:
-                offset_s, tracks = self._settle([clip.name], _readings(clip, clip.clock), clip.clock, [log])
+                offset_s, tracks = self._match_clock([clip.name], _readings(clip, clip.clock), clip.clock, [log])
                 yield clip, clock_seconds(clip.clock) - offset_s, tracks
             elif clip.clock:
                 clocks[clip.name] = clip.clock
@@ -151,7 +156,7 @@ class Placing:
                 self._leave_out(NO_CLOCK, [clip.name])
         for names in self._outings(clocks, dict.fromkeys(clocks, "")):
             readings = np.concatenate([_readings(by_name[name], clocks[name]) for name in names])
-            offset_s, tracks = self._settle(names, readings, clocks[names[0]])
+            offset_s, tracks = self._match_clock(names, readings, clocks[names[0]])
             yield from ((by_name[name], clock_seconds(clocks[name]) - offset_s, tracks) for name in names)
 
     def _outings(self, clocks: dict[str, datetime], cameras: dict[str, str]) -> Iterator[list[str]]:
@@ -165,18 +170,18 @@ class Placing:
             cuts = np.flatnonzero(np.diff(seconds) > NEW_OUTING_AFTER_S) + 1
             yield from (part.tolist() for part in np.split(np.array(names, object), cuts))
 
-    def _start_beside(self, clip: Clip, log: Log) -> float:
-        """A log with the video's name and length was recorded with it. The clock only refines its start."""
+    def _start_of_companion_log(self, clip: Clip, log: GpsLog) -> float:
+        """A log with the video's name and duration started with it. The camera's clock only refines that start."""
         if not clip.clock:
             return log.start
         late_s = clock_seconds(clip.clock) - (self.settings.clock_offset_for(clip.name) or 0) - log.start
         late_s -= round(late_s / 900) * 900  # time zones are whole quarters of an hour
         return log.start + late_s * (abs(late_s) <= SAME_LENGTH_S)
 
-    def _settle(
-        self, names: list[str], readings: np.ndarray, clock: datetime, logs: list[Log] | None = None
+    def _match_clock(
+        self, names: list[str], readings: np.ndarray, clock: datetime, logs: list[GpsLog] | None = None
     ) -> tuple[float, list[Track]]:
-        """The camera's offset and its tracks. No tracks if that fails, and a note says why."""
+        """The camera's clock offset, and the tracks for these files. On failure: no tracks, and a note for the user."""
         files = names[0] + (f" and {len(names) - 1:,} more" if len(names) > 1 else "")
         first, last = readings.min(), readings.max()
         logs = logs or nearest_logs(self._logs, names[0], first, last)
@@ -186,24 +191,24 @@ class Placing:
             zone_s = None if zone is None else zone.total_seconds()
             setting_s = self.settings.clock_offset_for(names[0])
             is_for_all = not isinstance(self.settings.clock_offset_s, dict)
-            settled = settle_clock(readings, zone_s, tracks, setting_s, is_for_all=is_for_all)
-            tracks = joined_tracks(logs, first - settled.offset_s - CONTEXT_S, last - settled.offset_s + CONTEXT_S)
+            matched = find_clock_offset(readings, zone_s, tracks, setting_s, is_for_all=is_for_all)
+            tracks = joined_tracks(logs, first - matched.offset_s - CONTEXT_S, last - matched.offset_s + CONTEXT_S)
         except ClockError as error:
             self.notes.insert(0, f"{files}: {error}")
             return 0, []
-        if settled.is_inferred:
-            self.notes.append(f"{files}: by its overlap with the track, the clock is {offset_text(settled.offset_s)}.")
-        return settled.offset_s, tracks
+        if matched.is_inferred:
+            self.notes.append(f"{files}: the camera's clock fits the track as {offset_text(matched.offset_s)}.")
+        return matched.offset_s, tracks
 
     def _sample_along(self, clip: Clip, start: float, tracks: list[Track]) -> None:
         end, every_m = start + clip.duration_s, self.settings.every_m
         during = [
             track.between(start - CONTEXT_S, end + CONTEXT_S)
-            for track in _outlasting(tracks)
+            for track in _extended_at_ends(tracks)
             if track.seconds[0] <= end and start <= track.seconds[-1]
         ]
         if not during:
-            self._leave_out(OFF_TRACK if tracks else UNSETTLED, [clip.name])
+            self._leave_out(OFF_TRACK if tracks else CLOCK_UNMATCHED, [clip.name])
             return
 
         def choose() -> list[Frame]:
@@ -225,7 +230,7 @@ def iso(unix_s: float) -> str:
 
 
 def _video_facts(path: Path, every_m: float) -> Facts:
-    """What `Clip` needs, fit for JSON. A video with positions of its own has its frames chosen at once."""
+    """The fields of a `Clip`, as JSON values. If the video has its own GPS, its frames are chosen here too."""
     video = read_video(path)
     index, telemetry = video.frames, video.telemetry
     has_gps_time = len(telemetry.times) > 0
@@ -233,7 +238,7 @@ def _video_facts(path: Path, every_m: float) -> Facts:
     if video.clock and len(telemetry.points) and not has_gps_time:
         start = video.clock.replace(tzinfo=video.clock.tzinfo or UTC).timestamp()
     to_track_s = telemetry.utc if has_gps_time else lambda video_s: start + video_s
-    tracks = _outlasting(unbroken_tracks(np.c_[to_track_s(telemetry.points[:, 0]), telemetry.points[:, 1:]]))
+    tracks = _extended_at_ends(unbroken_tracks(np.c_[to_track_s(telemetry.points[:, 0]), telemetry.points[:, 1:]]))
     track_s = to_track_s(index.seconds)
     notes = _gap_notes(tracks, track_s[0], track_s[-1]) if tracks else []
     if video.is_cut_short:
@@ -249,13 +254,13 @@ def _video_facts(path: Path, every_m: float) -> Facts:
     }
 
 
-def _outlasting(tracks: list[Track]) -> list[Track]:
+def _extended_at_ends(tracks: list[Track]) -> list[Track]:
     return [track.extended(start=track is tracks[0], end=track is tracks[-1]) for track in tracks]
 
 
 def _gap_notes(tracks: list[Track], start: float, end: float) -> list[str]:
-    lacking_s = end - start - sum(np.ptp(np.clip(track.seconds[[0, -1]], start, end)) for track in tracks)
-    return [f"has no position for {lacking_s:,.0f} of its {end - start:,.0f} s."] if lacking_s >= 2 else []
+    missing_s = end - start - sum(np.ptp(np.clip(track.seconds[[0, -1]], start, end)) for track in tracks)
+    return [f"has no position for {missing_s:,.0f} of its {end - start:,.0f} s."] if missing_s >= 2 else []
 
 
 def _stem(name: str) -> str:
