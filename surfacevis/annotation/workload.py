@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pydantic import Field
 
 from surfacevis.runner.stage import Facts
+from surfacevis.text import count
 
 
 class Workload(Facts):
@@ -26,9 +27,9 @@ def flag_lines(people: Iterable[Workload]) -> list[str]:
     for person in (person for person in people if person.flags):
         command = shlex.join(["surfacevis", "labels", "recheck", "--by", person.name, "--version", person.version])
         advice = (
-            f"To have the {person.decided_alone:,} labels that rest on them alone checked: {command}"
+            f"Nobody else saw {count(person.decided_alone, 'photo')} that they labelled. For a second look: {command}"
             if person.decided_alone
-            else "No label rests on them alone without a check under way."
+            else "Someone else has seen, or will see, each photo that they labelled there."
         )
-        lines.append(f"Look at the work of {person.name}, who {'; '.join(person.flags)}. {advice}")
+        lines.append(f"In {person.version}, {person.name} {'; '.join(person.flags)}. {advice}")
     return lines

@@ -40,6 +40,7 @@ def write_survey(job: Job, survey: Survey, path: Path, *, version: str, layers_f
     classes, segments = job.settings.classes, _shown_segments(survey.segments)
     worst = survey.streets[survey.streets["poor_km"] > 0][:WORST_STREETS]
     content = _summary(survey, classes) | {
+        "subtitle": _subtitle(survey, job.settings.imagery.creator),
         "drawing": page_map.draw(survey, segments, worst, job.roads, classes),
         "outlying_km": segments.loc[page_map.outlying(segments), "length_m"].sum() / 1000,
         "left_out": len(survey.segments) - len(segments),
@@ -91,7 +92,6 @@ def _summary(survey: Survey, classes: Classes) -> dict[str, Any]:
     graded_km = total["surveyed_km"] - total["ungraded_km"]
     among = f", of {graded_km:,.1f} km with a grade" if survey.has_grades and total["ungraded_km"] else ""
     return {
-        "subtitle": _subtitle(survey),
         "figures": {
             f"surveyed, of {total['length_km']:,.1f} km": f"{total['surveyed_km']:,.1f} km",
             f"poor: {_poor(classes)}{among}": f"{total['poor_km']:,.1f} km" if survey.has_grades else "not graded",
@@ -122,13 +122,13 @@ def _road_kinds(kinds: pd.DataFrame) -> list[tuple[str, Any]]:
     return rows
 
 
-def _subtitle(survey: Survey) -> str:
+def _subtitle(survey: Survey, creator: str | None) -> str:
     dates = survey.segments.loc[survey.segments["surface_type"].notna(), "last_date"].dropna()
     if dates.empty:
         return ""
     period = " to ".join(dict.fromkeys([dates.min(), dates.max()]))
-    comparison = f", compared with those before {survey.compared_at}" if survey.compared_at else ""
-    return f"From photos of {period}{comparison}"
+    comparison = f" Compared with the state before {survey.compared_at}." if survey.compared_at else ""
+    return f"Photos{f' by {creator}' if creator else ''}, taken {period}.{comparison}"
 
 
 def _lengths(survey: Survey, classes: Classes) -> dict[str, list[tuple[str, float, str]]]:

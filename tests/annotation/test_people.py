@@ -266,7 +266,7 @@ def test_decoys_are_no_votes_and_whoever_accepts_them_is_flagged_and_rechecked(t
     decoy = next(task["data"]["image_id"] for task in tasks if task["data"]["image_id"] in known)
     assert not any(event["counts"] for event in surfacevis.photo_history(tmp_path, decoy) if "decoy" in event["round"])
     cli("-C", tmp_path, "run-step", 7, "--version", "pool")
-    advice = "cara, who accepted 2 of 2 decoys. To have the 8 labels that rest on them alone checked: surfacevis labels"
+    advice = "cara accepted 2 of 2 decoys. Nobody else saw 8 photos that they labelled. For a second look: "
     assert advice in cli("-C", tmp_path, "status", "--version", "pool").output
     page = surfacevis.report(tmp_path, "pool").read_text()
     assert advice in page and '<td class="text">accepted 2 of 2 decoys</td>' in page

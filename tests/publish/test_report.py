@@ -1,4 +1,5 @@
 import io
+import re
 from itertools import combinations
 
 import numpy as np
@@ -14,7 +15,7 @@ from surfacevis.commands.report import report
 from surfacevis.config.classes import Classes
 from surfacevis.publish.report import funnel, spread
 from surfacevis.publish.web import colours, drawing
-from surfacevis.publish.web.page import web_link
+from surfacevis.publish.web.page import web_link, with_commands
 from tests.publish.pages import MARKUP, map_data, opened, printed, table, text_on
 from tests.roads.world import write_osm
 from tests.stand_ins.mapillary import Mapillary
@@ -62,7 +63,7 @@ def test_each_short_class_names_the_step_that_lost_its_photos(town, browser):
     asked = len(town.server.log)
     with opened(browser, report(town.root, "pool")) as page:
         classes = table(page, "#classes")
-        assert "surfacevis release --version pool" in page.inner_text("#next code")
+        assert "Its labels go into united" in page.inner_text("#next .lead")
     assert {name: row["note"] for name, row in classes.items() if row["note"]} == {
         "asphalt, excellent": "OSM has no road with these tags",
         "asphalt, good": "step 3: few photos lie on such roads",
@@ -110,6 +111,23 @@ def test_labelled_set_says_which_quotas_its_pools_missed_or_that_none_did(town, 
     assert missed["asphalt, bad"]["Because of"] == "the cap of 4 per sequence"
 
 
+@pytest.mark.parametrize(
+    ("message", "commands"),
+    [
+        (
+            "To map: surfacevis a --version V0.5. To publish: surfacevis b",
+            ["surfacevis a --version V0.5", "surfacevis b"],
+        ),
+        ("It waits for <b>: surfacevis import FILE, and for 2 more", ["surfacevis import FILE"]),
+        ("Search with surfacevis find similar.", ["surfacevis find similar"]),
+        ("Run surfacevis run --version <b>", ["surfacevis run --version &lt;b&gt;"]),
+    ],
+)
+def test_each_command_in_a_message_is_code_of_its_own(message, commands):
+    marked = with_commands(message)
+    assert re.findall("<code>(.*?)</code>", marked) == commands and "<b>" not in marked
+
+
 def test_gallery_photos_enlarge_by_keyboard(town, browser):
     with opened(browser, report(town.root, "pool")) as page:
         first, second = (page.locator(".enlarge").nth(number) for number in (0, 1))
@@ -126,7 +144,7 @@ def test_gallery_photos_enlarge_by_keyboard(town, browser):
 def test_filtered_photos_flatter_neither_osm_nor_the_model(town, browser, version):
     with opened(browser, report(town.root, version)) as page:
         scores = table(page, "#accuracy")
-        assert "35 shared photos: type 1.00, quality 1.00" in page.inner_text("#agreement")
+        assert "35 photos that several people labelled: type 1.00, quality 1.00" in page.inner_text("#agreement")
         if version == "united":
             assert table(page, "#audit")["paving stones, bad"]["Lost (estimate)"] == "8"
     # Unfiltered: 24 sett, 24 paving stones, 4 asphalt and 24 usable concrete, of which 8 are really sett.
@@ -201,6 +219,7 @@ def test_published_table_shows_its_real_positions_and_class_counts(tmp_path, rea
 
 
 def test_every_packaged_version_has_a_report_before_anything_has_run(tmp_path, browser):
+    surfacevis.init(tmp_path)
     for name in surfacevis.Workspace(tmp_path).versions.names():
         assert f"surfacevis run --version {name}" in report(tmp_path, name).read_text("utf-8")
     with opened(browser, report(tmp_path, "V0.5")) as page:
@@ -229,6 +248,7 @@ def test_report_grows_with_each_step_and_covers_the_test_set(tmp_path, browser):
 
 
 def test_output_that_is_no_page_is_refused(tmp_path, cli):
+    surfacevis.init(tmp_path)
     result = cli("-C", tmp_path, "report", "--version", "city", "-o", tmp_path / "labels.csv", exit_code=2)
     assert ".html" in result.stderr and not (tmp_path / "labels.csv").exists()
 

@@ -126,7 +126,7 @@ def test_a_street_of_the_register_is_found_by_its_osm_name_too(moved_town, brows
     with opened(browser, surfacevis.map_roads(moved_town, "city", streets=register, compare="2025-01-01").page) as page:
         assert find(page, HILL) == ["Bergstr."]
         page.keyboard.press("Enter")
-        assert "not surveyed again" in page.inner_text(".facts")
+        assert "not surveyed again" in page.inner_text(".change")
 
 
 def test_a_click_shows_the_photos_of_that_stretch_also_after_the_workspace_has_moved(moved_town, browser):

@@ -14,7 +14,7 @@ LOSSES = [DELETED, VETOED, UNUSABLE, OTHER_CLASS]
 GAINED = "Gained from other rows"
 NO_CLASS = "other OSM tags or none"
 ENOUGH = 0.8  # of the quota: some photos are always unusable
-_SEARCH_WIDER = "choose a larger area, or search untagged photos with “surfacevis find similar”"
+_SEARCH_WIDER = "choose a larger area, or search untagged photos with surfacevis find similar"
 
 # Column: why a class is short there, and what helps.
 _CAUSES = {
@@ -26,9 +26,9 @@ _CAUSES = {
     DELETED: ("step 5: photos were deleted", "raise the caps, so that step 4 has spares"),
     VETOED: ("step 6: the filter vetoed them", "audit the filter's discards, or raise the quota"),
     UNUSABLE: ("step 7: people found them unusable", "raise the quota"),
-    OTHER_CLASS: ("step 7: people chose other classes", "raise the quota, or search with “surfacevis find similar”"),
+    OTHER_CLASS: ("step 7: people chose other classes", "raise the quota, or search with surfacevis find similar"),
 }
-_UNKNOWN_CAUSE = ("under half of an even share", "search for more with “surfacevis find similar”")
+_UNKNOWN_CAUSE = ("under half of the average class", "search for more with surfacevis find similar")
 
 
 @dataclass
@@ -133,16 +133,16 @@ def _greatest_loss(counts: dict[str, int], target: float) -> str:
 
 def _explanation(quotas: Mapping[str, int], fair: float, traced: bool) -> str:
     target = (
-        f"{ENOUGH:.0%} of its quota of {max(quotas.values()):,}, or step 4 could not fill that"
+        f"{ENOUGH:.0%} of its quota of {max(quotas.values()):,} photos, or if step 4 found too few to fill that quota"
         if quotas
-        else f"half of an even share, {fair:,.0f} photos"
+        else f"{fair:,.0f} photos, which is half of the average class"
     )
     steps = (
-        " “Labelled” counts what people said. The other columns follow the photos to which OSM's tags give the class, "
-        "and the marked cell cost a short class the most."
+        " “Labelled” counts photos by the class that people gave them. The other columns count them by their OSM tags. "
+        "An orange cell shows where a short class lost the most."
     )
-    short = "A class is short if its labels and its unlabelled photos (the pale bar) come to less than"
-    return f"{short} {target}.{steps * traced}"
+    waiting = "Photos that still wait for a label (the pale bar) count too."
+    return f"A class is short if it has under {target}. {waiting}{steps * traced}"
 
 
 def _advice(remedy: str, classes: list[str]) -> str:

@@ -4,6 +4,7 @@ import base64
 import gzip
 import hashlib
 import json
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ _TEMPLATES = Path(__file__).with_name("templates")
 _SCRIPTS = Path(__file__).with_name("scripts")
 _LEAFLET = Path(__file__).with_name("vendor") / "leaflet"
 _SHARED_SCRIPTS = ["common.js", "painter.js", "map.js", "print.js", "viewer.js"]
+_COMMAND = re.compile(r"(surfacevis .+?)(?=[.,;] |\.?$)", re.MULTILINE)
 
 
 def render(template: str, **content: Any) -> str:
@@ -28,7 +30,7 @@ def render(template: str, **content: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"n": _rounded(",.0f"), "percent": _rounded(".0%"), "decimal": _rounded(".2f")}
-    environment.filters |= {"km": _rounded(",.1f"), "words": words, "packed": _packed}
+    environment.filters |= {"km": _rounded(",.1f"), "words": words, "with_commands": with_commands, "packed": _packed}
     return environment.get_template(template).render(content)
 
 
@@ -54,6 +56,12 @@ def _packed(content: Any) -> str:
     """Gzipped JSON in base 64: a third of the size, and no text in it can be taken for markup."""
     text = json.dumps(content, separators=(",", ":"), allow_nan=False)
     return base64.b64encode(gzip.compress(text.encode(), 4, mtime=0)).decode()
+
+
+def with_commands(text: str) -> Markup:
+    """Sets each command in a message as code, which one click selects."""
+    parts = enumerate(_COMMAND.split(text))
+    return Markup().join(Markup("<code>{}</code>").format(part) if number % 2 else part for number, part in parts)
 
 
 def _rounded(spec: str) -> Any:

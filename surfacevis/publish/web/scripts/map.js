@@ -37,10 +37,10 @@ class MapView {
     return this.leaflet.project(latLng, this.drawing.zoom).subtract(this.drawing.origin);
   }
 
-  /** The part of the drawing that is in view, widened on each side by a share of itself. */
-  viewBox(margin = 0) {
-    const { min, max } = this.leaflet.getPixelBounds().pad(margin);
-    const corners = [min, max].map((corner) => this.toUnits(this.leaflet.unproject(corner)));
+  /** The part of the drawing that is in view, widened on each side by a margin in pixels. */
+  viewBox(margin = [0, 0]) {
+    const { min, max } = this.leaflet.getPixelBounds();
+    const corners = [min.subtract(margin), max.add(margin)].map((corner) => this.toUnits(this.leaflet.unproject(corner)));
     return corners.flatMap(({ x, y }) => [x, y]);
   }
 
@@ -82,8 +82,10 @@ class MapView {
 
   paint() {
     for (const entry of findAll(".legend [data-view]", this.root)) entry.hidden = entry.dataset.view !== this.view;
-    const box = this.viewBox(MARGIN);
-    const { x: width, y: height } = this.leaflet.getSize().multiplyBy(1 + 2 * MARGIN);
+    // In whole pixels: a canvas that is stretched by a fraction of one looks blurred.
+    const margin = this.leaflet.getSize().multiplyBy(MARGIN).round();
+    const box = this.viewBox(margin);
+    const { x: width, y: height } = this.leaflet.getSize().add(margin.multiplyBy(2));
     if (!width || !height) return;
     const metresAPixel = (this.metresAUnit((box[1] + box[3]) / 2)[0] * (box[2] - box[0])) / width;
     this.painter = new Painter(this.canvas, this.drawing, { box, width, height, metresAPixel, sharpness: Math.min(2, devicePixelRatio) });

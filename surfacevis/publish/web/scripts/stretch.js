@@ -53,7 +53,7 @@ class StretchPanel {
     const way = this.survey.ways.row(segment.way);
     find("h3", this.root).textContent = street?.name ?? way.name ?? `Unnamed ${words(way.highway)}`;
     find(".street", this.root).replaceChildren(...(street ? this.streetSummary(street) : []));
-    find(".answer", this.root).replaceChildren(...this.answer(segment));
+    find(".answer", this.root).replaceChildren(...this.answer(segment), element("p", { className: "change" }, this.change(segment)));
     find(".stretch-photos", this.root).replaceChildren(...this.photos(segment));
     find(".facts", this.root).replaceChildren(...this.facts(segment, way, street));
     this.root.scrollTop = 0;
@@ -75,6 +75,14 @@ class StretchPanel {
       element("p", { className: "verdict" }, swatch, capitalised(className(segment.surface_type, segment.surface_quality))),
       element("p", { className: "soft" }, source),
     ];
+  }
+
+  change({ change, surface_type, before_type, before_quality, before_date, last_date }) {
+    if (!change || !(surface_type || before_type)) return "";
+    if (!before_type) return "Change unknown: there is no earlier answer.";
+    if (before_date === last_date) return "Change unknown: not surveyed again.";
+    const verdict = { same: "No change", unknown: "Change unclear" }[change] ?? capitalised(change);
+    return `${verdict}: it was ${className(before_type, before_quality)} on ${before_date}.`;
   }
 
   photos(segment) {
@@ -108,10 +116,7 @@ class StretchPanel {
   }
 
   facts(segment, way, street) {
-    const before = segment.before_type && `${className(segment.before_type, segment.before_quality)} on ${segment.before_date}`;
-    const change = [segment.change, before && `was ${before}`].filter(Boolean).join("; ");
     const facts = {
-      Change: before && segment.before_date === segment.last_date ? "unknown: not surveyed again" : change,
       Potholes: segment.pothole_checked > 0 && `in ${segment.pothole_photos} of ${segment.pothole_checked} photos`,
       District: segment.district,
       Register: street?.register_id,
