@@ -8,18 +8,21 @@ from surfacevis.annotation.batches import choice_results
 from surfacevis.annotation.forms import FOCUS_SUFFIXES, NO_STREET, TEST_NO_STREET, Form
 from surfacevis.annotation.intake import current_history
 from surfacevis.annotation.ledger import Ledger
-from surfacevis.annotation.rounds import Rounds
+from surfacevis.annotation.rounds import Rounds, Task
 from surfacevis.files import write_json
 from surfacevis.runner.workspace import Workspace
 
 SCRIPTED = "scripted"
+Label = tuple[str, str]  # a type and its quality
 
 
-def answer_open_tasks(workspace: Workspace, version: str, answer: Callable[[str], tuple[str, str] | None]) -> int:
-    """Drop Label Studio JSON exports that answer every open task, and return how many tasks that was.
+def answer_open_tasks(workspace: Workspace, version: str, answer: Callable[[str], Label | None]) -> int:
+    """Everyone gives the same answer: `answer` takes a photo's id and gives its label, or None for no street."""
+    return answer_each_task(workspace, version, lambda task: answer(task.image_id))
 
-    `answer` takes a photo's id and gives its type and quality, or None for no street visible.
-    """
+
+def answer_each_task(workspace: Workspace, version: str, answer: Callable[[Task], Label | None]) -> int:
+    """Drop Label Studio JSON exports that answer every open task, and return how many tasks that was."""
     ledger = Ledger(workspace, workspace.versions[version].name)
     open_tasks = Rounds(current_history(ledger)).open_tasks
     lists = defaultdict(set)
@@ -32,7 +35,7 @@ def answer_open_tasks(workspace: Workspace, version: str, answer: Callable[[str]
         for number, task_file_entry in enumerate(batch.tasks(annotator), 1):
             data = task_file_entry["data"]
             if data["image_id"] in photos:
-                result = choice_results(_choices(answer(data["image_id"]), batch.form))
+                result = choice_results(_choices(answer(Task(batch, annotator, data["image_id"])), batch.form))
                 annotation = {"id": number, "completed_by": user, "result": result, "was_cancelled": False}
                 annotation |= {"created_at": now, "updated_at": now, "lead_time": None}
                 export.append({"id": number, "data": data, "annotations": [annotation], "meta": {SCRIPTED: True}})
@@ -40,7 +43,7 @@ def answer_open_tasks(workspace: Workspace, version: str, answer: Callable[[str]
     return len(open_tasks)
 
 
-def _choices(label: tuple[str, str] | None, form: Form) -> dict[str, str]:
+def _choices(label: Label | None, form: Form) -> dict[str, str]:
     if label is None:
         return {"nostreet": TEST_NO_STREET if form == "test" else NO_STREET}
     focus = {"focus": next(iter(FOCUS_SUFFIXES))} if form == "test" else {}

@@ -11,9 +11,10 @@ from surfacevis.cli.options import FOLDER, directory, workspace
 @click.command()
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path), default="demo", metavar="[DIR]")
 def demo(folder: Path) -> None:
-    """Run the real pipeline on a small generated town.
+    """Build a dataset and a road survey of a small generated town.
 
-    It needs no token, network or database. Its annotations are scripted.
+    It takes under a minute, and needs no token, network or database. The photos and predictions are generated, and the
+    annotators are scripts. It writes about 100 MB into DIR (default: demo), and leaves some photos for you to label.
 
     \b
     Example:

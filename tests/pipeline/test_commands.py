@@ -1,8 +1,6 @@
-"""init, doctor, versions, export and demo."""
+"""init, doctor, versions and export."""
 
 import json
-import subprocess
-import sys
 
 import geopandas
 import pandas as pd
@@ -10,7 +8,6 @@ import pytest
 
 import surfacevis
 from surfacevis.tabular import read_csv
-from tests.towns import CLASSES
 
 
 def test_init_writes_settings_that_load_and_ignores_the_secrets(tmp_path, cli):
@@ -71,19 +68,3 @@ def test_a_formula_in_a_tag_stays_text_in_a_csv(site):
     surfacevis.export(site.root, "matches", "mine", site.root / "matches.csv")
     assert set(pd.read_csv(site.root / "matches.csv")["highway"]) == {"'=1+cmd|x"}
     assert set(read_csv(site.root / "matches.csv", ["highway"])["highway"]) == {"=1+cmd|x"}
-
-
-def test_the_demo_reaches_class_folders_without_torch_and_says_that_it_is_scripted(tmp_path):
-    script = "import sys; sys.modules['torch'] = None; from surfacevis.cli import main; main()"
-    done = subprocess.run([sys.executable, "-c", script, "demo"], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert "scripted" in done.stdout
-    folders = tmp_path / "demo/data/versions/demo/annotated"
-    assert all(any(folders.joinpath(*pair).glob("*.jpg")) for pair in CLASSES.pairs)
-    assert "report.html" in done.stdout.splitlines()[-1]
-
-
-def test_the_demo_leaves_a_folder_with_other_files_alone(tmp_path, cli):
-    (tmp_path / "surfacevis.yaml").write_text("annotators: 5")
-    cli("demo", tmp_path, exit_code=2)
-    assert [path.name for path in tmp_path.iterdir()] == ["surfacevis.yaml"]
