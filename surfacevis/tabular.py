@@ -154,9 +154,10 @@ def write_parts(parts: Iterable[pd.DataFrame], path: Path, layer: str | None = N
             yield part
 
     if suffix == ".gpkg":
-        from surfacevis.geopackage import write_geopackage
+        from surfacevis.geopackage import as_points, write_geopackage
 
-        write_geopackage(path, {layer or path.stem: (_with_geometry(part, path) for part in counted())})
+        layer_parts = (part if _has_geometry(part, path) else as_points(part) for part in counted())
+        write_geopackage(path, {layer or path.stem: layer_parts})
         return rows
     with replacing(path) as partial:
         if suffix == ".csv":
@@ -197,13 +198,20 @@ def defuse_formulas(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
+def _has_geometry(part: pd.DataFrame, path: Path) -> bool:
+    """False for a table with `lon` and `lat` instead. One with neither is refused."""
+    import geopandas
+
+    if not isinstance(part, geopandas.GeoDataFrame) and not {"lon", "lat"} <= set(part.columns):
+        raise UserError(f"This table has no positions, so it cannot become {path.name}. Use .csv or .parquet.")
+    return isinstance(part, geopandas.GeoDataFrame)
+
+
 def _with_geometry(part: pd.DataFrame, path: Path) -> pd.DataFrame:
     import geopandas
 
-    if isinstance(part, geopandas.GeoDataFrame):
+    if _has_geometry(part, path):
         return part
-    if not {"lon", "lat"} <= set(part.columns):
-        raise UserError(f"This table has no positions, so it cannot become {path.name}. Use .csv or .parquet.")
     points = geopandas.points_from_xy(part["lon"], part["lat"])
     points[part["lon"].isna().to_numpy()] = None
     return geopandas.GeoDataFrame(part, geometry=points, crs="EPSG:4326")

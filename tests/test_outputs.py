@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from surfacevis.errors import TryLaterError, UserError
 from surfacevis.geopackage import write_geopackage
 from surfacevis.outputs import remove_output, replacing, write_output
+from surfacevis.tabular import write_parts
 
 
 def kept(folder):
@@ -101,6 +102,32 @@ def test_an_edited_layer_is_kept(tmp_path, caplog):
     assert sql(copy, "SELECT note FROM ways") == [("resurface in May",)]
     assert values(path, "ways") == [2]
     assert str(copy) in caplog.text
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        None,
+        "UPDATE photos SET note = '' WHERE fid = 1",
+        "UPDATE photos SET lat = lat + 1e-13 WHERE fid = 69998",
+        "UPDATE photos SET is_pano = 0 WHERE fid = 3",
+        "UPDATE photos SET geom = NULL WHERE fid = 2",
+        "DELETE FROM photos WHERE fid = 70000",
+    ],
+)
+def test_the_smallest_edit_of_a_long_layer_is_noticed_and_no_edit_keeps_no_copy(tmp_path, edit):
+    path = tmp_path / "photos.gpkg"
+    columns = {"lon": [0.0, 8.0, None, 1.5], "lat": [0.0, 50.0, None, 2.0], "note": [None, "a", None, "b"]}
+    rows = pd.DataFrame(columns | {"is_pano": pd.array([True, False, None, None])}).iloc[[0, 1, 2, 3] * 17_500]
+    write_parts([rows], path)
+    shapes = pyogrio.read_dataframe(path, max_features=4).geometry
+    assert [shape and (shape.x, shape.y) for shape in shapes] == [(0, 0), (8, 50), None, (1.5, 2)]
+    if edit:
+        for (trigger,) in sql(path, "SELECT name FROM sqlite_master WHERE type = 'trigger' AND name LIKE 'rtree%'"):
+            sql(path, f"DROP TRIGGER {trigger}")  # they call functions that only GDAL has
+        sql(path, edit)
+    write_parts([rows[:1]], path)
+    assert len(kept(tmp_path)) == bool(edit)
 
 
 @pytest.mark.parametrize(

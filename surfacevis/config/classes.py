@@ -122,6 +122,8 @@ class Classes(Schema):
 
     def original_name(self, name: str) -> str:
         """The name before any renaming. Random choices are seeded with it, so renaming selects the same photos."""
+        if not self.renamed:
+            return name
         defaults = Classes()
         kept = {*defaults.types, *defaults.qualities}
         originals = {new: old for old, new in reversed(self.renamed.items()) if new not in kept}

@@ -53,9 +53,10 @@ def overlaps(workspace: Workspace, labels: pd.DataFrame) -> pd.Series:
         (in_city, "in a tile of a test city"),
         (photos["sequence_id"].isin(through_city), "in a sequence that passes through a test city"),
     ]
-    found = pd.Series(None, labels.index, "str")
+    found, for_training = pd.Series(None, labels.index, "str"), ~is_test(photos)
     for applies, reason in reasons:
-        found[applies & found.isna() & ~is_test(photos)] = reason
+        if applies.any():
+            found[applies & found.isna() & for_training] = reason
     return found
 
 

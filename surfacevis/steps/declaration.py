@@ -142,8 +142,9 @@ class Step(Stage, Generic[F]):
             paths = json.loads(self.job.workspace.path(facts.file_list).read_bytes())
         except (FileNotFoundError, ValueError):
             return f"the list of its {what} was lost"
-        root = str(self.job.workspace.root)  # pathlib would take most of an idle run's time
-        lost = sum(not os.access(os.path.join(root, path), os.F_OK) for path in paths)  # noqa: PTH118
+        root = f"{self.job.workspace.root}/"  # joined as text, since this loop is most of an idle run
+        absent = (path for path in paths if not os.access(root + path, os.F_OK))
+        lost = sum(not self.job.workspace.path(path).exists() for path in absent)  # a path may be absolute
         return f"{lost:,} of its {what} are no longer on disk" if lost else None
 
 
