@@ -44,6 +44,27 @@ def place(network: Network, device: torch.device) -> Network:
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
+class _OneDnnLinear(nn.Linear):
+    """In float32, torch multiplies with MKL, which takes up to twice as long as oneDNN on AMD's processors."""
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        return torch.ops.mkldnn._linear_pointwise(inputs, self.weight, self.bias, "none", [], "")
+
+
+def speed_up(network: nn.Module, device: torch.device) -> None:
+    """Give a network the fastest arithmetic that the device has. It can then predict, but no longer learn."""
+    is_cpu = device.type == "cpu"
+    if has_bfloat16(device):
+        network.bfloat16()  # quicker than autocast, which converts back and forth in every layer
+        for layer in network.modules():
+            if is_cpu and hasattr(layer, "fused_attn"):
+                layer.fused_attn = False  # type: ignore[assignment]  # the CPU's fused kernel takes twice as long
+    elif is_cpu and torch.backends.mkldnn.is_available():
+        for layer in network.modules():
+            if type(layer) is nn.Linear:
+                layer.__class__ = _OneDnnLinear
+
+
 def device_of(network: nn.Module) -> torch.device:
     return next(network.parameters()).device
 

@@ -179,11 +179,7 @@ def _files(photo: Photo) -> tuple[Path, ...]:
 @lru_cache(maxsize=2)
 def _encoder(source: Buildable, device_name: str) -> Encoder:
     device, encoder = devices.choose(device_name), source.build()
-    if devices.has_bfloat16(device):
-        encoder.backbone.bfloat16()  # quicker than autocast, which converts back and forth in every layer
-        for layer in encoder.modules():
-            if device.type == "cpu" and hasattr(layer, "fused_attn"):
-                layer.fused_attn = False  # for so few tokens, the CPU's fused kernel takes twice as long
+    devices.speed_up(encoder.backbone, device)
     return devices.place(encoder, device).eval()
 
 

@@ -7,6 +7,8 @@ torch = pytest.importorskip("torch")
 from surfacevis.config.classes import Classes  # noqa: E402
 from surfacevis.prediction import measures  # noqa: E402
 from surfacevis.prediction.splits import grouped_folds  # noqa: E402
+from surfacevis.vision import device  # noqa: E402
+from surfacevis.vision.classifier.embedding import Source  # noqa: E402
 from surfacevis.vision.classifier.fitting import fit  # noqa: E402
 from surfacevis.vision.classifier.head import Targets  # noqa: E402
 from surfacevis.vision.classifier.transplants import paint  # noqa: E402
@@ -72,3 +74,13 @@ def test_out_of_fold_outputs_cannot_learn_a_label_from_the_same_sequence():
     head, unseen = fitted(labels, features)
     assert (head.describe(head(torch.from_numpy(features)))["surface_type"] == kinds).all()
     assert (head.describe(unseen)["surface_type"] == kinds).mean() < 0.7
+
+
+def test_a_cpu_without_bfloat16_gives_the_features_of_plain_torch(monkeypatch):
+    monkeypatch.setattr(device, "has_bfloat16", lambda _: False)
+    encoder = Source.of_backbone("untrained:test_vit", 48).build().eval()
+    crops = torch.randint(256, (3, *encoder.size[::-1], 3), generator=torch.Generator().manual_seed(0))
+    with torch.inference_mode():
+        plain = encoder(crops)
+        device.speed_up(encoder.backbone, torch.device("cpu"))
+        assert torch.allclose(encoder(crops), plain, atol=1e-4)
