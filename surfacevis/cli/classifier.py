@@ -21,7 +21,14 @@ from surfacevis.cli.options import (
 if TYPE_CHECKING:
     from surfacevis.runner.workspace import Workspace
     from surfacevis.vision.classifier.embedding import Site
+    from surfacevis.vision.classifier.evaluation import Evaluation
 
+_TITLES = {
+    "type": "Type",
+    "quality": "Quality, given the true type",
+    "quality_after_type": "Quality, after the predicted type",
+    "usable": "Usable",
+}
 _model = click.option("--model", "model_option", type=FILE, help="A model file. Default: the version's own.")
 _crop = click.option(
     "--crop",
@@ -192,4 +199,16 @@ def evaluate(
         result = folders.evaluate(model, images, output, crop=crop, site=site)
     else:
         raise click.UsageError("Give either --version V [--model FILE], or MODEL DIR [--crop none].")
-    click.echo(json.dumps(result.as_dict(), indent=2) if as_json else result)
+    click.echo(json.dumps(result.as_dict(), indent=2) if as_json else _worded(result))
+
+
+def _worded(result: "Evaluation") -> str:
+    lines = [result.verdict, f"Scored on {result.scored_on}."]
+    for group, scores in result.shown.items():
+        title = f"{_TITLES[group]} ({scores['photos']:,.0f} photos)"
+        lines += ["", f"{title:<50}{'model':>7}{'no image':>10}"]
+        for name in (name for name in scores if name != "photos"):
+            baseline = result.no_image.get(group, {}).get(name)
+            guessed = "" if baseline is None else f"{baseline:.2f}"
+            lines.append(f"  {name:<48}{scores[name]:>7.2f}{guessed:>10}".rstrip())
+    return "\n".join([*lines, "", f"Figures and pictures: {result.folder}"])

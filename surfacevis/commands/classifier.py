@@ -67,21 +67,24 @@ def evaluate(
 ) -> "Evaluation":
     """Score on the version's test photos, else on the workspace's test set, else out of fold.
 
-    The model is the one given, else the version's own, else the one that the map built, else one trained now.
+    The model is the one given, else the version's own, else the map's with today's labels, else a new one.
     """
     job = _open(workspace, version)
     from surfacevis.vision.classifier import evaluation
 
     _require_labels(job, "A model is scored against people's labels")
+    own, automatic = model_path(job), model_path(job, "automatic")
+    if not (model or own.exists()) and automatic.exists():
+        # It may be older than the labels, and have learnt from photos that have since become test photos.
+        model = train(job.workspace, job.version.name, labels="all", output=automatic).path
     with job.workspace.lock(job.version.name):
         labels = learning.labels_of(job, [job.reference])
         tested = learning.examples(job, labels, test=True)
         if tested.empty:
             tested = learning.examples(job, learning.labels_of(job, [TEST_SET]), test=True)
-        model = model or next(filter(Path.exists, [model_path(job), model_path(job, "automatic")]), None)
-        if not model:
-            learning.train(job, labels, model_path(job))
-        predictor = ModelFile(job, model or model_path(job))
+        if not (model or own.exists()):
+            learning.train(job, labels, own)
+        predictor = ModelFile(job, model or own)
         scored_on = "the test photos"
         if tested.empty:
             tested, scored_on = learning.examples(job, labels), "held-out folds, since there are no test photos"

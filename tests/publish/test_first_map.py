@@ -2,7 +2,7 @@
 
 import pytest
 
-from surfacevis import map_roads
+from surfacevis import evaluate_classifier, map_roads
 from surfacevis.commands.importing import import_files
 from surfacevis.datasets.job import Job
 from surfacevis.errors import UserError
@@ -105,3 +105,15 @@ def test_without_the_image_text_model_it_says_what_to_fetch_and_where_to_put_it(
     town(tmp_path, image_text_model="nobody/not-stored")
     with pytest.raises(UserError, match=r"fetch config\.json, model\.safetensors, tokenizer\.json from .* a folder"):
         map_roads(tmp_path, "own")
+
+
+def test_evaluate_scores_the_maps_model_with_the_labels_that_came_after_the_map(tmp_path, monkeypatch):
+    read_by_colour(monkeypatch, {"sett": "concrete"})
+    town(tmp_path)
+    photos = layer(map_roads(tmp_path, "own"), "photos").reset_index().query("way_id <= 6")
+    labels = photos.assign(surface_type=photos["way_id"].map(SEEN), surface_quality="bad", train=photos["way_id"] <= 3)
+    labels = labels.rename(columns={"image_id": "mapillary_image_id"}).filter(regex="image_id|surface_|train")
+    labels.to_csv(tmp_path / "labels.csv", index=False)
+    import_files(tmp_path, [tmp_path / "labels.csv"], "own")
+    result = evaluate_classifier(tmp_path, "own")
+    assert (result.scored_on, result.model["type"]["accuracy"]) == ("the test photos", 1)

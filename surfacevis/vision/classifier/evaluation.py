@@ -16,12 +16,6 @@ from surfacevis.vision.pictures import read_each, read_rgb
 
 _SHOWN = 12
 _GOOD_F1, _POOR_F1 = 0.85, 0.6
-_TITLES = {
-    "type": "Type",
-    "quality": "Quality, given the true type",
-    "quality_after_type": "Quality, after the predicted type",
-    "usable": "Usable",
-}
 
 
 @dataclass
@@ -37,16 +31,6 @@ class Evaluation:
 
     def as_dict(self) -> dict[str, object]:
         return {"verdict": self.verdict, "scored_on": self.scored_on, "model": self.model, "no_image": self.no_image}
-
-    def __str__(self) -> str:
-        lines = [self.verdict, f"Scored on {self.scored_on}."]
-        for group, scores in self.shown.items():
-            title = f"{_TITLES[group]} ({scores['photos']:,.0f} photos)"
-            lines += ["", f"{title:<50}{'model':>7}{'no image':>10}"]
-            for name in (name for name in scores if name != "photos"):
-                blind = self.no_image.get(group, {}).get(name)
-                lines.append(f"  {name:<48}{scores[name]:>7.2f}{'' if blind is None else f'{blind:.2f}':>10}".rstrip())
-        return "\n".join([*lines, "", f"Figures and pictures: {self.folder}"])
 
 
 def evaluate(
