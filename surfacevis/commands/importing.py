@@ -1,4 +1,4 @@
-"""`import`: files that people already have take the place of a version's or a chunk's recipe."""
+"""`import`: using the user's own files instead of building a version or chunk from its recipe."""
 
 import re
 from collections import defaultdict
@@ -33,7 +33,7 @@ from surfacevis.tabular import read_csv
 
 _DISCARDS = re.compile(r"filtered.?out|discard", re.IGNORECASE)
 ADDED = "added"
-"""The chunk of photos that a table labels although they were never handed out."""
+"""The chunk for photos that were labelled in a table without being handed out."""
 _KNOWN_FILES = (
     "Label Studio exports, tables of labels, id lists, and the tile, metadata, selection and prediction CSVs of "
     "StreetSurfaceVis"
@@ -42,7 +42,7 @@ _KNOWN_FILES = (
 
 @dataclass
 class _Files:
-    """What the files hold. All are read before anything is written, so that a bad one changes nothing."""
+    """The contents of the files. All are read before anything is written, so that a bad file changes nothing."""
 
     tables: dict[str, dict[Path, pd.DataFrame]] = field(default_factory=lambda: defaultdict(dict))
     exports: dict[Path, Export] = field(default_factory=dict)
@@ -55,7 +55,7 @@ class _Files:
 def import_files(
     workspace: Where, paths: Iterable[str | Path], version: str | None = None, chunk: str | None = None
 ) -> Imported:
-    """Import the files, told apart by their headers, and bring the labels up to date. Returns what was done."""
+    """Import the files, which are recognised by their headers, and update the labels."""
     workspace = opened(workspace)
     check_classes(workspace)
     job = _job(workspace, version_or_default(workspace, version), chunk)
@@ -116,21 +116,21 @@ def _read(job: Job, path: Path, files: _Files) -> None:
 
 def _keep_export(path: Path, export: Export | None, files: _Files) -> None:
     if export is None:
-        raise UserError(f"{path} is none of the files that `import` reads: {_KNOWN_FILES}.")
+        raise UserError(f"{path} is not a kind of file that `import` reads: {_KNOWN_FILES}.")
     if not export.answers:
-        raise UserError(export.problems[0] if export.problems else f"{path} holds no answers.")
+        raise UserError(export.problems[0] if export.problems else f"{path} contains no answers.")
     files.exports[path] = export
 
 
 def _chunk_to_freeze(job: Job, files: _Files) -> str | None:
-    """The chunk that the files' photos join. None if they only answer or correct photos that the version has."""
+    """The chunk to add the files' photos to. None if the files only answer or correct existing photos."""
     ledger, version = job.ledger, job.version
     has_lists = files.listed is not None or files.discarded is not None
     if not (has_lists or files.exports):
         return None
     if ledger.stamp("handout", chunk=job.chunk) and not files.published:
         if has_lists:
-            raise UserError(f"{version.name} has handed that out itself. Give the id lists a --chunk of their own.")
+            raise UserError(f"{version.name} already has batches there. Import the id lists into a new --chunk.")
         return None
     if job.chunk or files.published or ledger.stamp("import", chunk=WHOLE):
         return job.chunk or WHOLE
@@ -147,7 +147,7 @@ def _chunk_to_freeze(job: Job, files: _Files) -> str | None:
 
 
 def _united_photos(job: Job) -> set[str]:
-    """What the version, and those that it unites, have handed out or imported."""
+    """The photos that were handed out or imported by the version and by the versions that it combines."""
     parts = (
         source.ledger.rows("handout", "import", chunk=source.chunk, columns=["image_id"]) for source in lineage(job)
     )
@@ -155,13 +155,13 @@ def _united_photos(job: Job) -> set[str]:
 
 
 def _refuse_partial_import(job: Job, photos: set[str]) -> None:
-    """Refuse a few photos, such as a review's, as the whole of a labelled set: an import cannot be undone."""
+    """Refuse to replace a whole labelled set with a few photos, such as a review's. Imports cannot be undone."""
     united = _united_photos(job)
     if 2 * len(photos) < len(united):
         rounds = [*([AUDIT] if job.version.audit else []), *map(REVIEWS.get, job.version.review), "review"]
         raise UserError(
-            f"{job.version.name} unites {len(united):,} photos, and these files name {len(photos):,}. To add them as "
-            f"a round, give --chunk {rounds[0]}. To have them replace the whole set, give --chunk {WHOLE}."
+            f"{job.version.name} has {len(united):,} photos, but these files have only {len(photos):,}. To add their "
+            f"answers to the set, give --chunk {rounds[0]}. To replace the whole set, give --chunk {WHOLE}."
         )
 
 
@@ -190,9 +190,9 @@ def import_predictions(job: Job, path: Path) -> Addition:
 
 
 def _freeze(job: Job, chunk: str, files: _Files) -> list[Addition]:
-    """Record the chunk's photos and its discards. An id list may hold both; a discard with an answer is a photo."""
+    """Record the chunk's photos and discards. A photo that has an answer is never recorded as a discard."""
     answers = [answer for export in files.exports.values() for answer in export.answers]
-    # Corrections to a chunk that exists add no photo to it: a mistyped id must not become one.
+    # Corrections add no photos to an existing chunk, or a mistyped id would become a photo.
     is_new = not job.ledger.stamp("import", chunk=chunk)
     answered = {answer.image_id for answer in answers if is_new or answer.kind != "corrections"}
     discarded = set(files.discarded or []) - answered
@@ -211,7 +211,7 @@ def _freeze(job: Job, chunk: str, files: _Files) -> list[Addition]:
 
 
 def _add_labelled_photos(job: Job, files: _Files) -> list[Addition]:
-    """Take in the photos that corrections name, if the version or its map has seen them. A mistyped id is neither's."""
+    """Add the photos that corrections name, if the version or its road map has them. That excludes mistyped ids."""
     answers = (answer for export in files.exports.values() for answer in export.answers)
     named = {answer.image_id for answer in answers if answer.kind == "corrections"}
     if not named or job.version.kind == "test":
@@ -225,7 +225,7 @@ def _add_labelled_photos(job: Job, files: _Files) -> list[Addition]:
 
 
 def _rows(job: Job, image_ids: list[str], published: list[pd.DataFrame]) -> pd.DataFrame:
-    """With all that the imported tables know about these photos, and else what the version's own imagery does."""
+    """Ledger rows for these photos. Metadata comes from imported tables first, then from the version's imagery."""
     ids = pd.DataFrame({"image_id": pd.Series(image_ids, dtype="str")})
     known = pd.concat([*published, *imported_rows(job.ledger, ids["image_id"]), ids], ignore_index=True)
     placed = set(known.loc[known["lon"].notna(), "image_id"].tolist()) if "lon" in known else set()
@@ -246,7 +246,7 @@ def _metadata(job: Job, image_ids: list[str]) -> Iterator[pd.DataFrame]:
 
 
 def _add_answers(job: Job, intake: Intake, path: Path, export: Export) -> Addition:
-    """The file is kept beside the ledger, like any export that was dropped there."""
+    """Record the answers, and copy the file into the version's folder in annotations/."""
     folder = job.ledger.folder.parent
     kept, history = path, intake.history
     if not path.is_relative_to(folder):

@@ -9,7 +9,7 @@ from surfacevis.errors import UserError
 
 
 def chunk_photos(job: Job) -> pd.DataFrame:
-    """The selection's rows, or the ledger's. A labelled set has no such chunk, and gives all its labels."""
+    """A chunk's rows from the selection, or from the ledger. For a labelled set, all its labels."""
     chunk = Chunks(job).get(job.chunk)
     if chunk is None:
         return tables.read(job, "labels")
@@ -38,7 +38,7 @@ def downloaded(job: Job) -> pd.DataFrame:
 
 
 def audited_discards(job: Job) -> pd.DataFrame:
-    """What the audited pool's filters discarded, less what was put back."""
+    """The photos that the audited pool's filter discarded, except those restored since."""
     assert job.version.audit
     pool = job.of(job.version.audit.of)
     discards = pool.ledger.rows("discard", chunk=pool.chunk).drop_duplicates("image_id")

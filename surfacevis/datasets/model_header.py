@@ -9,7 +9,7 @@ _MAX_BYTES = 100_000_000  # the safetensors format's own limit
 
 
 def stored_settings(model: Path) -> dict[str, Any]:
-    """Empty for a file that is no model of ours."""
+    """Empty if the file is not a surfacevis model."""
     with suppress(OSError, ValueError, KeyError, TypeError), model.open("rb") as file:
         length = min(int.from_bytes(file.read(8), "little"), _MAX_BYTES)
         return dict(json.loads(json.loads(file.read(length))["__metadata__"]["surfacevis"])["settings"])

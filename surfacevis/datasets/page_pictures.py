@@ -13,20 +13,20 @@ from surfacevis.runner.workspace import Workspace
 
 
 def embed_pictures(workspace: Workspace, downloads: pd.DataFrame, longest_side: int) -> dict[str, str]:
-    """A `data:` address for each stored photo among these `downloads` rows, by id.
+    """A `data:` URL for each stored photo in these `downloads` rows, by id.
 
-    A photo that cannot be read is left out with a warning. Raises UserError if none can be shared.
+    An unreadable photo is left out with a warning. Raises UserError if no photo can be used.
     """
     sharer, pictures, problems = SharedPictures(workspace), {}, []
     for photo in track(list(downloads[downloads["path"] != ""].itertuples()), "Preparing photos for the page"):
         try:
             jpeg = sharer.jpeg(photo.image_id, workspace.path(photo.path))
         except UserError as error:
-            if str(error) in problems:  # not about one photo, so the others would fail too
+            if str(error) in problems:  # the same error twice: every photo would fail
                 raise
             problems.append(str(error))
         else:
-            pictures[photo.image_id] = _address(jpeg, longest_side)
+            pictures[photo.image_id] = _data_url(jpeg, longest_side)
     if problems and not pictures:
         raise UserError(problems[0])
     for problem in problems:
@@ -34,7 +34,7 @@ def embed_pictures(workspace: Workspace, downloads: pd.DataFrame, longest_side: 
     return pictures
 
 
-def _address(jpeg: bytes, longest_side: int) -> str:
+def _data_url(jpeg: bytes, longest_side: int) -> str:
     small = io.BytesIO()
     with Image.open(io.BytesIO(jpeg)) as picture:
         picture.thumbnail((longest_side, longest_side))

@@ -1,4 +1,4 @@
-"""What steps 0 and 4 share: the photos that are fixed or ruled out before a draw, and the table after it."""
+"""Shared by steps 0 and 4: the photos that must stay selected or be excluded, and the resulting selection table."""
 
 import pandas as pd
 import pyarrow as pa
@@ -20,7 +20,7 @@ _LAST = ["distance_m", "chunk", "split"]
 
 
 def conform(photos: pd.DataFrame, *extra: str) -> pd.DataFrame:
-    """The columns of a selection, in order and of the same types, wherever the rows came from."""
+    """Give rows from any source the columns, column order and types of the `selection` table."""
     extra += tuple(sorted(name for name in photos.columns if name.startswith("cycleway")))
     return photos.reindex(columns=[*_ORDER, *extra, *_LAST]).astype(_TYPES | dict.fromkeys(extra, "str"))
 
@@ -32,9 +32,9 @@ def frozen(job: Job, *extra: str) -> pd.DataFrame:
 
 
 def lost(job: Job) -> pd.DataFrame:
-    """The `image_id`, `reason` and `chunk` of the photos that were selected, could not be had, and have not come back.
+    """The `image_id`, `reason` and `chunk` of selected photos that could not be downloaded, and are still missing.
 
-    One that another version took has no `reason`.
+    A photo that another version took has no `reason`.
     """
     rows = job.ledger.rows("lost", columns=["image_id", "reason"]).drop_duplicates("image_id", keep="last")
     return rows[~rows["reason"].isin([CAME_BACK])]
@@ -43,7 +43,7 @@ def lost(job: Job) -> pd.DataFrame:
 def excluded(job: Job, frozen: pd.DataFrame) -> dict[str, TextSet]:
     return {
         ALREADY_KEPT: TextSet(frozen["image_id"]),
-        "that another version has": TextSet(taken_elsewhere(job.workspace, job.version.name)),
+        "used by another version": TextSet(taken_elsewhere(job.workspace, job.version.name)),
         "no longer available": TextSet(lost(job)["image_id"]),
     }
 
@@ -53,7 +53,7 @@ def to_arrow(photos: pd.DataFrame) -> pa.Table:
 
 
 def unite(frozen: pd.DataFrame, picks: list[pa.Table]) -> pd.DataFrame:
-    """One table, sorted by id. New picks have no chunk yet."""
+    """The frozen photos and the new picks as one table, sorted by id. New picks have no chunk yet."""
     new = [tables.to_pandas(pa.concat_tables(picks, promote_options="permissive"))] if picks else []
     extra = ["city"] if "city" in frozen else []
     photos = pd.concat([frozen, *(conform(table.assign(chunk=None), *extra) for table in new)], ignore_index=True)

@@ -1,4 +1,4 @@
-"""The tiles that a version has looked at. It keeps each snapshot until it is told to refresh."""
+"""The copies of tiles that a version uses. The version keeps each copy until a refresh."""
 
 import json
 from collections import Counter
@@ -23,14 +23,14 @@ class Snapshots:
         self.store = TileStore(job.workspace)
         self._source = json.dumps([job.settings.imagery.identity, job.source_stamp], default=str)
         saved = {}
-        with suppress(FileNotFoundError, ValueError):  # then the store's newest tiles are taken
+        with suppress(FileNotFoundError, ValueError):  # without the file, use the store's newest tiles
             saved = dict(json.loads(self._path.read_bytes()))
         tiles = (StoredTile(**tile) for tile in saved["tiles"]) if saved.get("source") == self._source else ()
-        self._known = {tile.tile: tile for tile in tiles if self._still_holds(tile)}
+        self._known = {tile.tile: tile for tile in tiles if self._is_usable(tile)}
         if withdrawal_stamp(job.workspace):
             self._known = {name: self.store.recount(tile) for name, tile in self._known.items()}
 
-    def _still_holds(self, tile: StoredTile) -> bool:
+    def _is_usable(self, tile: StoredTile) -> bool:
         after = self._job.imagery_after
         is_recent = after is None or datetime.fromisoformat(tile.fetched_at) >= after
         return is_recent and self._job.workspace.path(tile.path).exists()
@@ -42,7 +42,7 @@ class Snapshots:
         return {tile: self._known[tile] for tile in tiles}
 
     def save(self, used: Collection[StoredTile]) -> TileSnapshot:
-        """Keep the snapshots. Returns the facts by which the runner sees that they are lost, or due for a refresh."""
+        """Record which copies are used. The runner uses the result to detect lost files and a due refresh."""
         write_json(self._path, {"source": self._source, "tiles": [asdict(tile) for tile in self._known.values()]})
         file_list = self._job.list_files("tiles", [tile.path for tile in used])
         if not used:

@@ -50,7 +50,7 @@ def parts(job: Job, name: str) -> Iterator[pa.Table]:
 
 
 def image_files(job: Job) -> list[dict]:
-    """Step 2 stores no photos, only where each tile's are: `tile`, `path`, `images`, and `repeats` to leave out."""
+    """Step 2 stores only a row for each tile file: `tile`, `path`, `images`, and the duplicate ids as `repeats`."""
     return pq.read_table(table_path(job, "images")).to_pylist()
 
 
@@ -63,7 +63,7 @@ def read_tile(root: Path, image_file: dict, columns: Collection[str] | None = No
 
 
 def write_image_files(job: Job, tiles: dict[str, tuple[Path, int, list[str]]]) -> Path:
-    """From each tile's file, photo count and repeats."""
+    """`tiles` gives each tile's file, its number of photos, and its duplicate ids."""
     workspace = job.workspace
     rows = [
         (tile, workspace.relative(path), images - len(repeats), repeats, workspace.digests.of(path))
@@ -73,7 +73,7 @@ def write_image_files(job: Job, tiles: dict[str, tuple[Path, int, list[str]]]) -
 
 
 def read_part(path: Path, columns: Collection[str] | None) -> pa.Table:
-    """Those of the columns that the file has, with repeating text left encoded, which is several times quicker."""
+    """Read the wanted columns that the file has. Text stays dictionary-encoded, which is several times faster."""
     file = pq.ParquetFile(path, pre_buffer=False)
     schema = file.schema_arrow
     names = [name for name in schema.names if columns is None or name in columns]
@@ -88,7 +88,7 @@ def only(table: pa.Table, columns: set[str] | None) -> pa.Table:
 
 
 def plain(table: pa.Table) -> pa.Table:
-    """With one type for all text, encoded or not."""
+    """Cast all text columns, including dictionary-encoded ones, to plain strings."""
     is_text = [pa.types.is_dictionary(field.type) or field.type in _TEXT_TYPES for field in table.schema]
     fields = (
         field.with_type(pa.string()) if text else field for field, text in zip(table.schema, is_text, strict=True)
@@ -97,6 +97,6 @@ def plain(table: pa.Table) -> pa.Table:
 
 
 def to_pandas(table: pa.Table) -> pd.DataFrame:
-    """With whole numbers that stay whole beside gaps."""
+    """Uses nullable types, so that integer columns with nulls do not become floats."""
     types = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
     return plain(table).to_pandas(types_mapper=types.get, ignore_metadata=True)

@@ -1,4 +1,4 @@
-"""Keeping `data/` and the ledger of photos in step, before and after every run. Quick when nothing has changed."""
+"""Keeping `data/` and the photo ledger consistent, before and after every run. Fast when nothing has changed."""
 
 import json
 from typing import Any
@@ -11,9 +11,9 @@ from surfacevis.runner.workspace import Workspace
 
 
 def catch_up(workspace: Workspace) -> None:
-    """Carry out the withdrawals that `data/` does not reflect yet, and copy new credits into the ledger.
+    """Apply withdrawals that have not reached `data/` yet, and copy new credits into the ledger.
 
-    A withdrawal may have come with a colleague's `annotations/`, or its command may have been killed.
+    Such a withdrawal came with a colleague's `annotations/`, or its command was killed.
     """
     if _read_state(workspace) == _state(workspace):
         return

@@ -1,4 +1,4 @@
-"""Finding the photos that a withdrawal covers, and removing them from `data/`. The ledgers keep what they have."""
+"""Finding withdrawn photos, and removing them from `data/`. The ledgers are not changed."""
 
 import json
 import os
@@ -33,9 +33,9 @@ _PAGES = ("*/report.html", "*/road-map/*.html", "*/evaluation/*-mistakes.png")
 
 
 def photos_in_use(workspace: Workspace) -> pd.DataFrame:
-    """`image_id`, `creator_id` and `creator` of the photos that were selected, imported, stored or seen in the folder.
+    """`image_id`, `creator_id` and `creator` of every photo that was selected, imported, stored or scanned.
 
-    Withdrawn ones are among them, as far as the ledgers know them. A photo may have several rows.
+    This includes withdrawn photos that are in a ledger. A photo may have several rows.
     """
     paths = [
         *workspace.annotations.glob("*/ledger/[!.]*.parquet"),
@@ -45,57 +45,57 @@ def photos_in_use(workspace: Workspace) -> pd.DataFrame:
     records = [*ledger.photos("ids"), *ledger.photos("credits")]
     records += [index.get(image_id) for index in all_indexes(workspace) for image_id in index.ids()]
     recorded = pd.DataFrame(records, columns=["id", "creator"]).rename(columns={"id": "image_id"})
-    parts = [recorded, *(table.to_pandas() for table in _identities(paths))]
+    parts = [recorded, *(table.to_pandas() for table in _read_id_columns(paths))]
     return pd.concat(part.reindex(columns=_COLUMNS).astype("str") for part in parts).drop_duplicates()
 
 
 def photos_in_tiles(workspace: Workspace, column: str, values: Collection[str]) -> pd.DataFrame:
     """The same columns for the rows of stored tiles that have one of these values."""
     wanted = pa.array(sorted(values), pa.string())
-    tables = _identities(list(workspace.data.glob("tiles/*/*/[!.]*.parquet")) if values else [])
+    tables = _read_id_columns(list(workspace.data.glob("tiles/*/*/[!.]*.parquet")) if values else [])
     parts = [table.filter(pc.is_in(table[column], wanted)).to_pandas() for table in tables]
     return pd.concat(part.reindex(columns=_COLUMNS).astype("str") for part in [pd.DataFrame(), *parts])
 
 
-def _identities(paths: list[Path]) -> Iterator[pa.Table]:
+def _read_id_columns(paths: list[Path]) -> Iterator[pa.Table]:
     for path in track(paths, "Looking for the photos"):
-        with suppress(pa.ArrowInvalid), pq.ParquetFile(path) as file:  # whoever needs a damaged file reports it
+        with suppress(pa.ArrowInvalid), pq.ParquetFile(path) as file:  # the step that needs a damaged file reports it
             if "image_id" in (names := [name for name in _COLUMNS if name in file.schema_arrow.names]):
                 yield file.read(names).cast(pa.schema(dict.fromkeys(names, pa.string())))
 
 
 def photos_of(photos: pd.DataFrame, names: Collection[str], creator_ids: Collection[str]) -> set[str]:
-    """The ids of those photos that are by these people. `names` are in `str.casefold`'s spelling."""
+    """The ids of the photos by these creators. `names` must be casefolded."""
     credits = [credit for credit in photos["creator"].dropna().unique() if names_in(credit) & set(names)]
     return set(photos["image_id"][photos["creator"].isin(credits) | photos["creator_id"].isin(creator_ids)])
 
 
 def follow_creators(workspace: Workspace) -> None:
-    """Withdraw the photos of withdrawn creators that have come in since, as by an import."""
-    taken_out = withdrawn(workspace)
-    if not (taken_out.creators or taken_out.creator_ids):
+    """Withdraw new photos of withdrawn creators, such as those that an import added."""
+    withdrawals = withdrawn(workspace)
+    if not (withdrawals.creators or withdrawals.creator_ids):
         return
-    ids = photos_of(photos_in_use(workspace), taken_out.creators, taken_out.creator_ids)
+    ids = photos_of(photos_in_use(workspace), withdrawals.creators, withdrawals.creator_ids)
     for index in all_indexes(workspace):
         ids |= {image_id for image_id in index.ids() if index.get(image_id).get("reason") == WITHDRAWN}
-    if ids - taken_out.ids:
-        PhotoLedger(workspace).add("withdrawal", ids=sorted(ids - taken_out.ids), creators=[], creator_ids=[])
+    if ids - withdrawals.ids:
+        PhotoLedger(workspace).add("withdrawal", ids=sorted(ids - withdrawals.ids), creators=[], creator_ids=[])
 
 
 def remove_everywhere(workspace: Workspace) -> None:
     """Remove every withdrawn photo from the stores, caches, tables, task files and pages. It is safe to repeat."""
-    taken_out = withdrawn(workspace)
-    pictures = _pictures(workspace, taken_out.ids)
-    _forget_embeddings(workspace, {sha256(path) for path in pictures})  # first: only the picture tells its embedding
+    withdrawals = withdrawn(workspace)
+    pictures = _pictures(workspace, withdrawals.ids)
+    _forget_embeddings(workspace, {sha256(path) for path in pictures})  # before the files: their hash is the key
     for path in pictures:
         path.unlink()
     for index in all_indexes(workspace):
-        _forget_credits(workspace, index, taken_out.ids)
-    sharing.forget(workspace, taken_out.ids)
+        _forget_credits(workspace, index, withdrawals.ids)
+    sharing.forget(workspace, withdrawals.ids)
     tiles.remove_withdrawn(workspace)
     for folder in ("versions", "predictions"):
         for path in (workspace.data / folder).rglob("[!.]*.parquet"):
-            _drop_rows(path, taken_out)
+            _drop_rows(path, withdrawals)
     (workspace.data / CROP_SHEET).unlink(missing_ok=True)
     for pattern in _PAGES:
         for page in (workspace.data / "versions").glob(pattern):
@@ -105,17 +105,17 @@ def remove_everywhere(workspace: Workspace) -> None:
             if task_folder(workspace, ledger.version, chunk).exists():
                 write_task_files(workspace, workspace.versions[ledger.version], chunk)
     for path in workspace.data.glob(f"versions/*/batches/*/{KEPT_PREFIX}*/*.json"):
-        _drop_tasks(path, taken_out.ids)
+        _drop_tasks(path, withdrawals.ids)
 
 
 def kept_pages(workspace: Workspace) -> list[Path]:
-    """Pages and galleries that were set aside rather than deleted, because someone may have edited them."""
+    """Pages and galleries that were moved instead of deleted, because the user may have edited them."""
     kept = (workspace.data / "versions").glob(f"**/{KEPT_PREFIX}*/*")
     return sorted(path for path in kept if any(path.match(Path(pattern).name) for pattern in _PAGES))
 
 
 def _drop_tasks(path: Path, ids: Collection[str]) -> None:
-    """From a task file that was kept as someone's work. Its other tasks stay as they are."""
+    """Remove these photos from a task file that the user edited. Its other tasks stay."""
     with suppress(ValueError, KeyError, TypeError):
         tasks = json.loads(path.read_bytes())
         if len(others := [task for task in tasks if task["data"]["image_id"] not in ids]) < len(tasks):
@@ -123,7 +123,7 @@ def _drop_tasks(path: Path, ids: Collection[str]) -> None:
 
 
 def _pictures(workspace: Workspace, ids: Collection[str]) -> list[Path]:
-    """The stored ones, those that tasks show, and those in `annotated/`, wherever someone has moved them there."""
+    """Every copy of these photos: in the store, in `served/`, and anywhere in `annotated/`."""
     found = []
     folders = [served_folder(workspace), *workspace.data.glob("versions/*/annotated")]
     for folder, naming in [(workspace.data / "photos", file_name), *((folder, photo_name) for folder in folders)]:
@@ -149,8 +149,8 @@ def _forget_credits(workspace: Workspace, index: PhotoIndex, ids: Collection[str
         index.erase(ids)
 
 
-def _drop_rows(path: Path, taken_out: Withdrawn) -> None:
-    for identities in _identities([path]):
-        if (is_withdrawn := tiles.is_withdrawn(identities, taken_out)).any():
+def _drop_rows(path: Path, withdrawals: Withdrawn) -> None:
+    for identities in _read_id_columns([path]):
+        if (is_withdrawn := tiles.is_withdrawn(identities, withdrawals)).any():
             with atomic(path) as partial:
                 pq.write_table(pq.read_table(path, partitioning=None).filter(~is_withdrawn), partial)

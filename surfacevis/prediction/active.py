@@ -11,8 +11,8 @@ import numpy as np
 from surfacevis.prediction.similarity import DUPLICATE_COSINE
 
 _PENALTY = 0.3
-_DOUBT_SCALE = 0.35  # the lead of the likeliest type at which doubt has fallen to 1/e
-_QUALITY_WEIGHT = 0.1  # of a photo between two grades, against one between two types
+_MARGIN_SCALE = 0.35  # the margin between the two best types at which uncertainty falls to 1/e
+_QUALITY_WEIGHT = 0.1  # the weight of uncertainty about the quality, relative to that about the type
 _SHORTLIST = 1000
 
 
@@ -30,12 +30,12 @@ class Labelled(NamedTuple):
 class Guesses(NamedTuple):
     types: np.ndarray
     margins: np.ndarray
-    """The lead of the likeliest type over the next. 1 if only one is known."""
+    """The best type's score minus the second best. 1 if only one type is known."""
     ranks: np.ndarray
 
 
 def guess(known: Labelled, rows: np.ndarray, types: np.ndarray | None = None) -> Guesses:
-    """From at least one label. Quality is guessed for the given `types`, or else for the guessed ones."""
+    """Needs at least one label. The quality is predicted for the given `types`, or else for the predicted ones."""
     among, between = known.rows @ known.rows.T, rows @ known.rows.T
     names, codes, counts = np.unique(known.types, return_inverse=True, return_counts=True)
     penalties = _PENALTY * counts[codes] / counts.mean()  # so that every type counts the same
@@ -54,53 +54,53 @@ def guess(known: Labelled, rows: np.ndarray, types: np.ndarray | None = None) ->
 
 
 def choose(pool: np.ndarray, known: Labelled, pending: np.ndarray, count: int) -> list[int]:
-    """The positions of up to `count` photos of the pool. `pending` photos are with people, and have no label yet.
+    """The positions of up to `count` photos of the pool. `pending` photos are handed out, but not yet labelled.
 
-    Each pick is the photo whose label would most reduce the uncertainty about the doubtful photos, given the picks
-    before it. That spreads the picks, and passes over a lone oddity. Near-duplicates are never picked.
+    Each pick is the photo whose label would most reduce the variance of the uncertain photos, given the earlier picks.
+    This gives varied picks and avoids outliers. Near-duplicates are never picked.
     """
     seen = np.concatenate([known.rows, pending])
-    to_seen, doubt = pool @ seen.T, _doubt(pool, known)
+    to_seen, uncertainty = pool @ seen.T, _uncertainty(pool, known)
     fresh = np.flatnonzero(to_seen.max(axis=1, initial=0) <= DUPLICATE_COSINE)
-    shortlist = fresh[np.argsort(-doubt[fresh], kind="stable")[: max(_SHORTLIST, 2 * count)]]
-    to_seen, doubt = to_seen[shortlist], doubt[shortlist].astype(np.float32)
-    likeness = pool[shortlist] @ pool[shortlist].T
-    covariance = likeness - to_seen @ np.linalg.solve(_with_penalty(seen @ seen.T), to_seen.T)
-    # Until a second type turns up there is no doubt to go by, so unusual photos are favoured.
-    curiosity = 2 if len(set(known.types)) < 2 else 0
+    shortlist = fresh[np.argsort(-uncertainty[fresh], kind="stable")[: max(_SHORTLIST, 2 * count)]]
+    to_seen, uncertainty = to_seen[shortlist], uncertainty[shortlist].astype(np.float32)
+    similarity = pool[shortlist] @ pool[shortlist].T
+    covariance = similarity - to_seen @ np.linalg.solve(_with_penalty(seen @ seen.T), to_seen.T)
+    # With only one known type there are no margins, so prefer unusual photos.
+    novelty_power = 2 if len(set(known.types)) < 2 else 0
 
     picks: list[int] = []
     is_free = np.ones(len(shortlist), bool)
     while len(picks) < count and is_free.any():
         variance = covariance.diagonal().clip(0)
-        gains = np.square(covariance) @ doubt / (variance + _PENALTY) * variance**curiosity
+        gains = np.square(covariance) @ uncertainty / (variance + _PENALTY) * variance**novelty_power
         pick = int(np.where(is_free, gains, -1).argmax())
         picks.append(int(shortlist[pick]))
-        is_free &= likeness[pick] <= DUPLICATE_COSINE
+        is_free &= similarity[pick] <= DUPLICATE_COSINE
         is_free[pick] = False
         covariance -= np.outer(covariance[pick], covariance[pick] / (variance[pick] + _PENALTY))
     return picks
 
 
-def _doubt(pool: np.ndarray, known: Labelled) -> np.ndarray:
+def _uncertainty(pool: np.ndarray, known: Labelled) -> np.ndarray:
     """How near each photo is to another type or grade. Photos of a rare type count for more."""
     if not len(known.types):
         return np.ones(len(pool))
     guesses = guess(known, pool)
     between_grades = 2 * np.abs(guesses.ranks - guesses.ranks.round())
     _, codes, counts = np.unique(guesses.types, return_inverse=True, return_counts=True)
-    doubt = np.exp(-guesses.margins / _DOUBT_SCALE) + _QUALITY_WEIGHT * np.nan_to_num(between_grades)
-    return doubt / np.sqrt(counts[codes])
+    uncertainty = np.exp(-guesses.margins / _MARGIN_SCALE) + _QUALITY_WEIGHT * np.nan_to_num(between_grades)
+    return uncertainty / np.sqrt(counts[codes])
 
 
-def _with_penalty(likeness: np.ndarray) -> np.ndarray:
-    return likeness + _PENALTY * np.eye(len(likeness), dtype=likeness.dtype)
+def _with_penalty(similarity: np.ndarray) -> np.ndarray:
+    return similarity + _PENALTY * np.eye(len(similarity), dtype=similarity.dtype)
 
 
 def macro_f1(truths: np.ndarray, guesses: np.ndarray) -> float:
     """Over the types that occur among the truths."""
     pairs = [(truths == name, guesses == name) for name in np.unique(truths)]
-    return float(np.mean([2 * (true & said).sum() / (true.sum() + said.sum()) for true, said in pairs]))
+    return float(np.mean([2 * (true & predicted).sum() / (true.sum() + predicted.sum()) for true, predicted in pairs]))
 
 
 def grade_error(known: Labelled, test: Labelled) -> float | None:

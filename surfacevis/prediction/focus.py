@@ -13,12 +13,12 @@ _LEAST_HEIGHT = 0.3
 
 
 def box_above(bottom: float) -> Box:
-    """The middle half of the lower half, as far down as `bottom`. It reaches higher where little would be left."""
+    """The middle half of the lower half, ending at `bottom`. It starts higher if it would be too short."""
     return 0.25, min(0.5, bottom - _LEAST_HEIGHT), 0.75, bottom
 
 
 def focus_box(path: Path) -> Box:
-    """The focus area of a stored photo or a copy of it, which keeps clear of the camera's own vehicle."""
+    """The focus area of a stored photo or its copy, above any bonnet or handlebar."""
     return box_above(focus_bottom_of(path))
 
 

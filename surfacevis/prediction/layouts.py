@@ -12,7 +12,7 @@ from surfacevis.errors import UserError
 from surfacevis.prediction import table
 from surfacevis.tabular import column_name, numbers, read_csv
 
-# Layouts with one row a photo: the columns that mark each, and what its columns mean.
+# Layouts with one row per photo: the columns that identify the layout, and our name for each column.
 _WIDE = [
     (
         {"image_id", "predictor", "surface_type"},
@@ -57,10 +57,10 @@ def is_prediction_header(columns: Collection[str]) -> bool:
 
 
 def read_predictions_file(path: Path, classes: Classes) -> pd.DataFrame:
-    """The file as a `predictions` table. Rows that predict nothing are left out; the rest must be sound."""
+    """The file as a `predictions` table. Rows that predict nothing are left out; all others must be valid."""
     cells = read_csv(path, PREDICTION_COLUMNS)
     if not is_prediction_header(cells.columns):
-        raise UserError(f"{path} is no prediction file. The simplest one has the columns image_id, model_prediction.")
+        raise UserError(f"{path} is not a prediction file. It needs at least the columns image_id, model_prediction.")
     meanings = next((meanings for marks, meanings in _WIDE if marks <= set(cells.columns)), None)
     rows = _read_wide(cells, meanings, path, classes) if meanings else _read_long(cells, path, classes)
     rows = table.complete(rows)
@@ -68,7 +68,7 @@ def read_predictions_file(path: Path, classes: Classes) -> pd.DataFrame:
     rows["quality_value"] = rows["quality_value"].fillna(table.ranks(rows["surface_quality"], classes))
     rows["surface_quality"] = table.nearest_grades(rows["surface_type"], rows["quality_value"], classes)
     if rows[["surface_type", "surface_quality"]].isna().all(axis=None):
-        raise UserError(f"{path} holds no prediction, only a header or empty cells.")
+        raise UserError(f"{path} contains no prediction, only a header or empty cells.")
     return rows
 
 
@@ -90,11 +90,11 @@ def _read_wide(cells: pd.DataFrame, meanings: dict[str, str], path: Path, classe
             if name in cells
         }
     )
-    return _once(rows, ["image_id"], path)
+    return _drop_duplicates(rows, ["image_id"], path)
 
 
 def _read_long(cells: pd.DataFrame, path: Path, classes: Classes) -> pd.DataFrame:
-    """A row for each photo and type, of which the highest wins, and then the photo's quality rows."""
+    """Read the layout with one row per photo and type (the highest score wins), plus rows for the quality."""
     scores = cells["probability" if "probability" in cells else "prediction"]
     first, second = cells["level_0"], cells.get("level_1", pd.Series("", index=cells.index, name="level_1"))
     alone = first.map(classes.clean_smoothness).isin([*classes.qualities, "outside"])  # a quality model on its own
@@ -109,10 +109,10 @@ def _read_long(cells: pd.DataFrame, path: Path, classes: Classes) -> pd.DataFram
     )
     if "level" in cells:
         rows["is_quality"] |= cells["level"].str.lower() == "quality"
-    rows = _once(rows, ["image_id", "surface_type", "surface_quality", "is_quality"], path)
+    rows = _drop_duplicates(rows, ["image_id", "surface_type", "surface_quality", "is_quality"], path)
     shares(scores[rows.index[~rows["is_quality"]]], path)
     photos = pd.DataFrame(index=pd.Index(rows["image_id"].unique(), name="image_id"))
-    # With a type's probability missing, the runner-up would pass for the prediction.
+    # If a type's probability is missing, the second-best type could wrongly be taken as the prediction.
     incomplete = rows.loc[rows["score"].isna() & rows["surface_type"].notna() & ~rows["is_quality"], "image_id"]
     rows = rows[~rows["image_id"].isin(incomplete)]
     rows = rows.dropna(subset="score").sort_values(["score", "surface_type", "surface_quality"], ascending=False)
@@ -142,7 +142,7 @@ def _ids(cells: pd.Series, path: Path) -> pd.Series:
 
 def _names(cells: pd.Series, path: Path, clean: Callable[[str], str | None], valid: list[str]) -> pd.Series:
     names = cells.map({cell: clean(cell) or cell for cell in cells.unique()}).astype("str")
-    refuse(cells, ~names.isin([*valid, *_NO_GRADE, ""]), path, f"is none of {', '.join(valid)}")
+    refuse(cells, ~names.isin([*valid, *_NO_GRADE, ""]), path, f"is not one of {', '.join(valid)}")
     return names.where(names.isin(valid))
 
 
@@ -160,7 +160,7 @@ def _values(cells: pd.Series, path: Path, classes: Classes) -> pd.Series:
     return values
 
 
-def _once(rows: pd.DataFrame, key: list[str], path: Path) -> pd.DataFrame:
+def _drop_duplicates(rows: pd.DataFrame, key: list[str], path: Path) -> pd.DataFrame:
     rows = rows.drop_duplicates()
     problem = "is predicted differently in an earlier row. Keep one of the two"
     refuse(rows["image_id"], rows.duplicated(key), path, problem)

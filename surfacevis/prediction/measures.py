@@ -9,7 +9,7 @@ from surfacevis.config.classes import Classes
 from surfacevis.prediction import table
 
 Scores = dict[str, Any]
-TOO_FEW = 20  # photos to judge a model by
+TOO_FEW = 20  # fewer photos than this cannot show how good a model is
 _FEW = 10  # a share or a correlation of fewer photos says nothing
 
 
@@ -81,7 +81,7 @@ def miss_rates(labels: pd.DataFrame, predictions: pd.DataFrame) -> dict[str, flo
 
 
 def meaningful(scores: Scores, labels: pd.DataFrame) -> Scores:
-    """Less the scores that a constant answer would get right: of types if there is one, of grades if each has one."""
+    """Drop the type scores if there is only one type, and the quality scores if each type has only one grade."""
     varies = {
         "type": labels["surface_type"].nunique() > 1,
         "quality": (labels.groupby("surface_type")["surface_quality"].nunique() > 1).any(),
@@ -113,9 +113,9 @@ def _type_scores(both: pd.DataFrame, classes: Classes) -> dict[str, float]:
     }
 
 
-def calibration_error(probabilities: pd.Series, came_true: pd.Series) -> float:
-    """The gap between what was promised and what came true, averaged over ten bins of probability."""
-    gaps = (probabilities - came_true).groupby((probabilities * 10).clip(upper=9.5) // 1).sum()
+def calibration_error(probabilities: pd.Series, is_correct: pd.Series) -> float:
+    """The expected calibration error (ECE), with ten bins of probability."""
+    gaps = (probabilities - is_correct).groupby((probabilities * 10).clip(upper=9.5) // 1).sum()
     return gaps.abs().sum() / probabilities.count() if probabilities.count() else np.nan
 
 
@@ -138,19 +138,19 @@ def _quality_scores(both: pd.DataFrame, values: pd.Series, types: pd.Series, cla
 
 
 def _spearman(pairs: pd.DataFrame) -> float:
-    """None if no type has two grades: it would only measure whether the types were told apart."""
+    """NaN if no type has two grades, because the correlation would then only measure the types."""
     if len(pairs) < _FEW or pairs.groupby("type")["truth"].nunique().max() < 2:
         return np.nan
     return pairs[["truth", "value"]].corr("spearman").iloc[0, 1]
 
 
 def _usable_scores(both: pd.DataFrame) -> dict[str, float]:
-    usable, vetoed = both["surface_type"].notna(), both["usable_probability"] < 0.5
+    usable, discarded = both["surface_type"].notna(), both["usable_probability"] < 0.5
     if usable.all():
         return {}
     return {
         "photos": len(both),
-        "unusable_caught": vetoed[~usable].mean(),
-        "usable_lost": vetoed[usable].mean(),
+        "unusable_caught": discarded[~usable].mean(),
+        "usable_lost": discarded[usable].mean(),
         "calibration_error": calibration_error(both["usable_probability"], usable),
     }

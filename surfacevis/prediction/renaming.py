@@ -1,4 +1,4 @@
-"""Predictions from before classes were renamed or merged, under today's names."""
+"""Converting predictions made before classes were renamed or merged to the current names."""
 
 from collections import defaultdict
 
@@ -13,7 +13,7 @@ _VALUE = table.value_column("")
 
 
 def under_current_names(predictions: pd.DataFrame, classes: Classes) -> pd.DataFrame:
-    """A `predictions` table as its predictor would give it now. Merged classes share their probabilities."""
+    """A `predictions` table with the current class names. The probabilities of merged classes are added."""
     if not classes.renamed or predictions.empty:
         return predictions
     rows = table.complete(predictions)
@@ -83,7 +83,7 @@ def _merge_columns(rows: pd.DataFrame, parts: dict[str, list[str]], classes: Cla
 
 
 def _choose_type_again(rows: pd.DataFrame, classes: Classes) -> None:
-    """Two types together may be likelier than the one that won alone."""
+    """After a merge, the merged type may be more likely than the type that was predicted before."""
     columns = {table.probability_column(kind): kind for kind in classes.types}
     shares = rows.reindex(columns=list(columns)).rename(columns=columns)
     shares = shares[rows["surface_type"].notna() & shares.notna().any(axis=1)]

@@ -1,4 +1,4 @@
-"""Which labels a prediction casts doubt on, likeliest error first."""
+"""The labels that predictions contradict, with the most likely errors first."""
 
 import pandas as pd
 

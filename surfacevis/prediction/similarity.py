@@ -19,7 +19,7 @@ class Ranking(NamedTuple):
 
 
 def highest_cosine(examples: np.ndarray, rejected: np.ndarray, pool: np.ndarray) -> Ranking:
-    """The original's search. The threshold is tuned with all the examples, as it is applied, each left out in turn."""
+    """The StreetSurfaceVis search. The threshold is tuned on leave-one-out scores of the examples."""
     examples, rejected, pool = map(_unit, (examples, rejected, pool))
     among = examples @ examples.T
     np.fill_diagonal(among, -1)
@@ -30,7 +30,7 @@ def highest_cosine(examples: np.ndarray, rejected: np.ndarray, pool: np.ndarray)
 def learnt(examples: np.ndarray, rejected: np.ndarray, pool: np.ndarray) -> Ranking:
     """Kernel ridge regression of examples against rejected photos, smoothed over each photo's nearest neighbours.
 
-    The class is rare, so the pool's first photos count faintly as rejected: give the pool in random order.
+    Because the class is rare, the pool's first photos serve as weak negatives. So give the pool in random order.
     """
     labelled = len(examples) + len(rejected)
     rows = standardised(np.concatenate([examples, rejected, pool]))
@@ -41,9 +41,9 @@ def learnt(examples: np.ndarray, rejected: np.ndarray, pool: np.ndarray) -> Rank
     wanted = np.arange(len(fitted)) < len(examples)
 
     inverse = np.linalg.inv(_kernel(fitted, fitted) + np.diag(_PENALTY / weights))
-    influence = inverse @ wanted
-    scores = np.concatenate([_kernel(block, fitted) @ influence for block in _blocks(rows)])
-    scores[: len(fitted)] = wanted - influence / inverse.diagonal()  # each as if it had been left out
+    coefficients = inverse @ wanted
+    scores = np.concatenate([_kernel(block, fitted) @ coefficients for block in _blocks(rows)])
+    scores[: len(fitted)] = wanted - coefficients / inverse.diagonal()  # leave-one-out scores
     scores += _NEIGHBOURS_SHARE * _of_neighbours(rows, scores, len(fitted))
     right, wrong = scores[: len(examples)], scores[len(examples) : labelled if len(rejected) else None]
     return Ranking(scores[labelled:], youden_threshold(right, wrong, _between(np.concatenate([right, wrong]))))
@@ -74,7 +74,7 @@ def distinct(pool: np.ndarray, order: np.ndarray, known: np.ndarray, limit: int)
 
 
 def standardised(rows: np.ndarray) -> np.ndarray:
-    """Unit vectors in which what all the photos share counts for nothing."""
+    """Standardise each feature over these photos, then scale each row to unit length."""
     rows = rows.astype(np.float32)
     rows -= rows.mean(axis=0)
     spread = rows.std(axis=0)
@@ -96,12 +96,12 @@ def _blocks(rows: np.ndarray) -> list[np.ndarray]:
 
 
 def _of_neighbours(rows: np.ndarray, scores: np.ndarray, fitted: int) -> np.ndarray:
-    """Neighbours are sought among the fitted and the best photos only, so that time grows no faster than the pool."""
+    """The mean score of each photo's neighbours. Only fitted and top photos are searched, to keep time linear."""
     anchors = np.union1d(np.arange(fitted), np.argsort(-scores)[:_BACKGROUND])
     count, among, means = min(_NEIGHBOURS, len(anchors) - 1), rows[anchors].T, []
     for positions in _blocks(np.arange(len(rows))):
-        likeness = np.where(positions[:, None] == anchors, -2, rows[positions] @ among)
-        means.append(scores[anchors][np.argpartition(-likeness, count, axis=1)[:, :count]].mean(axis=1))
+        similarity = np.where(positions[:, None] == anchors, -2, rows[positions] @ among)
+        means.append(scores[anchors][np.argpartition(-similarity, count, axis=1)[:, :count]].mean(axis=1))
     return np.concatenate(means)
 
 

@@ -22,10 +22,10 @@ class Fold(NamedTuple):
 
 
 def grouped_folds(photos: pd.DataFrame, seed: int = 0, count: int = FOLDS) -> list[Fold]:
-    """Hold out whole groups, with types spread evenly, and train on what is not near them.
+    """Hold out whole groups, with types spread evenly, and train only on photos that are not near them.
 
-    A group is a sequence; failing that a map cell, a tile, or the photo alone. Joining groups that meet instead
-    would make one group of a whole town. There are fewer folds if there are fewer groups.
+    A group is a sequence. Without one, it is a map cell, a tile or the single photo. Groups that touch are not joined,
+    because a whole town would become one group. With few groups there are fewer folds.
     """
     photos = photos.reindex(columns=["image_id", "surface_type", "sequence_id", "lon", "lat", "tile"])
     photos = photos.reset_index(drop=True)
@@ -33,7 +33,7 @@ def grouped_folds(photos: pd.DataFrame, seed: int = 0, count: int = FOLDS) -> li
     cells = (east // _CELL_M).astype("string") + " " + (north // _CELL_M).astype("string")
     sequences = photos["sequence_id"].astype("string").replace("", pd.NA)
     groups = sequences.fillna(cells).fillna(photos["tile"].astype("string")).fillna(photos["image_id"])
-    fold_of = _deal(groups, photos["surface_type"].astype("string").fillna(""), seed, count)
+    fold_of = _assign_folds(groups, photos["surface_type"].astype("string").fillna(""), seed, count)
 
     points = shapely.points(east, north)
     points[east.isna().to_numpy()] = None
@@ -47,7 +47,7 @@ def grouped_folds(photos: pd.DataFrame, seed: int = 0, count: int = FOLDS) -> li
 
 
 def has_places(photos: pd.DataFrame) -> bool:
-    """Whether anything is known of where the photos were taken. Of a plain folder, nothing is."""
+    """Whether any photo has a sequence or a position. Photos from a plain folder have neither."""
     return bool(photos.filter(["sequence_id", "lon", "tile"]).notna().any(axis=None))
 
 
@@ -66,8 +66,8 @@ def _metres(photos: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
     return (lon - lon.mean()) * np.cos(lat) * _EARTH_RADIUS_M, lat * _EARTH_RADIUS_M
 
 
-def _deal(groups: pd.Series, types: pd.Series, seed: int, count: int) -> np.ndarray:
-    """The largest groups first, each to the fold that has least of its types."""
+def _assign_folds(groups: pd.Series, types: pd.Series, seed: int, count: int) -> np.ndarray:
+    """Assign the largest groups first, each to the fold that has the fewest photos of its types."""
     codes, names = pd.factorize(groups, sort=True)
     kinds, kind_names = pd.factorize(types, sort=True)
     mixes = np.zeros((len(names), len(kind_names)))

@@ -1,6 +1,7 @@
 """What the runner works with: a stage, the outcome of its work, and the record that marks it as done."""
 
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
+
+from surfacevis.text import count
 
 RECORD_FORMAT = 2
 
@@ -68,8 +71,9 @@ class Record:
             return None  # an unreadable record proves nothing, so the stage runs again
 
     def summary(self) -> str:
-        dropped = "; ".join(f"{count:,} {reason}" for reason, count in self.dropped.items())
-        return f"{self.verbs[0]} {self.kept:,} {self.unit}" + (f"; {self.verbs[1]} {dropped}" if dropped else "")
+        dropped = "; ".join(f"{number:,} {reason}" for reason, number in self.dropped.items())
+        kept = count(self.kept, re.sub(r"s\b", "", self.unit, count=1), self.unit)  # records store the plural
+        return f"{self.verbs[0]} {kept}" + (f"; {self.verbs[1]} {dropped}" if dropped else "")
 
 
 class Stage(ABC):

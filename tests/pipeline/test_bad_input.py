@@ -48,7 +48,7 @@ def test_an_unreachable_database_is_an_outage(site, cli):
     ("settings", "words"),
     [
         ({"area": tile_box(100, 5000)}, "has no roads"),
-        ({"osm": None}, "no roads to work with"),
+        ({"osm": None}, "No source of roads is set"),
         ({"area": "nowhere.geojson"}, "nowhere.geojson does not exist"),
         ({"area": [8.9, 49.4, 8.7, 49.5]}, "west < east"),
         ({"test_cities": [{"name": "All", "area": tile_box(*CORNER, 2, 2)}]}, "test_cities: []"),

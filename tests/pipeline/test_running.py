@@ -166,7 +166,7 @@ def test_each_run_leaves_a_log_and_a_summary(site, cli):
 
 def test_a_dry_run_gives_the_ceiling_before_anything_is_fetched(site, cli):
     said = cli("-C", site.root, "run", "--version", "V0.5", "--dry-run").stdout
-    assert "Ceiling: 20 photos, from 4 tiles at 5 per tile; the quotas ask for 36,000." in said
+    assert "At most 20 photos: 4 tiles at 5 per tile; the quotas ask for 36,000." in said
     assert site.server.log == []
     assert set(site.states("V0.5").values()) == {"missing"}
 

@@ -68,7 +68,7 @@ def test_the_test_set_keeps_both_caps_and_stays_ten_metres_off_the_motorway(tmp_
         "crowd": 5,
     }
     assert set(drawn["city"]) == {"Here"}
-    assert "  Outside the area, so skipped: Far." in lines
+    assert "  Test cities outside the area, and so skipped: Far." in lines
     assert server.asked("tile") == [geo.tile_id(X, Y)]
     tasks = [
         task
@@ -129,7 +129,7 @@ def test_photos_outside_a_polygon_are_not_selected(site):
 def test_a_pool_without_osm_needs_only_an_area(site):
     site.set(osm=None, area=tile_box(X, Y, 2, 2))
     site.version("mine", extends="V0.200", tiles={"min_images": 1}, selection={"total": 12})
-    assert site.run("mine").waiting == ["a search of mine: surfacevis find similar --version mine"]
+    assert site.run("mine").waiting[0].endswith(": surfacevis find similar --version mine")
     assert len(site.table("downloads", "mine")) == 12
     with pytest.raises(surfacevis.UserError, match="no step 3"):
         surfacevis.run_step(site.root, 3, "mine")

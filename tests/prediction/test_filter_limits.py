@@ -17,7 +17,7 @@ def chunk():
 def test_a_type_that_is_often_missed_is_not_vetoed_and_the_cost_of_the_others_is_stated():
     kept, discards, _, notes = apply_filter(*chunk(), 0.5)
     assert (set(kept["surface"]), len(discards)) == ({"sett"}, 30)
-    assert "missed 45% of held-out sett labels. That spares 4 photos" in notes[0]
+    assert "missed 45% of held-out sett labels. That keeps 4 more photos" in notes[0]
     assert notes[1].endswith("asphalt/bad 30% (3 of 10), asphalt/good 10% (2 of 20).")
 
 

@@ -83,7 +83,7 @@ def test_our_own_table_comes_back_from_csv(read, tmp_path):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ("1,asfalt,0.5", "row 2: model_prediction 'asfalt' is none of asphalt, "),
+        ("1,asfalt,0.5", "row 2: model_prediction 'asfalt' is not one of asphalt, "),
         ("1,sett,91", "row 2.*between 0 and 1"),
         ("1,sett,high", "row 2.*not a number"),
         ("9.00000E+14,sett,0.5", "rounded by a spreadsheet"),

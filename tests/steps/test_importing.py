@@ -198,7 +198,7 @@ def test_a_reviews_export_never_stands_in_for_its_whole_set_unasked(run, file, t
         ([METADATA, ",7,Q,1,0,t,42,13.4,525"], "row 2: lat '525' should be in degrees"),
         (["x,y,z,image_count", "8802,5373,14,1.250"], "'1.250' should be a whole number"),
         ([METADATA], "no rows"),
-        (["id,colour,size", "1,red,2"], "none of the files that `import` reads"),
+        (["id,colour,size", "1,red,2"], "not a kind of file that `import` reads"),
         (["name,colour", "a,red"], "no header row"),
         ([], "is empty"),
     ],

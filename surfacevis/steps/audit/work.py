@@ -20,13 +20,13 @@ def run(job: Job) -> Outcome:
     taken = drawn["image_id"].isin(taken_elsewhere(job.workspace, job.version.name)) & ~sent
     photos = learning.with_paths(job, drawn[~sent & ~taken])
     gone = photos["path"].isna()
-    # The OSM tags of these photos are the ones in doubt, so people do not get to see them.
+    # Show no pre-labels: the OSM tags of these photos are what the filter doubted.
     if not gone.all():
         hand_out(job.workspace, job.version, AUDIT, photos[~gone], prelabels=False)
     dropped = {
-        "not drawn": len(discards) - len(drawn),
-        "that people already have": int(taken.sum()),
-        "that are gone": int(gone.sum()),
+        "outside the random sample": len(discards) - len(drawn),
+        "already given to people": int(taken.sum()),
+        "no longer available": int(gone.sum()),
     }
     total = int(sent.sum() + (~gone).sum())
     return Outcome(total, "discards", dropped, outputs=task_files(job, AUDIT), verbs=("handed out", "left"))

@@ -13,17 +13,17 @@ from surfacevis.prediction import active, table
 from surfacevis.prediction.similarity import standardised
 from surfacevis.steps.next_round import CurvePoint
 
-_UNUSABLE = ""  # learnt as a type of its own, or such photos would stay doubtful and be chosen again and again
+_UNUSABLE = ""  # treated as a type, or the model would stay unsure of such photos and keep choosing them
 _FEW_LABELS = 40
 _SURE_PROBABILITY, _SURE_MARGIN = 0.9, 0.5
 _MIN_TEST_PHOTOS = 10
 _MAX_POINTS, _MIN_STEP = 25, 10
-_WATCHED = 1000  # candidates whose guesses are compared from point to point
+_MONITORED = 1000  # candidates whose predictions are compared between points of the curve
 
 
 class Learner:
     def __init__(self, job: Job, candidates: pd.DataFrame) -> None:
-        """`candidates` are those for training. The ones that have gone to people have a `chunk`."""
+        """`candidates` excludes test photos. Those already handed out have a `chunk`."""
         site = learning.site(job)
         from surfacevis.vision.classifier.embedding import Embedder
 
@@ -33,12 +33,12 @@ class Learner:
         labels = learning.labels_of(job, [job.version.name])
         handed_out = job.ledger.rows("import", "handout", columns=["image_id"])["image_id"].drop_duplicates()
         labels = labels.iloc[pd.Index(handed_out).get_indexer(labels["image_id"]).argsort(kind="stable")]
-        self._labels, self._test = (self._seen(learning.examples(job, labels, test=side)) for side in (False, True))
+        self._labels, self._test = (self._embedded(learning.examples(job, labels, test=side)) for side in (False, True))
 
     def choose(self, pool: pd.DataFrame, count: int) -> pd.DataFrame:
         """Up to `count` of the pool's rows, with suggestions."""
         is_pending = self._candidates["chunk"].notna() & ~self._candidates["image_id"].isin(self._labels["image_id"])
-        pool, pending = self._seen(pool), self._seen(self._candidates[is_pending])
+        pool, pending = self._embedded(pool), self._embedded(self._candidates[is_pending])
         if pool.empty or not count:
             return pool[:0]
         rows, labelled_rows, pending_rows = self._standardised(pool, self._labels, pending)
@@ -55,16 +55,16 @@ class Learner:
         step *= max(1, ceil(len(labels) / step / _MAX_POINTS))
         if len(labels) < step:
             return [], len(test)
-        watched, rows, test_rows = self._standardised(self._seen(self._candidates.head(_WATCHED)), labels, test)
+        monitored, rows, test_rows = self._standardised(self._embedded(self._candidates.head(_MONITORED)), labels, test)
         known, truth = self._labelled(labels, rows), self._labelled(test, test_rows)
         points, before = [], None
         for count in range(step, len(labels) + 1, step):
             so_far, figures = known.first(count), dict[str, float | None]()
-            now = active.guess(so_far, watched)
+            now = active.guess(so_far, monitored)
             if len(test) >= _MIN_TEST_PHOTOS:
                 figures["type_macro_f1"] = active.macro_f1(truth.types, active.guess(so_far, truth.rows).types)
                 figures["grade_error"] = active.grade_error(so_far, truth)
-            if before and len(watched):
+            if before and len(monitored):
                 figures["types_changed"] = np.mean(now.types != before.types)
                 figures["grades_changed"] = np.mean(np.abs(now.ranks.round() - before.ranks.round()) > 0)
             rounded = {name: round(float(value), 3) for name, value in figures.items() if value is not None}
@@ -72,8 +72,8 @@ class Learner:
             before = now
         return points, len(test)
 
-    def _seen(self, photos: pd.DataFrame) -> pd.DataFrame:
-        """Those that can be had and read. Their features are at hand afterwards."""
+    def _embedded(self, photos: pd.DataFrame) -> pd.DataFrame:
+        """Compute the photos' features, and return the photos that are available and readable."""
         new = photos[~photos["image_id"].isin(list(self._features))]
         self._features |= dict.fromkeys(new["image_id"])
         present = learning.on_disk(self._job, new) if len(new) else new
@@ -93,18 +93,18 @@ class Learner:
         return active.Labelled(rows, types, labels["surface_quality"].map(ranks).to_numpy(float, na_value=np.nan))
 
     def _with_suggestions(self, photos: pd.DataFrame, rows: np.ndarray, known: active.Labelled) -> pd.DataFrame:
-        """OSM's tag, unless a model is sure of another type: many of these photos were chosen for its doubt."""
+        """Suggest the OSM tag, unless a model is sure of another type. The model is unsure of most chosen photos."""
         classes = self._job.settings.classes
         usable = active.Labelled(*(column[known.types != _UNUSABLE] for column in known))
         types = photos["surface"].where(photos["surface"].isin(list(classes.types)))
         has_few = len(usable.types) < _FEW_LABELS
         if has_few:
-            said = self._said_on_the_map(photos)
-            types = types.mask(said["type_probability"] >= _SURE_PROBABILITY).fillna(said["surface_type"])
+            predictions = self._map_predictions(photos)
+            types = types.mask(predictions["type_probability"] >= _SURE_PROBABILITY).fillna(predictions["surface_type"])
         ranks = np.full(len(photos), np.nan)
         if len(usable.types):
             guesses = active.guess(usable, rows)
-            # It cannot rule out a type that it has never been taught.
+            # The model may overrule only tags of a type that it has labels for.
             overrules = (guesses.margins >= _SURE_MARGIN) & types.isin(set(usable.types)) & (not has_few)
             types = types.mask(overrules).fillna(pd.Series(guesses.types, photos.index))
             ranks = active.guess(usable, rows, types.to_numpy(str)).ranks
@@ -118,8 +118,8 @@ class Learner:
         grades = list(map(grade, types, photos["smoothness"], ranks))
         return photos.assign(suggested_surface=types, suggested_smoothness=pd.Series(grades, photos.index, "str"))
 
-    def _said_on_the_map(self, photos: pd.DataFrame) -> pd.DataFrame:
-        """What the version's model says, or the one that `map-roads` built. Null if there is neither."""
+    def _map_predictions(self, photos: pd.DataFrame) -> pd.DataFrame:
+        """Predictions of the version's model, or of the one that `map-roads` built. Null if there is neither."""
         paths = [path for path in (model_path(self._job), model_path(self._job, "automatic")) if path.exists()]
-        said = ModelFile(self._job, paths[0]).predict(photos) if paths else table.latest([])
-        return said.set_index("image_id").reindex(photos["image_id"]).set_axis(photos.index)
+        predictions = ModelFile(self._job, paths[0]).predict(photos) if paths else table.latest([])
+        return predictions.set_index("image_id").reindex(photos["image_id"]).set_axis(photos.index)

@@ -14,13 +14,14 @@ from surfacevis.sampling.hashing import random_order
 from surfacevis.steps.next_round import NextRound, RoundFacts
 from surfacevis.steps.next_round.learner import Learner
 from surfacevis.steps.step4_select import CANDIDATES, CHOSEN
+from surfacevis.text import count
 
-_NEW_EACH_ROUND = 1000  # candidates that the model looks at, so that the first round need not wait for all
+_NEW_EACH_ROUND = 1000  # the model sees this many more candidates each round, so that round 1 is quick
 
 
 def run(job: Job) -> Outcome:
-    due, candidates = NextRound(job).due, _in_turns(tables.read(job, CANDIDATES), job.version.seed)
-    is_out, is_test = candidates["chunk"].notna(), leaks.is_test(candidates)
+    due, candidates = NextRound(job).due, _interleave_classes(tables.read(job, CANDIDATES), job.version.seed)
+    is_handed_out, is_test = candidates["chunk"].notna(), leaks.is_test(candidates)
     training = candidates[~is_test & leaks.leaking(job.workspace, candidates).isna()]
     rounds, out = len(job.ledger.stamp(CHOSEN.kind)), int((candidates["chunk"] == WHOLE).sum())
     if not due and _only_candidates_changed(step := NextRound(job)):
@@ -29,10 +30,10 @@ def run(job: Job) -> Outcome:
         return Outcome(out, "photos so far", facts=facts, verbs=("chose", ""), is_news=False)
     learner, notes = _learner(job, training)
 
-    # The model has no say in the test photos.
-    tests = candidates[is_test & ~is_out]
+    # Test photos are chosen at random, not by the model.
+    tests = candidates[is_test & ~is_handed_out]
     tests = tests.iloc[random_order(tests["image_id"], job.version.seed, "test")]
-    tests_out, share = int((is_test & is_out).sum()), job.version.tiles.hold_out
+    tests_out, share = int((is_test & is_handed_out).sum()), job.version.tiles.hold_out
     test_count = min(len(tests), due, max(0, int(share * (out + due)) - tests_out))
     free = training[training["chunk"].isna()]
     if learner and due:
@@ -46,9 +47,9 @@ def run(job: Job) -> Outcome:
 
     if len(chosen):
         job.ledger.add(CHOSEN.kind, WHOLE, chosen.drop(columns="chunk"), by="model" if learner else "osm")
-        notes.insert(0, f"Round {rounds + 1} has {len(chosen):,} photos. Label them: surfacevis label")
+        notes.insert(0, f"Round {rounds + 1} has {count(len(chosen), 'photo')}. To label: surfacevis label")
     elif due:
-        notes.append("No candidate is left, but for near-duplicates, photos that are gone, and spare test photos.")
+        notes.append("No candidate is left, except near-duplicates, deleted photos and unneeded test photos.")
     curve, test_photos = learner.curve() if learner else ([], 0)
     facts = RoundFacts(curve=curve, test_photos=test_photos, is_exhausted=bool(due) and chosen.empty)
     notes += filter(None, [facts.verdict])
@@ -64,8 +65,8 @@ def _only_candidates_changed(step: NextRound) -> bool:
     )
 
 
-def _in_turns(photos: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """At random, with OSM's classes taking turns. Untagged photos count as one class."""
+def _interleave_classes(photos: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """Random order, with the OSM classes taking turns. Untagged photos count as one class."""
     photos = photos.iloc[random_order(photos["image_id"], seed, "rounds")]
     turns = photos.groupby(osm_classes(photos).fillna("")).cumcount()
     return photos.iloc[turns.argsort(kind="stable")].reset_index(drop=True)
@@ -73,7 +74,7 @@ def _in_turns(photos: pd.DataFrame, seed: int) -> pd.DataFrame:
 
 def _learner(job: Job, training: pd.DataFrame) -> tuple[Learner | None, list[str]]:
     """Labelling can go on without a model. The note says why there is none."""
-    instead = "so the round is drawn at random from OSM's classes in turn."
+    instead = "so the photos are chosen at random, evenly from the OSM classes."
     if not has_extra("vision"):
         return None, [f"The vision extra is not installed, {instead} To install it: {install_command('vision')}"]
     try:

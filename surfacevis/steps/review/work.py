@@ -16,13 +16,13 @@ from surfacevis.steps.step6_batches.work import task_files
 
 
 def review(step: Review) -> Outcome:
-    """List the suspect labels of a field, and hand out those that people have not yet had in such a review."""
+    """List the labels whose type or quality is probably wrong, and hand out those not yet reviewed."""
     job, field = step.job, step.field
     chunk, everything = REVIEWS[field], tables.read(job, "labels")
     is_reviewed = learning.is_usable(everything) & everything[f"surface_{field}"].notna()
     if job.version.review_types:
         is_reviewed &= everything["surface_type"].isin(job.version.review_types)
-    # Mending test labels only where a model objects would flatter that model.
+    # Skip test photos: correcting only the labels that a model doubts would inflate that model's scores.
     is_test, would_leak = leaks.is_test(everything), leaks.leaking(job.workspace, everything).notna()
     labels = everything[is_reviewed & ~is_test & ~would_leak]
     found = _suspects(step, labels)
@@ -44,8 +44,8 @@ def review(step: Review) -> Outcome:
         "too close to the test set": int((is_reviewed & would_leak).sum()),
     }
     notes = [
-        f"The model doubts {len(suspects):,} of them. {(~gone).sum():,} went to people now, and {seen.sum():,} had "
-        "been sent before." + (f" {gone.sum():,} photos are gone." if gone.any() else ""),
+        f"The model doubts {len(suspects):,} of them: {(~gone).sum():,} sent to people now, {seen.sum():,} sent "
+        "earlier." + (f" No longer available: {gone.sum():,}." if gone.any() else ""),
         *found.details["notes"],
     ]
     outputs = [path, *task_files(job, chunk)]
@@ -53,10 +53,10 @@ def review(step: Review) -> Outcome:
 
 
 def _suspects(step: Review, labels: pd.DataFrame) -> Entry:
-    """The ledger's entry with the suspect labels. They are looked for only if the review's inputs are new.
+    """The ledger entry that lists the doubted labels. It is computed only if the review's inputs have changed.
 
-    A review's answers change the labels. After the loss of `data/`, a model trained on those would doubt others,
-    and people would get a batch that nobody asked for.
+    The review's answers change the labels. If `data/` were rebuilt, a model trained on the changed labels would doubt
+    other photos, and people would get an unexpected batch.
     """
     job, chunk = step.job, REVIEWS[step.field]
     inputs = _inputs_digest(step)
@@ -73,7 +73,7 @@ def _suspects(step: Review, labels: pd.DataFrame) -> Entry:
 
 
 def keep_earlier_suspects(step: Review, record: Record) -> None:
-    """Release 0.1.0 kept a review's suspects under `data/` alone. `record` is that review's, and is up to date."""
+    """Copy a review's list from `data/`, where 0.1.0 kept it, to the ledger. `record` must be up to date."""
     job, chunk = step.job, REVIEWS[step.field]
     path = tables.table_path(job, "review", step.field)
     if path.exists() and not job.ledger.stamp("suspects", chunk=chunk):

@@ -33,11 +33,11 @@ def run(job: Job) -> Outcome:
 
 
 def snapshot(job: Job) -> Path:
-    """The folder of the roads that the settings name. They are imported unless another version has done so."""
+    """The folder with the road table. Imports the roads, unless another version already has."""
     credential = None if job.settings.osm else read_credential(job.workspace.root)
     if not (job.settings.osm or credential):
         raise UserError(
-            "There are no roads to work with. Set 'osm' in surfacevis.yaml to an extract (.osm.pbf or .osm), "
+            "No source of roads is set. Set 'osm' in surfacevis.yaml to an extract (.osm.pbf or .osm), "
             f"or name an osmosis database in {CREDENTIAL_FILE}."
         )
     with job.workspace.lock("roads", wait=True):
@@ -51,7 +51,7 @@ def _from_extract(job: Job) -> Path:
     extract.file_format(path)
     source_digest = job.workspace.digests.of(path)
     folder = job.workspace.data / "roads" / str(source_digest)
-    if not _is_whole(folder):
+    if not _is_complete(folder):
         _import(folder, lambda target, scratch: extract.import_roads(path, target, scratch), source_digest, path)
     return folder
 
@@ -61,7 +61,7 @@ def _from_database(job: Job, credential: Credential) -> Path:
 
     source_digest = digest(credential.identity)
     snapshots = job.workspace.data / "roads"
-    newest = max(filter(_is_whole, snapshots.glob(f"{source_digest}-*")), default=None)
+    newest = max(filter(_is_complete, snapshots.glob(f"{source_digest}-*")), default=None)
     if newest and not (job.roads_after and datetime.fromisoformat(_about(newest)["imported_at"]) < job.roads_after):
         return newest
     folder = snapshots / f"{source_digest}-{datetime.now(UTC):%Y%m%dT%H%M%S%f}"
@@ -99,7 +99,7 @@ def _about(folder: Path) -> dict[str, Any]:
     return about
 
 
-def _is_whole(folder: Path) -> bool:
+def _is_complete(folder: Path) -> bool:
     try:
         return all((folder / name).stat().st_size == size for name, size in _about(folder)["sizes"].items())
     except (FileNotFoundError, ValueError):

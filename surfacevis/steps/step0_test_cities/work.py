@@ -19,6 +19,7 @@ from surfacevis.sampling.candidates import CandidateFilter
 from surfacevis.sampling.eligibility import Eligibility, outside
 from surfacevis.sampling.selection import select
 from surfacevis.steps.step0_test_cities import TestCityFacts
+from surfacevis.text import count
 
 MOTORWAY_DISTANCE_M = 10
 
@@ -32,7 +33,7 @@ def run(job: Job) -> Outcome:
         listing = snapshots.store.listing()
         in_area = places.area_tiles(job, job.roads, listing)
         if skipped := [name for name, tiles in city_tiles.items() if not tiles & in_area]:
-            notes.append(f"Outside the area, so skipped: {', '.join(skipped)}.")
+            notes.append(f"Test cities outside the area, and so skipped: {', '.join(skipped)}.")
         city_tiles = {name: tiles for name, tiles in city_tiles.items() if name not in skipped}
         needed = set().union(*city_tiles.values())
         stored = snapshots.get(sorted(needed if listing is None else needed & listing))
@@ -42,7 +43,7 @@ def run(job: Job) -> Outcome:
     pool = []
     for city in job.settings.test_cities:
         if tiles := [stored[tile] for tile in sorted(city_tiles.get(city.name, set()) & stored.keys())]:
-            pool.append(_drawable(job, city, tiles, dropped))
+            pool.append(_candidates_of(job, city, tiles, dropped))
     frozen = picks.frozen(job, "city")
     eligibility = Eligibility(job.version.photos, excluded=picks.excluded(job, frozen))
     candidate_filter = CandidateFilter(job.version.selection, eligibility, job.version.seed, ("city",), None)
@@ -56,21 +57,21 @@ def run(job: Job) -> Outcome:
     return Outcome(
         kept=len(photos),
         dropped=dropped + selected.dropped,
-        notes=notes + [f"{city}: {count:,} photos." for city, count in photos["city"].value_counts().items()],
+        notes=notes + [f"{city}: {count(number, 'photo')}." for city, number in photos["city"].value_counts().items()],
         outputs=[*outputs, job.folder / leaks.BARRED_SEQUENCES],
         parts={"barred": digest(barred), WHOLE: digest(list(photos["image_id"]))},
         facts=TestCityFacts(**vars(snapshot), chunks={WHOLE: len(photos)}),
     )
 
 
-def _drawable(job: Job, city: TestCity, tiles: list[StoredTile], dropped: Counter[str]) -> pa.Table:
+def _candidates_of(job: Job, city: TestCity, tiles: list[StoredTile], dropped: Counter[str]) -> pa.Table:
     shapes = [geo.read_area(job.workspace, area) for area in (city.area, city.draw_area) if area]
     inside = []
     for tile in tiles:
         photos = pq.read_table(job.workspace.path(tile.path))
         for shape in shapes:
             photos = photos.filter(~outside(shape, photos["lon"].to_numpy(), photos["lat"].to_numpy()))
-        dropped["outside the part of a city that is drawn from"] += tile.images - len(photos)
+        dropped["outside the test cities' areas"] += tile.images - len(photos)
         inside.append(photos)
     photos = pa.concat_tables(inside, promote_options="permissive")  # tiles of different dates differ in columns
     if job.roads and len(photos) and (motorways := job.version.photos.exclude_highways):

@@ -13,6 +13,7 @@ from surfacevis.roads.table import tag_counts
 from surfacevis.runner.stage import Outcome
 from surfacevis.sampling.tiles import Ranking, hold_out, rank, tile_table
 from surfacevis.steps.step1_tiles import TileFacts, extra_rounds
+from surfacevis.text import count
 
 
 def run(job: Job) -> Outcome:
@@ -37,7 +38,7 @@ def run(job: Job) -> Outcome:
     return Outcome(
         kept=len(tiles),
         unit="tiles",
-        dropped=dropped | {f"with fewer than {job.version.tiles.min_images:,} photos": len(seen) - len(tiles)},
+        dropped=dropped | {f"with fewer than {count(job.version.tiles.min_images, 'photo')}": len(seen) - len(tiles)},
         notes=notes,
         outputs=[tables.write(job, "tiles", table)],
         facts=TileFacts(**vars(snapshot), held_out=held_out),
@@ -45,18 +46,18 @@ def run(job: Job) -> Outcome:
 
 
 def rank_tiles(job: Job, roads: Path | None, listing: set[str] | None) -> tuple[list[Ranking], dict[str, int]]:
-    """The tiles to ask for, in order, and the counts of those left out. Asks for nothing itself."""
+    """The tiles to request, in order, and how many were left out and why. It makes no request."""
     version = job.version
     tiles = places.area_tiles(job, roads, listing)
     if not tiles:
         raise UserError(f"The area of {version.name} has no roads. Check that `area` lies inside the `osm` extract.")
     if listing is not None and not (tiles := tiles & listing):
-        raise UserError("No photo of the folder lies in the area, near a road. Check `osm`, `area` and `imagery.path`.")
+        raise UserError("None of your photos is near a road in the area. Check `osm`, `area` and `imagery.path`.")
     cities = {name: touching & tiles for name, touching in leaks.city_tiles(job.workspace).items() if touching & tiles}
     barred = set().union(*cities.values())
     if barred == tiles:
         raise UserError(
-            f"The whole area belongs to the test city {', '.join(cities)}, which is barred from training. "
+            f"The whole area belongs to the test city {', '.join(cities)}, which is excluded from training. "
             "To work there, set `test_cities: []` in surfacevis.yaml."
         )
     pools = [job.of(pool) for pool in version.tiles.avoid]
@@ -92,13 +93,14 @@ def _first_with_photos(
 
 def _held_out(job: Job, images: dict[str, int]) -> tuple[list[str], list[str]]:
     share = job.version.tiles.hold_out
-    # Once photos are with people, moving the border would put training photos among the test tiles.
+    # After the first batch the test tiles are fixed, or photos already used for training could end up in them.
     fixed = job.ledger.entries("holdout")
     tiles = fixed[0].details["tiles"] if fixed else [] if job.ledger.stamp("handout") else hold_out(images, share)
     if tiles:
         photos = sum(images.get(tile, 0) for tile in tiles) / sum(images.values())
-        return tiles, [f"Held out for testing: {len(tiles):,} tiles, with {photos:.0%} of the photos."]
-    return [], ["Nothing is held out: that needs photos in two tiles, and no batch out yet."] if share else []
+        return tiles, [f"Held out for testing: {count(len(tiles), 'tile')}, with {photos:.0%} of the photos."]
+    note = "Nothing is held out for testing. That needs photos in at least two tiles, before the first batch."
+    return [], [note] if share else []
 
 
 def _why_no_photos(job: Job, seen: dict[str, StoredTile]) -> str:
@@ -110,6 +112,6 @@ def _why_no_photos(job: Job, seen: dict[str, StoredTile]) -> str:
             "Choose a larger area, or a version with other `tiles` settings, such as city."
         )
     if most := max(tile.images for tile in seen.values()):
-        return f"{name} needs tiles of {rules.min_images:,} photos; the fullest has {most:,}. Lower `tiles.min_images`."
-    dropped = "".join(f" Left out: {count:,} {reason}." for reason, count in dropped_from(seen.values()).items())
-    return f"The area has no usable photos: {len(seen):,} tiles were looked at.{dropped} Check `area` and `imagery`."
+        return f"{name} needs {rules.min_images:,} photos in a tile; the best has {most:,}. Lower `tiles.min_images`."
+    dropped = "".join(f" Left out: {number:,} {reason}." for reason, number in dropped_from(seen.values()).items())
+    return f"The area has no usable photos in {count(len(seen), 'tile')}.{dropped} Check `area` and `imagery`."

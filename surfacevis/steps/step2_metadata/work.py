@@ -33,7 +33,7 @@ def run(job: Job) -> Outcome:
 
 
 def _repeats(paths: dict[str, Path]) -> dict[str, list[str]]:
-    """Tile → the ids to leave out there. A photo listed in several tiles stays in the one that it lies in."""
+    """For each tile, the duplicate ids to leave out. A photo listed in several tiles is kept in the one it lies in."""
 
     def keys_of(tile: str) -> tuple[str, np.ndarray]:
         return tile, random_keys(pq.ParquetFile(paths[tile]).read(["image_id"], use_threads=False)[0], 0)
@@ -50,6 +50,6 @@ def _repeats(paths: dict[str, Path]) -> dict[str, list[str]]:
         for tile, rows in suspects.items()
         if len(rows)
     )
-    copies["strayed"] = copies["tile"] != geo.tiles_of(copies["lon"].to_numpy(), copies["lat"].to_numpy())
-    copies = copies.sort_values(["strayed", "tile"])
+    copies["is_outside_tile"] = copies["tile"] != geo.tiles_of(copies["lon"].to_numpy(), copies["lat"].to_numpy())
+    copies = copies.sort_values(["is_outside_tile", "tile"])
     return copies[copies.duplicated("image_id")].groupby("tile")["image_id"].agg(list).to_dict()

@@ -29,7 +29,7 @@ from surfacevis.runner.stage import Outcome
 UNIT_TILES_ACROSS = 8
 UNIT_PHOTOS = 200_000  # a larger unit is quartered, down to one tile
 WORKERS = min(CORES, 8)  # more would add memory and database connections, and little speed
-_ACCOUNT = b"surfacevis"
+_SUMMARY_KEY = b"surfacevis"
 _IMAGES = pa.schema(
     {"image_id": pa.string(), "sequence_id": pa.string(), "captured_at": pa.int64(), "compass_angle": pa.float64()}
     | {"is_pano": pa.bool_(), "creator_id": pa.string(), "lon": pa.float64(), "lat": pa.float64(), "tile": pa.string()}
@@ -44,7 +44,7 @@ def run(job: Job) -> Outcome:
     image_files = sorted((row for row in tables.image_files(job) if row["images"]), key=lambda row: row["tile"])
     recipe = digest([snapshot.name, matching, classes])
     blocks = dict(_blocks(image_files, UNIT_TILES_ACROSS)) or {"empty": []}
-    # A route runs on across a unit's border, so what lies beyond it is an input too.
+    # A route continues across a unit's border, so the neighbouring tiles are an input too.
     by_place = {parse_tile(row["tile"])[:2]: row for row in image_files} if matching.rule == "track" else {}
     with_neighbours = {place: (rows, _neighbours(rows, by_place)) for place, rows in blocks.items()}
     units = {
@@ -54,24 +54,24 @@ def run(job: Job) -> Outcome:
 
     matcher = choose_matcher(job, snapshot)
     known = matcher.start(set() if job.force else set(units))
-    accounts = {part: account for part in known if (account := _read_account(folder / f"{part}.parquet"))}
+    summaries = {part: summary for part in known if (summary := _read_summary(folder / f"{part}.parquet"))}
     remove(tables.table_path(job, "matches"))
     for path in folder.glob("*"):
-        if path.stem not in accounts:
+        if path.stem not in summaries:
             remove(path)
 
-    work = _Work(job.workspace.root, folder, snapshot, matcher, matching, classes)
-    photos = {part: sum(row["images"] for row in rows) for part, (rows, _) in units.items() if part not in accounts}
+    match_unit = _MatchUnit(job.workspace.root, folder, snapshot, matcher, matching, classes)
+    photos = {part: sum(row["images"] for row in rows) for part, (rows, _) in units.items() if part not in summaries}
     waiting = [(part, *units[part]) for part in sorted(photos, key=lambda part: -photos[part])]
     with bar("Matching photos", sum(photos.values())) as advance:
-        for part, account in compute(work, waiting, job.settings.dask_scheduler, WORKERS) if waiting else ():
-            accounts[part] = account
+        for part, summary in compute(match_unit, waiting, job.settings.dask_scheduler, WORKERS) if waiting else ():
+            summaries[part] = summary
             advance(photos[part])
-    return _outcome([accounts[part] for part in sorted(units)], folder, matching)
+    return _outcome([summaries[part] for part in sorted(units)], folder, matching)
 
 
 def _blocks(image_files: list[dict], across: int) -> Iterator[tuple[str, list[dict]]]:
-    """Tiles by square of a fixed grid, so that a new tile changes no square but its own."""
+    """Group tiles into the squares of a fixed grid, so that a new tile changes only its own square."""
     squares = defaultdict(list)
     for row in image_files:
         x, y, _ = parse_tile(row["tile"])
@@ -91,7 +91,7 @@ def _neighbours(image_files: list[dict], by_place: dict[tuple[int, int], dict]) 
 
 
 def _contents(image_files: list[dict]) -> list[object]:
-    """Without the paths: a tile that was fetched again, and has not changed, is not matched again."""
+    """Leaves out the paths, so that a tile that was fetched again but has not changed is not matched again."""
     return [(row["tile"], row["content"], row["repeats"]) for row in image_files]
 
 
@@ -106,8 +106,8 @@ def choose_matcher(job: Job, snapshot: Path) -> Matcher:
 
 
 @dataclass(frozen=True)
-class _Work:
-    """Makes one part of the table. A part carries its own account, so it is done as soon as it exists."""
+class _MatchUnit:
+    """Writes one part of the table. The part's metadata has its summary, so a part that exists is complete."""
 
     root: Path
     folder: Path
@@ -124,10 +124,10 @@ class _Work:
             result = intersect_tracks(self.matcher, self.snapshot, part, tiles, neighbours, self.matching, self.classes)
         else:
             result = intersect(self.matcher, self.snapshot, part, tiles, self.matching, self.classes)
-        account = {"kept": len(result.matches), "dropped": result.dropped, "unmapped": result.unmapped}
-        matches = result.matches.replace_schema_metadata({_ACCOUNT: json.dumps(account)})
+        summary = {"kept": len(result.matches), "dropped": result.dropped, "unmapped": result.unmapped}
+        matches = result.matches.replace_schema_metadata({_SUMMARY_KEY: json.dumps(summary)})
         write_part(matches, self.folder / f"{part}.parquet")
-        return part, account
+        return part, summary
 
 
 def write_part(matches: pa.Table, path: Path) -> None:
@@ -137,25 +137,25 @@ def write_part(matches: pa.Table, path: Path) -> None:
         pq.write_table(matches, partial, compression="none", use_dictionary=repeating, write_statistics=False)
 
 
-def _read_account(path: Path) -> dict[str, Any] | None:
+def _read_summary(path: Path) -> dict[str, Any] | None:
     try:
-        return json.loads(pq.read_metadata(path).metadata[_ACCOUNT])
+        return json.loads(pq.read_metadata(path).metadata[_SUMMARY_KEY])
     except (OSError, pa.ArrowInvalid):
         return None
 
 
-def _outcome(accounts: list[dict[str, Any]], folder: Path, matching: Matching) -> Outcome:
+def _outcome(summaries: list[dict[str, Any]], folder: Path, matching: Matching) -> Outcome:
     dropped: Counter[str] = Counter()
     unmapped: Counter[str] = Counter()
-    for account in accounts:
-        dropped.update(account["dropped"])
-        unmapped.update(account["unmapped"])
-    kept = sum(account["kept"] for account in accounts)
+    for summary in summaries:
+        dropped.update(summary["dropped"])
+        unmapped.update(summary["unmapped"])
+    kept = sum(summary["kept"] for summary in summaries)
     notes = []
     if unmapped:
         commonest = ", ".join(f"{tag} ({photos:,})" for tag, photos in unmapped.most_common(5))
-        notes.append(f"The commonest tags that map to no class, with their photos: {commonest}.")
+        notes.append(f"The most common tags that give no class (with the number of photos): {commonest}.")
     if not kept and dropped.total():
         or_else = "" if matching.rule == "track" else ", or raise matching.max_distance_m"
-        notes.append(f"No photo has a road. Check that the extract covers the area{or_else}.")
+        notes.append(f"No photo was matched to a road. Check that the extract covers the area{or_else}.")
     return Outcome(kept=kept, dropped=dict(+dropped), notes=notes, outputs=[folder])

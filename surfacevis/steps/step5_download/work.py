@@ -7,6 +7,7 @@ from surfacevis.datasets.job import Job, SharedFiles
 from surfacevis.imagery.photos import PhotoStore
 from surfacevis.runner.stage import Outcome
 from surfacevis.steps.step0_test_cities import LOST_PHOTOS
+from surfacevis.text import count
 
 
 def run(job: Job) -> Outcome:
@@ -18,9 +19,9 @@ def run(job: Job) -> Outcome:
     notes = _report_returned(job, store)
     if len(lost) and Chunks(job).is_drawn(job.chunk):
         job.ledger.add(LOST_PHOTOS.kind, job.chunk, lost)
-        notes.append(f"Back to step 4, which replaces {len(lost):,} photos where the caps leave spares.")
+        notes.append(f"Back to step 4, to replace {count(len(lost), 'photo')} if the caps allow.")
 
-    # A photo that was replaced keeps its row, so that the table says what became of it.
+    # A replaced photo keeps its row, so that the table shows what happened to it.
     downloads = pd.concat([downloads, _replaced(job).assign(path="")]).drop_duplicates("image_id")
     present = downloads["path"][~_is_gone(downloads)]
     return Outcome(
@@ -33,13 +34,13 @@ def run(job: Job) -> Outcome:
 
 
 def _replaced(job: Job) -> pd.DataFrame:
-    """The `image_id` and `reason` of this chunk's photos that were gone, so that step 4 took them out."""
+    """The `image_id` and `reason` of this chunk's photos that step 4 replaced because they were unavailable."""
     lost = picks.lost(job).dropna()
     return lost.loc[lost["chunk"] == job.chunk, ["image_id", "reason"]]
 
 
 def _report_returned(job: Job, store: PhotoStore) -> list[str]:
-    """Tell step 4 of replaced photos that can be had after all, such as a damaged file that was copied again."""
+    """Tell step 4 about replaced photos that are available again, such as a damaged file that was repaired."""
     assert job.chunk
     if not (ids := list(_replaced(job)["image_id"])):
         return []
@@ -48,7 +49,7 @@ def _report_returned(job: Job, store: PhotoStore) -> list[str]:
     if returned.empty:
         return []
     job.ledger.add(LOST_PHOTOS.kind, job.chunk, returned.assign(reason=picks.CAME_BACK))
-    return [f"Back to step 4: {len(returned):,} photos that were gone have come back."]
+    return [f"Back to step 4: {count(len(returned), 'missing photo')} available again."]
 
 
 def _is_gone(downloads: pd.DataFrame) -> pd.Series:

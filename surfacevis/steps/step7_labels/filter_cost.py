@@ -1,4 +1,4 @@
-"""What the filter costs each class, estimated from the labels that people gave a random share of its discards."""
+"""How many photos of each class the filter loses, estimated from a labelled random sample of its discards."""
 
 import math
 
