@@ -25,7 +25,8 @@ TO_CHECK_ROWS = 100
 _SCRIPTS = ["streets.js", "stretch.js", "survey.js"]
 _SEGMENT_FACTS = [
     *("from_m", "to_m", "surface_type", "surface_quality", "confidence", "source", "why_not", "last_date", "district"),
-    *("change", "before_type", "before_quality", "before_date", "pothole_checked", "pothole_photos"),
+    *("change", "before_type", "before_quality", "before_date"),
+    *("pothole_checked", "pothole_photos", "crack_photos"),
 ]
 _WAY_FACTS = ["way_id", "name", "highway", "osm_surface", "osm_smoothness", "problem"]
 _STREET_FACTS = [

@@ -91,11 +91,11 @@ class _Views:
         if "change" in segments:
             emphasis = {"unknown": _THIN, "same": _THIN, "better": 3.4, "resurfaced": 3.4, "worse": _BOLD}
             self._add("Change", segments["change"].where(self._answered), CHANGE_COLOURS, emphasis)
-        if "pothole_photos" in segments:
-            found = (segments["pothole_photos"] > 0).map({True: "potholes", False: "none seen"})
-            palette = {"potholes": colours.DISTINCT[2], "none seen": colours.DISTINCT[1]}
-            checked = found.where(segments["pothole_checked"] > 0)
-            self._add("Potholes", checked, palette, {"potholes": _BOLD}, "not checked")
+        for share, damage in (("pothole_share", "potholes"), ("crack_share", "cracks")):
+            if share in segments:
+                found = (segments[share] > 0).map({True: damage, False: "none seen"}).where(segments[share].notna())
+                palette = {damage: colours.DISTINCT[2], "none seen": colours.DISTINCT[1]}
+                self._add(damage.capitalize(), found, palette, {damage: _BOLD}, "not checked")
 
     def add_evidence(self) -> None:
         segments = self._segments

@@ -1,11 +1,15 @@
 """Potholes and cracks in the survey's files and page."""
 
+import re
+
 import geopandas
 import pandas as pd
 import pytest
 
 from surfacevis.commands.map_roads import map_roads
+from tests.publish.pages import opened
 from tests.publish.streets import import_predictions, layer, street_site
+from tests.publish.test_survey_page import open_street
 
 COLUMNS = ["pothole_checked", "pothole_photos", "pothole_share", "crack_photos", "crack_share"]
 
@@ -18,8 +22,8 @@ def town(tmp_path_factory):
 
 
 def write_answers(town, path, header, answers):
-    """For the first photos of way 1."""
-    photos = town.photos["image_id"][town.photos["way"] == 1]
+    """For the first photos of way 2."""
+    photos = town.photos["image_id"][town.photos["way"] == 2]
     path.write_text("\n".join([header, *(f"{photo},{answer}" for photo, answer in zip(photos, answers, strict=False))]))
     return path
 
@@ -34,7 +38,7 @@ def test_shares_leave_out_the_photos_without_an_answer(town, table, tmp_path):
     lines = []
     result = map_roads(town.root, "city", tmp_path, potholes=table, report=lines.append)
     ways, segments = layer(result), layer(result, "segments")
-    assert ways.loc[1, COLUMNS].tolist() == [4, 1, 0.25, 3, 0.75]
+    assert ways.loc[2, COLUMNS].tolist() == [4, 1, 0.25, 3, 0.75]
     assert segments[["pothole_checked", "pothole_photos", "crack_photos"]].sum().tolist() == [4, 1, 3]
     assert (segments["crack_share"].isna() == (segments["pothole_checked"] == 0)).all()
     said = "\n".join(lines)
@@ -51,7 +55,19 @@ def test_a_table_that_says_nothing_of_cracks_gives_no_crack_columns(town, tmp_pa
 def test_workbook_and_shapefile_hold_the_shares(town, table, tmp_path):
     map_roads(town.root, "city", tmp_path / "roads.xlsx", potholes=table)
     ways = pd.read_excel(tmp_path / "roads.xlsx", "ways", index_col="way_id")
-    assert ways.loc[1, COLUMNS].tolist() == [4, 1, 0.25, 3, 0.75]
+    assert ways.loc[2, COLUMNS].tolist() == [4, 1, 0.25, 3, 0.75]
     map_roads(town.root, "city", tmp_path / "roads.shp", potholes=table)
     ways = geopandas.read_file(tmp_path / "roads.shp").set_index("way_id")
-    assert ways.loc[1, ["ph_share", "cr_share"]].tolist() == [0.25, 0.75]
+    assert ways.loc[2, ["ph_share", "cr_share"]].tolist() == [0.25, 0.75]
+
+
+def test_page_has_a_view_of_each_and_the_counts_of_a_stretch(town, tmp_path, browser):
+    table = write_answers(town, tmp_path / "potholes.csv", "image_id,pothole,crack", ["False,True"] * 1000)
+    result = map_roads(town.root, "city", tmp_path, potholes=table)
+    with opened(browser, result.path.with_suffix(".html")) as page:
+        for view, legend in (("Potholes", "none seen"), ("Cracks", "cracks")):
+            page.locator("label:has([name=view])", has_text=view).click()
+            assert legend in page.inner_text(".legend") and "not checked" in page.inner_text(".legend")
+        open_street(page, layer(result)["name"][2])
+        facts = " ".join(page.inner_text(".facts").split())
+        assert re.search(r"Potholes in 0 of (\d+) photos Cracks in \1 of \1 photos", facts)

@@ -116,8 +116,10 @@ class StretchPanel {
   }
 
   facts(segment, way, street) {
+    const seenIn = (photos) => segment.pothole_checked > 0 && photos >= 0 && `in ${photos} of ${segment.pothole_checked} photos`;
     const facts = {
-      Potholes: segment.pothole_checked > 0 && `in ${segment.pothole_photos} of ${segment.pothole_checked} photos`,
+      Potholes: seenIn(segment.pothole_photos),
+      Cracks: seenIn(segment.crack_photos),
       District: segment.district,
       Register: street?.register_id,
       Stretch: link(`${number(segment.from_m)}–${number(segment.to_m)} m of OSM way ${way.way_id}`, this.survey.wayUrl + way.way_id),
