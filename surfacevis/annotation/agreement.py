@@ -1,7 +1,6 @@
 """How well annotators agree, and how fast they work."""
 
 from collections import defaultdict
-from itertools import chain
 from statistics import median
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from surfacevis.annotation.answers import Reading
 from surfacevis.annotation.rounds import Rounds
 from surfacevis.config.classes import Classes
+from surfacevis.text import count
 
 
 def alpha(units: list[list[str]], values: list[str], *, ordinal: bool = False) -> float | None:
@@ -23,23 +23,27 @@ def alpha(units: list[list[str]], values: list[str], *, ordinal: bool = False) -
 
 
 def measure(rounds: Rounds, classes: Classes) -> dict[str, Any]:
-    """Alpha over the photos that several people labelled in one round, and each annotator's figures.
+    """Alpha over the photos that several people labelled in one round, and figures for each person.
 
-    An annotator's agreement is the share of their pairings with another annotator in which both chose the same.
+    A person's agreement is how often their answer equals another person's answer for the same photo. People have the
+    same names as in `status`.
     """
     units: list[list[Reading]] = []
     seconds: dict[str, list[float | None]] = defaultdict(list)
     pairings: dict[str, list[tuple[bool, bool]]] = defaultdict(list)
+    for person, answers in rounds.batch_votes.items():
+        seconds[person] = [answer.seconds for answer in answers]
+    for answer in (answer for one in rounds.imports for votes in one.votes.values() for answer in votes):
+        seconds[rounds.names.person(answer)].append(answer.seconds)
     for one in (*rounds.by_number.values(), *rounds.imports):
-        for answer in chain.from_iterable(one.votes.values()):
-            seconds[answer.annotator].append(answer.seconds)
         for votes in (votes for votes in one.votes.values() if len(votes) > 1):
-            readings = {answer.annotator: rounds.read(answer) for answer in votes}
-            labels = {name: reading for name, reading in readings.items() if reading.status == "labelled"}
+            readings = {answer: rounds.read(answer) for answer in votes}
+            labels = {answer: reading for answer, reading in readings.items() if reading.status == "labelled"}
             if len(labels) > 1:
                 units.append(list(labels.values()))
-            for name, own in labels.items():
-                others = (label for other, label in labels.items() if other != name)
+            for answer, own in labels.items():
+                name = rounds.names.person(answer)
+                others = (label for other, label in labels.items() if other is not answer)
                 pairings[name] += [(own.surface == it.surface, own.smoothness == it.smoothness) for it in others]
     return {
         "shared_photos": len(units),
@@ -47,9 +51,7 @@ def measure(rounds: Rounds, classes: Classes) -> dict[str, Any]:
         "alpha_quality": alpha(
             [[label.smoothness for label in unit] for unit in units], classes.qualities, ordinal=True
         ),
-        "annotators": [
-            _annotator(rounds.names.account(name), seconds[name], pairings[name]) for name in sorted(seconds)
-        ],
+        "annotators": [_annotator(name, seconds[name], pairings[name]) for name in sorted(seconds)],
     }
 
 
@@ -71,12 +73,12 @@ def describe(figures: dict[str, Any]) -> list[str]:
     if figures["shared_photos"]:
         kind, quality = (_shown(figures[f"alpha_{field}"], ".2f") for field in ("type", "quality"))
         lines.append(
-            f"Krippendorff's alpha on {figures['shared_photos']:,} shared photos: type {kind}, quality {quality}"
+            f"Krippendorff's alpha on {count(figures['shared_photos'], 'shared photo')}: type {kind}, quality {quality}"
         )
     for person in figures["annotators"]:
-        parts = [f"{person['answers']:,} answers"]
+        parts = [count(person["answers"], "answer")]
         if person["median_seconds"] is not None:
-            parts.append(f"{person['median_seconds']:g} s a photo (median)")
+            parts.append(f"{person['median_seconds']:g} s per photo (median)")
         if person["type_agreement"] is not None:
             parts.append(
                 f"agreement {person['type_agreement']:.0%} on type, {person['quality_agreement']:.0%} on quality"

@@ -1,4 +1,4 @@
-"""What one annotator said about one photo, and what that means."""
+"""One annotator's answer for one photo, and how it is interpreted as a class."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -14,7 +14,7 @@ OTHER = "other"
 NO_VOTE = ("skip", "unannotated")  # kinds of answer
 PAGE = "page"  # the tool of answers from `surfacevis label`, and the chunk of their ledger entries
 
-# Each unusable folder, with the values that lead to it in any of the forms or in a table of corrections.
+# For each folder of unusable photos: the values in forms and corrections that mean it.
 _REASONS = {
     REVISE: ["unsure - please revise", "please revise"],
     "no_street": ["(mainly) no street visible", "no street visible", "no focus area", "no focus", "non-existent"],
@@ -25,7 +25,7 @@ _REASONS = {
 
 @lru_cache(maxsize=1024)
 def tidy(value: str) -> str:
-    """'Very bad.' and 'very_bad' are one value, and a dash that a spreadsheet has lengthened is a hyphen."""
+    """Normalise a value, so that 'Very bad.' equals 'very_bad', and a spreadsheet's long dash equals a hyphen."""
     return "_".join(normalize("NFKC", value).lower().replace("–", "-").removesuffix(".").split())
 
 
@@ -33,7 +33,7 @@ REASONS = {tidy(value): folder for folder, values in _REASONS.items() for value 
 
 
 class Answer(NamedTuple):
-    """Values are kept as they were given, so that a change of the classes reads them anew."""
+    """Values are stored as they were given, so that they can be interpreted again when the classes change."""
 
     image_id: str
     annotator: str = ""
@@ -62,7 +62,7 @@ class Answer(NamedTuple):
 
     @property
     def annotation(self) -> tuple[str, ...]:
-        """What stays the same when an answer is edited."""
+        """The identity of the answer, which stays the same when it is edited."""
         return self.image_id, self.annotator, self.batch, self.assigned_to, self.annotation_id
 
     @property
@@ -85,7 +85,7 @@ class TaskState(NamedTuple):
     assigned_to: str
     task_id: str
     annotation_ids: str
-    """With spaces between."""
+    """Separated by spaces."""
     created_at: str
     updated_at: str
 
@@ -94,7 +94,7 @@ class TaskState(NamedTuple):
         return self.image_id, self.batch, self.assigned_to, self.task_id
 
     def has_lost(self, answer: Answer) -> bool:
-        """An older state, as in a stale export or a restored backup, proves nothing; nor does a task made anew."""
+        """Whether the answer was deleted from this task. An older state or a recreated task does not show that."""
         existed_before = bool(answer.annotation_id) and self.created_at <= answer.updated_at < self.updated_at
         return existed_before and answer.annotation_id not in self.annotation_ids.split()
 
@@ -108,7 +108,7 @@ class Reading(NamedTuple):
 
 
 class Reader:
-    """Reads answers against a workspace's classes."""
+    """Interprets answers with a workspace's classes."""
 
     def __init__(self, classes: Classes) -> None:
         names = classes.renamed | {name: name for name in (*classes.types, *classes.qualities)}
@@ -135,7 +135,7 @@ class Reader:
         return Reading("labelled", *known) if all(known) else Reading("incomplete")
 
     def meaning(self, answer: Answer) -> str:
-        """`type/quality` or an unusable folder, however it was spelt. Other values come back tidied."""
+        """`type/quality` or a folder of unusable photos, in the standard spelling. Other values are only tidied."""
         reading = self(answer)
         if reading.status == "labelled":
             return f"{reading.surface}/{reading.smoothness}"
@@ -143,7 +143,7 @@ class Reader:
 
 
 def standing(answers: Iterable[Answer]) -> dict[tuple[str, str], Answer]:
-    """The one answer that counts for each photo and annotator: the latest that is no skip. A tie goes to the last."""
+    """The answer that counts for each photo and annotator: the latest that is not a skip. In a tie, the last read."""
     latest: dict[tuple[str, str], Answer] = {}
     for answer in answers:
         key = answer.image_id, answer.annotator

@@ -1,4 +1,4 @@
-"""Batches: which photos went to which annotator, and the task files that say so."""
+"""Batches: which photos went to which annotator, and their task files for Label Studio."""
 
 import json
 from collections import defaultdict
@@ -27,7 +27,7 @@ Purpose = Literal[
     "first",
     "revision",  # the votes decided nothing
     "dissent",  # one person contradicted several
-    "recheck",  # the lab doubts whoever decided alone
+    "recheck",  # `labels recheck` of one person's labels
     "skipped",  # this and the next two take over tasks of earlier batches
     "moved",  # their annotator has left
     "leftovers",  # their chunk was closed
@@ -63,7 +63,7 @@ class Batch:
 
     @property
     def is_checked(self) -> bool:
-        """False for a batch of release 0.1.0, which keeps that release's rules for skips, dissents and waiting."""
+        """False for a batch of release 0.1.0, which keeps the old rules for skips, dissents and the next chunk."""
         return "checked" in self.entry.details
 
     @property
@@ -114,7 +114,7 @@ class Batch:
 
     @cached_property
     def _columns(self) -> Columns:
-        """Without pandas, which would take most of the time where there are hundreds of small batches."""
+        """Reads without pandas, which is slow for hundreds of small batches."""
         rows = self.entry.stored_rows()
         return {name: rows[name].to_pylist() for name in _COLUMNS if name in rows.column_names}
 
@@ -138,7 +138,7 @@ class Batch:
         return suggestions_in(self._columns, classes) if self.entry.details["prelabels"] else {}
 
     def suggestion(self, annotator: str, photo: str) -> dict[str, str]:
-        """What the annotator sees ticked: `surface`, perhaps with `smoothness`, or nothing."""
+        """The choices that are preselected for the annotator: `surface`, perhaps with `smoothness`, or none."""
         if decoy := self.decoys.get(annotator, {}).get(photo):
             wrong = decoy["suggestion"]
             return _valid(wrong["surface"], wrong.get("smoothness"), self.entry.workspace.settings.classes)
@@ -181,7 +181,7 @@ def _test_photos(columns: Columns) -> set[str]:
 
 
 def _valid(surface: object, smoothness: object, classes: Classes) -> dict[str, str]:
-    """Label Studio accepts any pre-label and saves it unseen, so only valid ones are sent."""
+    """Drop a pre-label that is not a class. Label Studio would save it in the answer without showing it."""
     kind, grade = (classes.renamed.get(str(name), str(name)) for name in (surface, smoothness))
     if kind not in classes.types:
         return {}
@@ -210,7 +210,7 @@ def guide_of(batches: list[Batch]) -> Guide:
 
 
 def serve_photos(workspace: Workspace, batches: Iterable[Batch]) -> None:
-    """Put the batches' photos where their tasks and their guide point."""
+    """Copy the batches' photos and example photos to the folder that Label Studio serves."""
     sources: dict[str, dict[str, str]] = defaultdict(dict)
     for batch in batches:
         for paths in (*batch.examples.values(), batch.shown_paths):
@@ -248,7 +248,7 @@ def write_task_files(workspace: Workspace, version: Version, chunk: str) -> Path
 
 
 def _remove_recorded_form(workspace: Workspace, version: str, form: Path, new_text: str) -> None:
-    """The forms of release 0.1.0 have no mark of being ours, but their step's record tells that nobody edited them."""
+    """Remove an unedited form of release 0.1.0. It has no checksum, but its step's record has its digest."""
     if form.is_file() and form.read_bytes() != new_text.encode():
         paths = (workspace.version_dir(version) / "records").glob("*.json")
         records = (Record.read(path) for path in paths if not path.name.endswith(".files.json"))

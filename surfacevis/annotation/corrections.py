@@ -1,4 +1,4 @@
-"""Tables of corrections: which rows are new, which were removed, and which only repeat what `export` wrote."""
+"""Tables of corrections: which rows are new, which were removed, and which are unedited rows of `export labels`."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -10,8 +10,9 @@ from surfacevis.annotation.history import History
 from surfacevis.annotation.ids import SPREADSHEET_DIGITS, may_be_rounded
 from surfacevis.annotation.rounds import ANY_PHOTO, Rounds
 from surfacevis.errors import UserError
+from surfacevis.text import count
 
-DELETED_FILE = "/deleted/"  # how the history names a table whose file is gone; no file's name starts like this
+DELETED_FILE = "/deleted/"  # the history's name for a table whose file was deleted; no real name starts like this
 MIN_REPEATS_IN_A_COPY = 3
 
 
@@ -23,10 +24,10 @@ class Changes(NamedTuple):
 
 
 def changes(history: History, file: str, export: Export) -> Changes:
-    """What a table says now, against what the same file said before."""
+    """Compare a table with the earlier contents of the same file."""
     read, before = Reader(history.ledger.workspace.settings.classes), history.tables.get(file, {})
     unedited = _unedited_rows(history, export, read)
-    # The last row for a photo wins, but never one that only repeats the export.
+    # The last row for a photo wins, but an edited row always wins over an unedited one.
     rows = {answer.image_id: answer for answer in sorted(export.answers, key=lambda answer: answer not in unedited)}
     new, listed = [], set()
     for photo, answer in rows.items():
@@ -38,11 +39,11 @@ def changes(history: History, file: str, export: Export) -> Changes:
     removed, notes = sorted(before.keys() - listed), []
     if skipped := sum(answer in unedited and photo not in listed for photo, answer in rows.items()):
         notes.append(
-            f"{file} is a copy of exported labels: {len(listed):,} changed rows count, and {skipped:,} others do not."
+            f"{file} is a copy of exported labels: using {count(len(listed), 'changed row')}, ignoring {skipped:,}."
         )
     rounded = {photo[:SPREADSHEET_DIGITS] for photo in rows.keys() - before.keys() if may_be_rounded(photo)}
     if removed and (export.problems or any(photo[:SPREADSHEET_DIGITS] in rounded for photo in removed)):
-        notes.append(f"{file} has rows with a damaged id, so the {len(removed):,} rows that it lost still count.")
+        notes.append(f"{file} has damaged ids. Still counting {count(len(removed), 'row')} that it no longer has.")
         removed = []
     return Changes(new, removed, notes)
 
@@ -53,16 +54,16 @@ def _unedited_rows(history: History, export: Export, read: Reader) -> set[Answer
         return _rows_that_repeat_labels(history, export, read)
     current_name = history.ledger.workspace.settings.classes.current_name
     unedited = {row for row, label in export.exported_labels.items() if read.meaning(row) == current_name(label)}
-    # An export that is imported as a chunk is all that is known about its photos.
+    # If the table was imported as a chunk, its unedited rows are the only labels that those photos have.
     imported = set(history.ledger.rows("import", columns=["image_id"])["image_id"].tolist())
     unanswered = imported - {record.answer.image_id for record in history.records}
     return {row for row in unedited if row.image_id not in unanswered}
 
 
 def _rows_that_repeat_labels(history: History, export: Export, read: Reader) -> set[Answer]:
-    """For a copy without `exported_label`: the rows that give a label which their photo has, or had.
+    """For a copy without `exported_label`: the rows that repeat a current or earlier label of their photo.
 
-    It is told by the export's other columns, or else by repeating most of the version's labels.
+    A table counts as such a copy if it has the export's other columns, or repeats most of the version's labels.
     """
     rows = [answer for answer in export.answers if answer.kind == "corrections"]
     if not (export.has_export_columns or len(rows) >= MIN_REPEATS_IN_A_COPY):
@@ -92,7 +93,7 @@ def _labels_so_far(rounds: Rounds, photo: str) -> set[str]:
 
 
 def follow_moved_files(history: History, paths: dict[str, Path]) -> None:
-    """Record the tables that were renamed or deleted. Their rows stay, and a new file under the old name is new."""
+    """Record renamed and deleted tables. Their rows still count, and a new file with the old name is a new table."""
     if not history.tables:
         return
     digests = {name: history.ledger.workspace.digests.of(path) for name, path in paths.items()}
@@ -112,7 +113,7 @@ def follow_moved_files(history: History, paths: dict[str, Path]) -> None:
 
 
 def _lists_other_photos(path: Path, photos: set[str]) -> bool:
-    """Tells a new table under an old name from an edited one, of which someone kept a backup."""
+    """Distinguishes a new table that reuses a name from an edited table of which the user kept a backup."""
     try:
         export = read_export(path)
     except UserError:

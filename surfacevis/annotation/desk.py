@@ -1,6 +1,6 @@
-"""One person's open tasks and answers, for a tool that writes straight to the ledger, as the labelling page does.
+"""One person's open tasks and answers, for the labelling page, which writes directly to the ledger.
 
-It takes only the ledger's own short lock, so a `run` can go on beside it.
+It takes only the ledger's short lock, so `run` can work at the same time.
 """
 
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ class OpenTask:
 @dataclass(frozen=True)
 class Choice:
     id: str
-    """The task's for an answer, and the photo's for a correction."""
+    """The task id for an answer, or the photo id for a correction."""
     surface: str = ""
     smoothness: str = ""
     unusable: str = ""
@@ -89,7 +89,7 @@ class Desk:
         return tasks
 
     def answer(self, choices: Sequence[Choice]) -> int:
-        """Record answers, all or none. They are on disk when it returns the receipt, which `undo` takes."""
+        """Record all the answers or none. Returns a receipt for `undo`, once they are on disk."""
         answers = []
         for choice in choices:
             number, _, photo = choice.id.partition("-")
@@ -101,7 +101,7 @@ class Desk:
         return self._record(answers)
 
     def _batch(self, number: int) -> Batch | None:
-        """A batch never changes, so an answer need not wait for the labels to be worked out anew."""
+        """Batches never change, so this does not need to wait for the labels to be computed again."""
         known = self._known[1].by_number if self._known else {}
         its_round = known.get(number) or self.rounds.by_number.get(number)
         return its_round.batch if its_round else None
@@ -111,11 +111,11 @@ class Desk:
         known = [self.rounds, *self.rounds.sources]
         for choice in choices:
             if choice.skipped or not any(choice.id in rounds.of_photo for rounds in known):
-                raise UserError(f"{self._ledger.version} has no label of the photo {choice.id} to correct.")
+                raise UserError(f"{self._ledger.version} has no label for the photo {choice.id} to correct.")
         return self._record([self._answer(choice.id, "corrections", choice) for choice in choices])
 
     def undo(self, receipt: int) -> None:
-        """Take back what `answer` or `correct` recorded. Whatever held before it holds again."""
+        """Take back what `answer` or `correct` recorded, which restores the previous state."""
         with self._lock:
             self._history.catch_up()
             own = [one for one in self._history.records if one.entry.number == receipt and self._is_own(one.answer)]
@@ -159,7 +159,7 @@ class Desk:
         if choice.unusable in REASONS.values():
             return answer._replace(nostreet=choice.unusable)
         if choice.unusable or (choice.surface, choice.smoothness) not in self._workspace.settings.classes.pairs:
-            raise UserError(f"The photo {photo} needs a type and one of its qualities, or a reason why it has none.")
+            raise UserError(f"The photo {photo} needs a type and a quality, or a reason why it is unusable.")
         return answer._replace(surface=choice.surface, smoothness=choice.smoothness)
 
     def _record(self, answers: list[Answer]) -> int:

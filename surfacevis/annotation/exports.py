@@ -53,7 +53,7 @@ def read_export(path: Path) -> Export | None:
 
 
 def holds_answers(columns: Iterable[str]) -> bool:
-    """A model's predictions and OSM's tags have columns like those of labels, and must never pass for them."""
+    """Whether these are the columns of answers. Predictions and OSM tags have similar ones, and must not match."""
     names = set(columns) - {""}
     if "predictor" in names:
         return False
@@ -100,7 +100,7 @@ def read_table(table: pd.DataFrame, path: Path) -> Export | None:
 
 
 def _table_values(row: dict[str, str]) -> dict[str, str]:
-    """In an exported `labels` table, whichever was filled in later wins: a class, or the reason for having none."""
+    """In an edited `labels` table, the user's edit wins: either a class, or a reason why the photo is unusable."""
     surface, smoothness = row["surface_type"], row["surface_quality"]
     is_new_class = surface and row.get(EXPORTED_LABEL) != f"[{surface}/{smoothness}]"
     return {"surface": surface, "smoothness": smoothness, "nostreet": "" if is_new_class else row.get("unusable", "")}
@@ -116,7 +116,7 @@ def _read_json(path: Path) -> Export | None:
     try:
         items = json.loads(read_text(path, max_mb=MAX_EXPORT_MB))
     except (ValueError, RecursionError) as error:
-        raise UserError(f"{path} is cut off or is not JSON ({error}). Export it again, or move it away.") from None
+        raise UserError(f"{path} is incomplete or is not JSON ({error}). Export it again, or move it away.") from None
     items = items.get("tasks", [items]) if isinstance(items, dict) else items
     marks = {"annotations", "annotation_id"}
     if not isinstance(items, list) or (items and not any(isinstance(one, dict) and marks & set(one) for one in items)):
@@ -133,7 +133,7 @@ def _read_json(path: Path) -> Export | None:
 
 
 def _task_states(tasks: list[dict[str, Any]]) -> list[TaskState]:
-    """Of our own tasks, where the export gives their times and has not left out any of their annotations."""
+    """The states of our own tasks, if the export has their times and all their annotations."""
     described = []
     for task in tasks:
         data, annotations = task["data"], task.get("annotations")
@@ -189,7 +189,7 @@ def _some(places: list[str]) -> str:
 
 
 def _photo(row: dict[str, Any]) -> tuple[str, str]:
-    """The id, and what is wrong with it. A spreadsheet leaves the image's address alone, so that has the exact id."""
+    """The id, and any problem with it. Spreadsheets do not change the image URL, so it has the exact id."""
     written = exact_id(_text(row.get("image_id")).removesuffix(".jpg"))
     if written and not may_be_rounded(written):
         return written, ""
@@ -197,7 +197,7 @@ def _photo(row: dict[str, Any]) -> tuple[str, str]:
     if written and not (in_url.isdecimal() and len(in_url) == len(written) and in_url != written):
         return written, ""
     if in_url:
-        return in_url, "" if written == "" else "a spreadsheet rounded the id, so it was read from the image's address."
+        return in_url, "" if written == "" else "a spreadsheet rounded the id, so it was read from the image URL."
     if written is None:
         return "", f"left out, because a spreadsheet rounded the id. {ROUNDED_ADVICE}"
     return "", "left out, because no photo is named."
@@ -240,7 +240,7 @@ def _number(value: Any) -> str:
 
 
 def _choice(value: Any) -> str:
-    """Nothing for an emptied choice. Several choices are joined, which no class matches."""
+    """Empty if nothing is chosen. Several choices are joined, so that they match no class."""
     if isinstance(value, str) and value.startswith("{"):
         try:
             value = json.loads(value)

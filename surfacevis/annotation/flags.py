@@ -1,4 +1,4 @@
-"""Signs that a person's answers cannot be trusted. A flag changes no label: it tells the lab where to look."""
+"""Signs of careless annotation. A flag changes no label: it tells the team whose work to look at."""
 
 import math
 from collections import Counter, defaultdict
@@ -12,8 +12,8 @@ from surfacevis.annotation.answers import PAGE, REVISE, Answer
 from surfacevis.annotation.rounds import Rounds
 from surfacevis.annotation.voting import Verdict
 
-# A count is flagged only if a careful person would reach it less often than this. The bar for few changes is lower,
-# because that flag also needs a tenfold gap to the others.
+# The p-values below which a person is flagged. The one for few changes is less strict, because that flag also requires
+# ten times fewer changes than the others make.
 CHANCE_OF_DISAGREEING, CHANCE_OF_FEW_CHANGES = 0.005, 0.02
 MIN_ACCEPTED_DECOYS = 2
 USUAL_DISAGREEMENT = 0.15
@@ -32,7 +32,7 @@ Flags = Iterator[tuple[str, str]]
 
 
 def flags(rounds: Rounds) -> dict[str, list[str]]:
-    """By person: what stands out, each as a phrase with its figures."""
+    """For each flagged person: a phrase with figures for each flag."""
     found = defaultdict(list)
     for check in (_accepts_decoys, _accepts_everything, _is_too_fast, _often_disagrees):
         for person, phrase in check(rounds):
@@ -58,7 +58,7 @@ def _accepts_decoys(rounds: Rounds) -> Flags:
 
 
 def _accepts_everything(rounds: Rounds) -> Flags:
-    """Photos are dealt at random, so everyone meets about the same share of wrong suggestions."""
+    """Photos are assigned at random, so everyone gets about the same share of wrong suggestions."""
     shown: Counter[str] = Counter()
     changed: Counter[str] = Counter()
     for answers, suggested in _alike_votes(rounds):
@@ -93,11 +93,11 @@ def _is_too_fast(rounds: Rounds) -> Flags:
         seconds = [value for _, value in sorted(timed)]
         runs = [seconds[start : start + pace.run] for start in range(0, len(seconds) - pace.run + 1, pace.run)]
         if fast := [value for run in runs if median(run) < pace.least_seconds for value in run]:
-            yield person, f"gave {len(fast):,} answers {pace.where} at {median(fast):.2g} s a photo"
+            yield person, f"gave {len(fast):,} answers {pace.where} at {median(fast):.2g} s per photo"
 
 
 def _often_disagrees(rounds: Rounds) -> Flags:
-    """Against the label, on photos that several people have seen. Neighbouring grades are a matter of opinion."""
+    """Compares answers with the label, on photos that several people saw. One grade of difference is allowed."""
     rank = rounds.ledger.workspace.settings.classes.rank
 
     def is_far(own: Verdict, label: Verdict) -> bool:

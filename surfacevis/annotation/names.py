@@ -1,4 +1,4 @@
-"""Who is who: the annotators in the settings, and the Label Studio accounts that answer their tasks."""
+"""Linking the annotators' names in the settings to the Label Studio accounts that answer their tasks."""
 
 from collections import Counter
 from operator import attrgetter
@@ -15,18 +15,18 @@ if TYPE_CHECKING:
 
 
 def annotators(settings: Settings, version: Version) -> list[str]:
-    """Those who get new tasks."""
+    """The people who get new tasks."""
     given = listed_names(settings, version) or version.annotators or settings.annotators
     return given if isinstance(given, list) else [f"annotator{number}" for number in range(1, given + 1)]
 
 
 def listed_names(settings: Settings, version: Version) -> list[str]:
-    """Empty where the settings give only numbers. The workspace's names go before a version's number, as `city` has."""
+    """Empty if the settings give only numbers. The workspace's names override a version's number."""
     return next((given for given in (version.annotators, settings.annotators) if isinstance(given, list)), [])
 
 
 def has_left(name: str, listed: list[str]) -> bool:
-    """Only a list can say who has left. Replacing a number by names takes nobody's open tasks away."""
+    """Whether the name was removed from the list. Replacing a number with names removes nobody."""
     return bool(listed) and name not in listed and (not is_numbered(name) or any(map(is_numbered, listed)))
 
 
@@ -51,11 +51,11 @@ class Names:
         self.accounts_in_several_lists = {account for account, count in lists.items() if count > 1}
 
     def account(self, annotator: str) -> str:
-        """How the author of an answer is shown."""
+        """The account's email or user number, for display."""
         return self._emails.get(annotator) or (f"user {annotator}" if annotator.isdecimal() else annotator or "unnamed")
 
     def person(self, answer: Answer) -> str:
-        """The annotator's name. Someone who only helps out in another's project goes by their account."""
+        """The annotator's name. For someone who only helped in another person's project, their account."""
         is_own_task = self._account_of.get(answer.assigned_to) == answer.annotator
         if answer.assigned_to and (is_own_task or answer.annotator == answer.assigned_to):
             return answer.assigned_to
@@ -65,7 +65,7 @@ class Names:
         return not self.spellings(answer).isdisjoint({typed.strip().lower(), "-".join(typed.lower().split())})
 
     def spellings(self, answer: Answer) -> set[str]:
-        """What `--by` may call the author of an answer."""
+        """Every value of `--by` that matches the author of an answer."""
         user = f"user {answer.annotator}" if answer.annotator.isdecimal() else ""
         names = (answer.annotator, user, self.person(answer), self._emails.get(answer.annotator))
         return {name.lower() for name in names if name}

@@ -6,33 +6,34 @@ from surfacevis.annotation.history import Recorded
 from surfacevis.annotation.ids import ROUNDED_ADVICE, may_be_rounded
 from surfacevis.annotation.intake import Findings
 from surfacevis.annotation.rounds import Rounds
+from surfacevis.text import count, some_of
 
 
 def notes_on(findings: Findings, rounds: Rounds, version: str) -> list[str]:
     files = {
-        "are not exports and were passed over": findings.strays,
-        f"were not read, because they are outside annotations/{version}/": findings.misplaced,
-        "repeat an earlier table byte for byte, and so are no new round": findings.copies,
+        "not an export": findings.strays,
+        f"outside annotations/{version}/": findings.misplaced,
+        "an exact copy of earlier corrections": findings.copies,
     }
     notes = list(findings.problems)
-    notes += [f"{len(names):,} files {what}: {', '.join(names[:5])}" for what, names in files.items() if names]
+    notes += [f"Ignored {count(len(names), 'file')} ({why}): {some_of(names)}" for why, names in files.items() if names]
     if rounds.unknown:
         cause = _likely_cause(rounds, version)
-        notes.append(f"{_examples(rounds.unknown)} name unknown photos, and count for nothing.{cause}")
+        notes.append(f"Ignored {_examples(rounds.unknown)}: the photo is unknown.{cause}")
     if rounds.refused:
-        notes.append(f"{_examples(rounds.refused)} name no class, and count for nothing. Mend their type or quality.")
+        notes.append(f"Ignored {_examples(rounds.refused)}: the class is unknown. Correct the type or quality.")
     if reasons := Counter(rounds.taken_back.values()):
-        counts = "; ".join(f"{count:,} {reason}" for reason, count in sorted(reasons.items()))
-        notes.append(f"{reasons.total():,} answers no longer count: {counts}.")
+        counts = "; ".join(f"{number:,} {reason}" for reason, number in sorted(reasons.items()))
+        notes.append(f"No longer counting {count(reasons.total(), 'answer')}: {counts}.")
     return notes + [
-        f"{rounds.names.account(account)} answered {count:,} photos in the projects of several annotators, "
+        f"{rounds.names.account(account)} answered {count(photos, 'photo')} in the projects of several annotators, "
         "and only the last answer counts. Give each person an account of their own."
-        for account, count in _merged_votes(rounds).items()
+        for account, photos in _merged_votes(rounds).items()
     ]
 
 
 def _merged_votes(rounds: Rounds) -> Counter[str]:
-    """By account: the photos for which it answered several annotators' tasks, and so has a single vote."""
+    """For each account: how many photos it answered in several annotators' projects, which gives one vote."""
     counts: Counter[str] = Counter()
     for one in rounds.by_number.values() if rounds.names.accounts_in_several_lists else ():
         for answers in (answers for answers in one.answers.values() if len(answers) > 1):
@@ -54,4 +55,4 @@ def _likely_cause(rounds: Rounds, version: str) -> str:
 
 def _examples(records: list[Recorded]) -> str:
     examples = ", ".join(f"{record.answer.image_id} in {record.file}" for record in records[:3])
-    return f"{len(records):,} answers ({examples}{', …' if records[3:] else ''})"
+    return f"{count(len(records), 'answer')} ({examples}{', …' if records[3:] else ''})"

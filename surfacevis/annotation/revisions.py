@@ -1,4 +1,4 @@
-"""Photos that go to people again: undecided, disputed and skipped ones, a leaver's tasks, and rechecks."""
+"""Photos that go to people again: undecided, disputed and skipped ones, tasks of people who left, and rechecks."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
@@ -37,7 +37,7 @@ def pass_tasks_on(version: Version, rounds: Rounds) -> dict[str, int]:
         photo = task.image_id
         origin = rounds.origin(rounds.by_number[task.batch.entry.number], photo)
         seen = rounds.seen_by(photo) | holders[photo]
-        # Nobody votes twice in a round. But a leaver's revision may go to someone who knows the photo from before.
+        # Nobody votes twice in a round. But a moved revision may go to someone who saw the photo in an earlier round.
         in_round = {*map(rounds.names.person, origin.all_answers(photo)), *holders[photo]}
         if free := [name for name in everyone if name not in (in_round if purpose == "moved" else seen)]:
             name = min(free, key=lambda name: (name in seen, load[name]))
@@ -90,8 +90,8 @@ def send_second_looks(version: Version, rounds: Rounds) -> dict[str, int]:
         if label.round.batch and label.round.entry.chunk not in busy:
             groups[label.round.entry.chunk, "dissent" if photo in rounds.dissents else "revision"].append(photo)
 
-    def less_suited(photo: str) -> set[str]:
-        """Where everyone has seen the photo, only the one who dissented."""
+    def to_avoid(photo: str) -> set[str]:
+        """Those who have seen the photo. If that is everyone, only the person who dissented."""
         seen = rounds.seen_by(photo)
         if photo in rounds.dissents and seen.issuperset(everyone):
             return set(map(rounds.names.person, rounds.dissents[photo].votes))
@@ -100,7 +100,7 @@ def send_second_looks(version: Version, rounds: Rounds) -> dict[str, int]:
     sent: Counter[str] = Counter()
     flagged = flagged_in([rounds, *rounds.sources]) if groups else set()
     for (chunk, purpose), photos in groups.items():
-        _send(rounds.ledger, version, chunk, to_fresh_eyes(sorted(photos), everyone, less_suited, flagged), purpose)
+        _send(rounds.ledger, version, chunk, to_fresh_eyes(sorted(photos), everyone, to_avoid, flagged), purpose)
         sent[purpose] += len(photos)
     # After a kill, or the loss of data/, a revision is in the ledger but has no task files.
     for batch, annotator in {(task.batch, task.annotator) for task in rounds.open_tasks}:
@@ -110,7 +110,7 @@ def send_second_looks(version: Version, rounds: Rounds) -> dict[str, int]:
 
 
 def decided_alone(rounds: Rounds) -> dict[str, list[str]]:
-    """By person: the photos whose label rests on their word alone, and that nobody else is about to look at."""
+    """For each person: the photos that only they labelled, and that are not open for anyone else."""
     photos = defaultdict(list)
     for photo, (verdict, deciding, votes) in rounds.labels.items():
         if deciding.batch and verdict.unusable != REVISE and photo not in rounds.holders:
@@ -129,7 +129,7 @@ def send_for_recheck(version: Version, rounds: Rounds, people: Collection[str]) 
         by_chunk[rounds.labels[photo].round.entry.chunk].append(photo)
     others = [name for name in annotators(rounds.ledger.workspace.settings, version) if name not in people]
     if by_chunk and not others:
-        raise UserError(f"{version.name} has nobody else to ask. Add a name to `annotators` in the settings.")
+        raise UserError(f"{version.name} has no other annotator. Add a name to `annotators` in the settings.")
     sent: Lists = defaultdict(list)
     flagged = flagged_in([rounds, *rounds.sources])
     for chunk, photos in by_chunk.items():

@@ -1,4 +1,4 @@
-"""What `labelstudio` and `labels` do: exchange tasks and answers, end a round, look into the history, retract."""
+"""The work of the `labelstudio` and `labels` commands."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -28,7 +28,7 @@ from surfacevis.runner.workspace import Where, opened
 
 
 def push(workspace: Where, version: str | None = None, chunk: str | None = None) -> Pushed:
-    """Send open tasks to Label Studio, also those of the versions that a labelled set unites.
+    """Send open tasks to Label Studio, also those of the versions that a labelled set combines.
 
     Pushing again sends only what the server lacks.
     """
@@ -57,14 +57,14 @@ def close(
     """Stop waiting for open tasks. With `give_to`, such as ["ben"], unanswered photos go to those people."""
     workspace, target, chunk = open_version(workspace, version, chunk)
     owners = [job.version.name for job in _handed_out(workspace, target.name, chunk)]
-    if target.name not in owners:  # closing cannot be undone, so it never reaches into other versions
+    if target.name not in owners:  # closing cannot be undone, so it never applies to other versions
         raise UserError(f"{target.name} has no tasks of its own. Give --version one of these: {', '.join(owners)}.")
     ledger = Ledger(workspace, target.name)
     names = list(map(person_name, give_to))
     closed = []
     with workspace.lock(ledger.version):
         if workspace.settings.label_studio or (names and read_login(workspace)):
-            Exchange(workspace, ledger.version, chunk).pull()  # or finished work would count as left over
+            Exchange(workspace, ledger.version, chunk).pull()  # first, or answered tasks would be closed too
         current_history(ledger)
         for name in [chunk] if chunk else ledger.chunks("handout"):
             tasks, given = close_chunk(workspace, workspace.versions[ledger.version], name, names)
@@ -81,7 +81,7 @@ def _handed_out(workspace: Where, version: str | None, chunk: str | None) -> lis
         raise UserError(f"{name} has no batches yet. To see what comes first: surfacevis status --version {name}")
     if job.chunk and job.chunk not in chunks:
         others = ", ".join(f"{one.version.name}/{chunk}" for one in found for chunk in one.ledger.chunks("handout"))
-        raise UserError(f"{name} has handed out no chunk '{job.chunk}'. These have gone to people: {others}.")
+        raise UserError(f"{name} has handed out no chunk '{job.chunk}'. Chunks with batches: {others}.")
     return [job] if job.chunk else found
 
 
@@ -97,7 +97,7 @@ def photo_history(workspace: Where, image_id: str, version: str | None = None) -
             rounds = Rounds(history, {image_id})
             events += [{"version": ledger.version} | rounds.describe(record) for record in records]
     if not events:
-        raise UserError(f"No answer about the photo {image_id} has been read. Step 7 reads new exports.")
+        raise UserError(f"There is no answer for the photo {image_id}. To read new exports: surfacevis run")
     return sorted(events, key=lambda event: event["at"])
 
 
@@ -107,7 +107,7 @@ def agreement_of(workspace: Where, version: str | None = None) -> dict[str, Any]
     ledger = Ledger(workspace, target.name)
     if target.labels and not ledger.stamp("handout", "import"):
         sources = ", ".join(dict.fromkeys(source.partition("/")[0] for source in target.labels))
-        raise UserError(f"{target.name} has no rounds of its own. Give --version one of those it unites: {sources}.")
+        raise UserError(f"{target.name} has no answers of its own. Give --version one of its sources: {sources}.")
     check_classes(workspace)
     with workspace.lock(ledger.version):
         history = current_history(ledger)
@@ -123,10 +123,10 @@ def retract(
     by: str | None = None,
     undo: bool = False,
 ) -> Retracted:
-    """Stop counting the answers and corrections that fit everything given. The history keeps them.
+    """Stop counting the answers and corrections that match all filters. The history keeps them.
 
-    `file` is the one that they were read from, which need not exist any more. `by` is an annotator's name, email
-    or user number. With `undo`, the answers of the latest retraction that fit count again.
+    `file` is the file that they were read from, which may have been deleted. `by` is an annotator's name, email or user
+    number. With `undo`, the matching answers of the latest retraction count again.
     """
     if not (photos or file or by or undo):
         raise UserError("Say which answers to retract: give photo ids, --file or --by.")
@@ -141,7 +141,7 @@ def retract(
             apply(records)
     try:
         check_classes(workspace)
-    except UserError as refusal:  # retracting is one way out of it, and may take several commands
+    except UserError as refusal:  # the user may be retracting in order to remove a class, in several commands
         labels = [str(refusal)]
     else:
         labels = refresh_labels(workspace, target.name)
@@ -151,9 +151,9 @@ def retract(
 
 
 def recheck(workspace: Where, version: str | None = None, *, by: str) -> Rechecked:
-    """Send what one person decided alone to the others. For a labelled set, also in the versions that it unites.
+    """Send what one person decided alone to the others. For a labelled set, also in the versions that it combines.
 
-    `by` is an annotator's name, email or user number. The labels stand until the new answers replace them.
+    `by` is an annotator's name, email or user number. The old labels stay until the new answers replace them.
     """
     workspace, target, chunk = open_version(workspace, version)
     if chunk:
@@ -192,7 +192,7 @@ def restore(workspace: Where, path: str | Path, version: str | None = None, chun
     workspace, target, chunk = open_version(workspace, version, chunk)
     listed = read_id_list(Path(path))
     if not listed:
-        raise UserError(f"{path} is not a list of photo ids, one a line.")
+        raise UserError(f"{path} is not a list of photo ids, one on each line.")
     ledger = Ledger(workspace, target.name)
     put_back, unknown = {}, set(listed)
     with workspace.lock(target.name):
@@ -202,7 +202,7 @@ def restore(workspace: Where, path: str | Path, version: str | None = None, chun
             )
             unknown -= discarded
             if (new := discarded.intersection(listed) - restored) and ledger.stamp("import", chunk=name):
-                raise UserError(f"{target.name}/{name} was imported and is frozen. Import the photos' labels instead.")
+                raise UserError(f"{target.name}/{name} was imported, so it cannot change. Import the labels instead.")
             if new:
                 ledger.add("restore", name, pd.DataFrame({"image_id": sorted(new)}))
                 put_back[name] = sorted(new)

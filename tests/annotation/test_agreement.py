@@ -35,8 +35,8 @@ def test_each_annotator_has_an_agreement_a_pace_and_a_history(tmp_path, cli):
     for annotator, label in enumerate(["sett/bad", "sett/bad", "sett/good"], 1):
         world.answer({"a": label}, annotator)
     printed = cli("-C", tmp_path, "labels", "agreement", "--version", "pool").stdout
-    assert "user 1: 1 answers, 2 s a photo (median), agreement 100% on type, 50% on quality" in printed
-    assert "user 3: 1 answers, 6 s a photo (median), agreement 100% on type, 0% on quality" in printed
+    assert "annotator1: 1 answer, 2 s per photo (median), agreement 100% on type, 50% on quality" in printed
+    assert "annotator3: 1 answer, 6 s per photo (median), agreement 100% on type, 0% on quality" in printed
     events = json.loads(cli("-C", tmp_path, "labels", "history", "a", "--json").stdout)
     assert [(event["who"], event["said"], event["counts"]) for event in events] == [
         ("user 1", "asphalt/good", False),

@@ -294,7 +294,7 @@ def test_flags_without_decoys(tmp_path):
     found = flags(desk(world, "ana").rounds)
     assert found.pop("cara")[0].startswith("changed 0 of 60 suggestions, where the others change")
     assert found == {
-        "ben": ["gave 60 answers on the labelling page at 0.1 s a photo"],
+        "ben": ["gave 60 answers on the labelling page at 0.1 s per photo"],
         "dan": ["disagreed with the others on 6 of 6 shared photos"],
     }
 

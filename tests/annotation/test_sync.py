@@ -66,7 +66,7 @@ def test_push_three_annotators_pull_and_step_7(label_studio, cli):
 
     pulled = cli(*command, "pull", "--version", "pool").stdout
     assert "Pulled 12 new answers" in pulled
-    assert "scripted0@example.org: 4 answers, 3 s a photo" in pulled
+    assert "annotator1: 4 answers, 3 s per photo" in pulled and "@" not in pulled
     assert world.folders() == [
         "asphalt/good/outvoted.jpg",
         "revise/tied.jpg",
@@ -376,4 +376,4 @@ def test_a_withdrawn_photo_leaves_the_server_and_is_not_waited_for(label_studio,
     sync(world.workspace, "private")
     assert [task["id"] for task in label_studio.tasks(project)] == [tasks["c"]["id"]]
     assert (world.labels("private"), world.open_tasks(version="private")) == ({}, 1)
-    assert world.step7("private").notes == ["1 answers no longer count: 1 about a withdrawn photo."]
+    assert world.step7("private").notes == ["No longer counting 1 answer: 1 about a withdrawn photo."]

@@ -45,7 +45,7 @@ def test_a_removed_row_stops_counting_with_all_its_edits_and_can_come_back(world
     world.step7()
     world.correct("b,sett,bad")
     assert changed(world) == {"b": "sett/bad"}
-    assert "2 answers no longer count: 2 removed from its file." in world.step7().notes
+    assert "No longer counting 2 answers: 2 removed from its file." in world.step7().notes
     world.correct("b,,")
     assert changed(world) == {}
     world.correct("a,sett,bad", "b,sett,bad")
@@ -106,7 +106,7 @@ def test_only_the_changed_rows_of_an_exported_table_count(world, version, kept_c
     table.loc["a", "surface_type"] = "sett"
     save(world, table, version)
     assert changed(world, version) == {"a": "sett/good"}
-    assert "1 changed rows count, and 3 others do not" in world.step7(version).notes[0]
+    assert "using 1 changed row, ignoring 3" in world.step7(version).notes[0]
     world.answer({"b": "concrete/bad"})
     world.step7()
     assert changed(world, version) == {"a": "sett/good", "b": "concrete/bad"}

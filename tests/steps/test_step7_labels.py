@@ -192,7 +192,7 @@ def test_a_copy_of_earlier_corrections_is_named_and_undoes_nothing(alone):
     for name, grade in (("1.csv", "bad"), ("2.csv", "good"), ("3.csv", "bad")):
         alone.correct(f"a,sett,{grade}", name=name)
     assert alone.labels() == {"a": "sett/good"}
-    assert alone.step7().notes[0].endswith("no new round: 3.csv")
+    assert alone.step7().notes[0].endswith("earlier corrections): 3.csv")
 
 
 @pytest.mark.parametrize("place", ["export.json", "POOL/export.json"])
@@ -224,12 +224,12 @@ def test_stray_files_are_named_and_a_damaged_export_costs_no_other(alone):
     alone.drop("tasks.json", next((alone.job().folder / "batches/c0").glob("*.json")).read_text())
     good = alone.answer({"a": "sett/bad"})
     damaged = alone.drop("cut.json", good.read_text()[:90])
-    with pytest.raises(UserError, match=r"cut\.json is cut off"):
+    with pytest.raises(UserError, match=r"cut\.json is incomplete"):
         alone.step7()
     damaged.unlink()
     good.unlink()
     assert alone.labels() == {"a": "sett/bad"}
-    assert "2 files are not exports and were passed over: README.txt, tasks.json" in alone.step7().notes
+    assert "Ignored 2 files (not an export): README.txt, tasks.json" in alone.step7().notes
 
 
 def test_closing_ends_a_chunk_and_late_answers_still_count(alone):
