@@ -1,6 +1,6 @@
-"""The one rule against leaks: which training photos would give away the test set.
+"""Which training photos would leak test data into training.
 
-Training, evaluation, the filter, the reviews, search and release all ask here, so they agree on what may be learnt.
+Training, evaluation, the filter, the reviews, search and release all use this module, so they exclude the same photos.
 """
 
 import json
@@ -34,9 +34,9 @@ def is_test(photos: pd.DataFrame) -> pd.Series:
 
 
 def overlaps(workspace: Workspace, labels: pd.DataFrame) -> pd.Series:
-    """For each training photo that is too close to the test set, the first way in which it is. Null for all others.
+    """For each training photo that is too close to the test set, the first reason. Null for all other photos.
 
-    The test set is the test photos among `labels`, those of the workspace's own test set, and the test cities.
+    The test set here is the test photos in `labels`, the workspace's own test photos, and the test cities' tiles.
     """
     photos = labels.reindex(columns=_COLUMNS).astype(object)
     test = pd.concat([photos[is_test(photos)], _workspace_test_photos(workspace)])
@@ -61,10 +61,10 @@ def overlaps(workspace: Workspace, labels: pd.DataFrame) -> pd.Series:
 
 
 def leaking(workspace: Workspace, labels: pd.DataFrame) -> pd.Series:
-    """As `overlaps`, for the photos that must be neither learnt from nor released.
+    """Like `overlaps`, but only the photos that must be left out of training and releases.
 
-    An imported split stays as it is, so that scores compare with published ones. Once test photos of this workspace
-    take the place of its own, or join them, the split is ours.
+    An imported split is not changed, so that scores stay comparable with published ones. That exception ends when the
+    workspace's own test photos replace or join the imported ones.
     """
     imported = labels.reindex(columns=["imported"])["imported"].isin([True])
     tested = is_test(labels)

@@ -1,6 +1,6 @@
-"""Pictures that may leave the workspace: with no metadata, and with faces and number plates blurred.
+"""Preparing photos for sharing: removing metadata, and blurring faces and number plates.
 
-Mapillary and Panoramax blur their photos themselves. What someone blurred by hand in a release stays blurred.
+Mapillary and Panoramax blur their photos themselves. Edits that the user made in a release are kept.
 """
 
 import hashlib
@@ -41,11 +41,11 @@ class SharedPictures:
 
     @property
     def obstacle(self) -> str | None:
-        """Why no picture can be shared, if so."""
+        """The reason why photos cannot be shared, or None."""
         return _NO_DETECTOR if self.blurs and not has_extra("vision") else None
 
     def jpeg(self, image_id: str, stored: Path) -> bytes:
-        """The stored picture as others may see it. People and vehicles are looked for once, for all sizes."""
+        """The stored photo, ready to share. People and vehicles are detected once, for all sizes."""
         if self.obstacle:
             raise UserError(self.obstacle)
         try:
@@ -55,7 +55,7 @@ class SharedPictures:
         except DAMAGE as error:
             if getattr(error, "errno", None):
                 raise
-            raise UserError(f"{stored} is not a whole picture. Delete it, and it will be fetched again.") from None
+            raise UserError(f"{stored} is damaged. Delete it, and it will be fetched again.") from None
 
     def is_mostly_blurred(self, image_id: str) -> bool:
         """Whether `jpeg` blurred more than half of the focus area, which is what the label describes."""
@@ -73,9 +73,9 @@ class SharedPictures:
         return sorted(edits, key=lambda path: (path.stat().st_mtime, path.name), reverse=True)
 
     def remember_hand_edit(self, image_id: str, edited: Path, stored: Path | None) -> None:
-        """Keep a copy with the annotations, since it is someone's work. `stored` is our picture of that size.
+        """Copy the user's edit to annotations/. `stored` is the unedited photo of that size.
 
-        A file that is no whole picture, or equals the stored one, is no edit.
+        A damaged file, or one that equals the stored photo, is ignored.
         """
         content = edited.read_bytes()
         copy = _edits_folder(self._workspace, image_id) / f"{_digest(content)}.jpg"
@@ -93,7 +93,7 @@ class SharedPictures:
             os.utime(partial, (edited.stat().st_mtime,) * 2)
 
     def _with_hand_edits(self, image_id: str, content: bytes) -> bytes:
-        """An edit is scaled down for a smaller size, but stands as it is for a larger one."""
+        """An edit is scaled down for a smaller size, but is never enlarged."""
         paths = self.hand_edits(image_id)
         if not paths:
             return content
@@ -128,7 +128,7 @@ class SharedPictures:
         return result
 
     def _road_users(self, image_id: str, picture: Image.Image) -> list[RoadUser]:
-        """What was found earlier holds if that picture showed the same, and as sharply."""
+        """Reuses an earlier detection if it was made on the same picture, at the same or a higher resolution."""
         path = _cache_folder(self._workspace, image_id) / _FOUND
         pixels, shape = min(max(picture.size), _ENOUGH_PIXELS), picture.width / picture.height
         likeness = list(picture.convert("L").resize((8, 8), Image.Resampling.BOX).tobytes())

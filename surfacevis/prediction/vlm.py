@@ -23,7 +23,7 @@ from surfacevis.retry import TransientError, retry
 TRIES = 4
 INVALID_IN_A_ROW = 5
 MAX_ANSWER_BYTES = 1_000_000
-_PASSING = (408, 409, 429)
+_TRANSIENT_STATUSES = (408, 409, 429)
 # How llama.cpp, Ollama, vLLM and OpenAI say that a prompt has too many tokens or pictures.
 _TOO_LONG = re.compile(r"context[ _](size|length|window)|maximum model length|at most \d+ image", re.IGNORECASE)
 _NO_PICTURES = re.compile(r"image input is not supported|not a multimodal model|required for image input")
@@ -77,13 +77,13 @@ class Client:
         return None
 
     def _cache_file(self, question: Question, photo: Path) -> Path:
-        """The example photos are no part of the key: new labels must not make paid answers worthless."""
+        """The key leaves out the example photos, so that new labels do not invalidate answers that were paid for."""
         asked = [self.settings.url, self.settings.model, question.instructions, bool(question.examples)]
         digest = hashlib.sha256(json.dumps([*asked, self.settings.detail]).encode() + photo.read_bytes()).hexdigest()
         return self._cache / digest[:2] / f"{digest}.json"
 
     def _complete(self, question: Question, photo: Path) -> dict[str, Any]:
-        """The server's answer. A request that it refuses for its length or its form is changed, for all photos."""
+        """The server's answer. If the server refuses the request's length or form, later requests are adapted too."""
         while True:
             asked = question.with_at_most(self._max_examples)
             try:
@@ -94,22 +94,22 @@ class Client:
                 self._shorten(len(asked.examples), refusal)
 
     def _shorten(self, refused_examples: int, refusal: _PromptTooLongError) -> None:
-        cure = "Give it a larger context (OLLAMA_CONTEXT_LENGTH on Ollama, -c on llama.cpp)"
+        advice = "Give it a larger context (OLLAMA_CONTEXT_LENGTH on Ollama, -c on llama.cpp)"
         if not refused_examples:
-            raise UserError(f"{self._host} refuses even one picture as too long: {refusal}. {cure}.")
-        fewer = refused_examples - 1 if refused_examples > 2 else 0  # a lone example would favour its grade
+            raise UserError(f"{self._host} refuses even one picture as too long: {refusal}. {advice}.")
+        fewer = refused_examples - 1 if refused_examples > 2 else 0  # a single example would bias the answer
         with self._counting:
             if self._max_examples is None or fewer < self._max_examples:
                 self._max_examples = fewer
-                log.warning(f"{self._host} says: {refusal}. Going on with {fewer} example photos. {cure} to send all.")
+                log.warning(f"{self._host} says: {refusal}. Continuing with {fewer} examples. {advice} to send all.")
 
     def _post(self, body: dict[str, Any]) -> dict[str, Any]:
         def attempt() -> dict[str, Any]:
-            self._spend()
+            self._count_request()
             reply = self._send(body)
             if reply.status == 200 and isinstance(reply.json().get("choices"), list):
                 return reply.json()
-            self._refuse_if_lasting(reply, body)
+            self._raise_if_permanent(reply, body)
             said = _explanation(reply) or "no answer"
             problem = f"status {reply.status}: {said}" if reply.status else "no connection, or a time-out"
             raise TransientError(problem, reply.retry_after_s)
@@ -123,19 +123,21 @@ class Client:
                 f"{self._host} keeps failing ({error}). Check classifier.vlm.url, or try again later."
             ) from None
 
-    def _spend(self) -> None:
+    def _count_request(self) -> None:
         variable = self.settings.api_key_variable
         if not (self._key.isascii() and self._key.isprintable()):
-            raise UserError(f"{variable} holds characters that no key has. Set it again.")
+            raise UserError(f"{variable} has characters that are not valid in a key. Set it again.")
         if not self._key and self.settings.url == Vlm().url:
             raise UserError(f"Set {variable} to your key, or name another server in classifier.vlm.url.")
         with self._counting:
             if self._halt.is_set() or self.requests >= self._budget:
-                raise TryLaterError(f"The budget of {self._budget:,} requests is spent. Run it again to go on.")
+                raise TryLaterError(
+                    f"The budget of {self._budget:,} requests is spent. Repeat the command to continue."
+                )
             self.requests += 1
 
     def _send(self, body: dict[str, Any]) -> Reply:
-        """Status 0 stands for a failed connection, whose own message could quote the key."""
+        """A failed connection gives status 0. Its exception is dropped, because the text could contain the key."""
         try:
             with requests.post(
                 f"{self.settings.url}/chat/completions",
@@ -150,7 +152,7 @@ class Client:
         except (requests.RequestException, HTTPError):
             return Reply(0, {}, b"")
 
-    def _refuse_if_lasting(self, reply: Reply, body: dict[str, Any]) -> None:
+    def _raise_if_permanent(self, reply: Reply, body: dict[str, Any]) -> None:
         details, said = _error(reply), _explanation(reply)
         if "insufficient_quota" in (details.get("code"), details.get("type")):
             raise UserError(f"The account at {self._host} has no credit (insufficient_quota). Add some, and run again.")
@@ -158,11 +160,13 @@ class Client:
             raise UserError(f"{self._host} refuses the key in {self.settings.api_key_variable} ({reply.status}).")
         if "max_tokens" in body and "max_completion_tokens" in said and not _TOO_LONG.search(said):
             raise _LimitMisnamedError
-        if reply.status not in _PASSING and _TOO_LONG.search(f"{said} {details.get('code')} {details.get('type')}"):
+        if reply.status not in _TRANSIENT_STATUSES and _TOO_LONG.search(
+            f"{said} {details.get('code')} {details.get('type')}"
+        ):
             raise _PromptTooLongError(said)
         if _NO_PICTURES.search(said):
             raise UserError(f"{self._host} takes no pictures: {said}. Choose a model that does in classifier.vlm.")
-        if 300 <= reply.status < 500 and reply.status not in _PASSING:
+        if 300 <= reply.status < 500 and reply.status not in _TRANSIENT_STATUSES:
             raise UserError(
                 f"{self._host} refuses the request (status {reply.status}) {said}. Check url and model under "
                 "classifier.vlm; temperature, detail and json_schema can each be turned off there."

@@ -47,7 +47,7 @@ def test_prompt_is_fitted_to_the_refusal_once_for_all_photos(server, client, que
     assert [len(pictures_in(body)) for body in server.bodies] == [5, 4, 3, 3]
     texts = [part.get("text") for part in server.bodies[-1]["messages"][0]["content"]]
     assert {"This one is excellent:", "This one is bad:"} <= set(texts)
-    assert "Going on with 2 example photos" in caplog.text
+    assert "Continuing with 2 examples" in caplog.text
     assert client.cached(question, question.examples["bad"]) == "bad"
 
 

@@ -202,7 +202,7 @@ def test_an_export_that_missed_its_folder_is_named(alone, cli, place):
     export = alone.answer({"a": "sett/bad"})
     alone.drop(place, export.read_text(), version="")
     export.unlink()
-    assert f"outside annotations/pool/: annotations/{place}" in cli(*command).output
+    assert f"outside annotations/pool/): annotations/{place}" in cli(*command).output
 
 
 def test_step_7_is_printed_only_when_it_has_news(alone, cli):
