@@ -15,17 +15,13 @@ import pyarrow as pa
 from surfacevis.errors import UserError
 from surfacevis.roads import opl, opl_writer
 from surfacevis.roads.any_order import read_ways_in_any_order
-from surfacevis.roads.osm_text import damaged, decompressed, not_a_snapshot
+from surfacevis.roads.osm_text import IrregularError, damaged, decompressed, not_a_snapshot
 from surfacevis.roads.prepare import write_snapshot
 
 _MAX_BLOCK_HEADER = 64 * 1024
 _NODE_RECORD = np.dtype([("id", np.int64), ("x", np.int32), ("y", np.int32)])  # of osmium's node file
 _NODES_AT_ONCE = 2**16
 _NO_POSITION = 2**31 - 1
-
-
-class _IrregularError(Exception):
-    """One pass over this extract does not give the right roads."""
 
 
 def file_format(path: Path) -> str:
@@ -90,26 +86,29 @@ def import_roads(path: Path, folder: Path, scratch: Path) -> tuple[int, Counter[
     """Write the extract's roads into a snapshot's folder. Returns the roads kept, and the ways dropped by reason."""
     check(path)
     kind, source = file_format(path), f"The extract {path}"
-    if kind == "pbf":
-        with suppress(_IrregularError):
-            return write_snapshot(_read_ways_in_one_pass(path, scratch), folder, scratch, source)
+    if kind == "osm" or (kind == "pbf" and not _declares_irregular(path)):
+        # For XML that osmium refuses, the slower reader either copes or says better what is wrong.
+        with suppress(IrregularError, UserError if kind == "osm" else IrregularError):
+            return write_snapshot(_read_ways_in_one_pass(path, kind, scratch), folder, scratch, source)
     left_out: Counter[str] = Counter()
     kept, dropped = write_snapshot(read_ways_in_any_order(path, kind, scratch, left_out), folder, scratch, source)
     return kept, dropped + left_out
 
 
-def _read_ways_in_one_pass(path: Path, scratch: Path) -> Iterator[pa.Table]:
+def _declares_irregular(pbf: Path) -> bool:
+    header = _header(pbf)
+    features = [header.get(f"pbf_optional_feature_{number}") for number in range(4)]
+    return header.has_multiple_object_versions or "LocationsOnWays" in features
+
+
+def _read_ways_in_one_pass(path: Path, kind: str, scratch: Path) -> Iterator[pa.Table]:
     """Batches of `way_id`, raw tags and `geometry`. A node that the extract lacks has NaN for its position.
 
     It is several times as fast as `read_ways_in_any_order`, but needs a sorted file that has each object
-    once, like published extracts. Otherwise it raises `_IrregularError`, at the latest after the last batch.
+    once, like published extracts. Otherwise it raises `IrregularError`, at the latest after the last batch.
     """
-    header = _header(path)
-    features = [header.get(f"pbf_optional_feature_{number}") for number in range(4)]
-    if header.has_multiple_object_versions or "LocationsOnWays" in features:
-        raise _IrregularError
     way_ids, unplaced = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
-    for text in opl.from_osmium(path, "pbf", "highways", scratch):
+    for text in opl.from_osmium(path, kind, "highways", scratch):
         ways = opl.fields(text, "id", "tags", "nodes")
         lines, node_ids = opl.way_nodes(ways["nodes"])
         way_ids.append(opl.numbers(ways["id"], pa.int64()))
@@ -117,7 +116,7 @@ def _read_ways_in_one_pass(path: Path, scratch: Path) -> Iterator[pa.Table]:
         yield pa.table({"way_id": way_ids[-1], **opl.tag_columns(ways["tags"]), "geometry": lines.to_arrow()})
     repeats_a_way = (np.diff(np.sort(np.concatenate(way_ids))) == 0).any()
     if repeats_a_way or not _nodes_were_regular(scratch / opl_writer.NODE_FILE, np.concatenate(unplaced)):
-        raise _IrregularError
+        raise IrregularError
 
 
 def _nodes_were_regular(node_file: Path, unplaced: np.ndarray) -> bool:

@@ -20,7 +20,7 @@ from surfacevis.errors import SurfacevisError
 from surfacevis.progress import bar
 from surfacevis.roads import opl_writer
 from surfacevis.roads.lines import Lines
-from surfacevis.roads.osm_text import damaged
+from surfacevis.roads.osm_text import damaged, decompressed, plain_xml
 from surfacevis.roads.tags import KEYS, column_name
 
 BATCH_BYTES = 8_000_000
@@ -37,7 +37,7 @@ def from_osmium(path: Path, file_format: str, part: str, scratch: Path) -> Itera
     pipes: dict[str, Any] = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     with subprocess.Popen(command, cwd=scratch, **pipes) as writer, ThreadPoolExecutor(1) as thread:
         assert writer.stdin and writer.stdout and writer.stderr
-        feeding = thread.submit(_feed, path, writer.stdin)
+        feeding = thread.submit(_feed, path, file_format, writer.stdin)
         try:
             yield from batches(writer.stdout)
             problem = writer.stderr.read().decode(errors="replace").strip().rpartition("\n")[2]
@@ -53,11 +53,20 @@ def from_osmium(path: Path, file_format: str, part: str, scratch: Path) -> Itera
         raise SurfacevisError(f"Reading {path} broke off ({problem or status}). Check free disk space and memory.")
 
 
-def _feed(path: Path, pipe: IO[bytes]) -> None:
+def _feed(path: Path, file_format: str, pipe: IO[bytes]) -> None:
     """Passing the file through gives a time estimate, and ends the writer when this process is killed."""
-    with suppress(BrokenPipeError), pipe, path.open("rb") as file, bar("Reading roads", path.stat().st_size) as advance:
-        while block := file.read(1 << 20):
-            advance(pipe.write(block))
+    with (
+        suppress(BrokenPipeError),
+        pipe,
+        decompressed(path) as file,
+        bar("Reading roads", path.stat().st_size) as advance,
+    ):
+        done = 0
+        for block in plain_xml(file) if file_format == "osm" else iter(lambda: file.read(1 << 20), b""):
+            pipe.write(block)
+            position = os.lseek(file.fileno(), 0, os.SEEK_CUR)  # on disk, where the file may be compressed
+            advance(position - done)
+            done = position
 
 
 def fields(text: bytes, *names: str) -> dict[str, pa.Array]:

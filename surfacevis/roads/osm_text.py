@@ -1,6 +1,7 @@
 """OSM data as text: the XML of editors, Overpass and osmium, and Overpass's JSON.
 
 osmium reads XML too, but it overlooks an editor's `action="delete"` and Overpass's error at the end of an answer.
+So it gets only plain XML, which has none of these, and all else is parsed here, at a quarter of the speed.
 """
 
 import bz2
@@ -11,6 +12,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase
+from operator import lt
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -24,6 +26,13 @@ MAX_JSON_MB = 500
 _KINDS = ("node", "way", "relation")
 _SPECIAL = re.compile(r"[\x00-\x20,=@%\x7f]")
 _NEW_IDS, _UNNAMED_IDS = 2**40, 2**41  # far above OSM's own
+# What osmium would overlook or misread. A false alarm costs only time.
+_NOT_PLAIN = [rb"\0", rb"<action", rb"<remark", rb"action\s*=\s*.delete", rb"visible\s*=\s*.false", rb"<nd[^>]*lon"]
+_WAY_ID = re.compile(rb"<way\s+(?:id=[\"'](\d+))?")
+
+
+class IrregularError(Exception):
+    """One pass of osmium over this extract does not give the right roads."""
 
 
 class Point(NamedTuple):
@@ -86,6 +95,21 @@ def decompressed(path: Path) -> Iterator[BufferedIOBase]:
             if getattr(error, "errno", None):  # the disk's fault, not the content's
                 raise
             raise damaged(path, error) from None
+
+
+def plain_xml(file: BufferedIOBase) -> Iterator[bytes]:
+    """The file in blocks. It raises `IrregularError` unless it is like a published extract, with ways sorted by id."""
+    rest, last_way, has_nodes = b"", 0, False
+    while read := file.read(MEGABYTE):
+        whole_tags, bracket, cut_tag = (rest + read).rpartition(b"<")
+        rest = bracket + cut_tag
+        has_nodes = has_nodes or b"<node" in whole_tags
+        ways = [last_way, *(int(number or 0) for number in _WAY_ID.findall(whole_tags))]
+        is_sorted = all(map(lt, ways, ways[1:])) and (has_nodes or not ways[1:])
+        if not is_sorted or len(rest) > MEGABYTE or any(re.search(sign, whole_tags) for sign in _NOT_PLAIN):
+            raise IrregularError
+        last_way = ways[-1]
+        yield read
 
 
 def read_objects(path: Path, file_format: str) -> Iterator[OsmObject]:

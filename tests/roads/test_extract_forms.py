@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from surfacevis.errors import UserError
-from surfacevis.roads import extract, opl, table
+from surfacevis.roads import extract, opl, osm_text, table
 from surfacevis.vision.vectors import read_buildings
 from tests.stand_ins.vector_tiles import varint
 
@@ -111,6 +111,28 @@ def test_clipped_extract_is_read_in_one_pass(tmp_path, monkeypatch):
     monkeypatch.delattr(extract, "read_ways_in_any_order")
     path = pbf(tmp_path, [*OPL_NODES, "n4 x9 y50", OPL_WAY, "w8 Thighway=path Nn2,n3"])
     assert read(tmp_path, path) == ({7: ("sett", LINE)}, {"ways with missing nodes": 1})
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_plain_xml_is_read_in_one_pass(tmp_path, monkeypatch, pack):
+    monkeypatch.delattr(extract, "read_ways_in_any_order")
+    assert read(tmp_path, pack(xml(NODES + WAY)))[0] == {7: ("sett", LINE)}
+
+
+@pytest.mark.parametrize("block_bytes", [64, 67, 71, 1000])
+@pytest.mark.parametrize(
+    ("more", "roads"),
+    [
+        (f"<way id='8' action = 'delete'>{REFS}{TAGS}</way>", {}),
+        (f"<way id='8' visible='false'>{REFS}{TAGS}</way>", {}),
+        (f"<way id='8' version='1'>{REFS}{TAGS}</way><way id='8' version='2'>{REFS}</way>", {}),
+        (f"<way version='1' id='8'>{REFS}{TAGS}</way><way version='2' id='8'>{REFS}</way>", {}),
+        (f"<way id='8'><nd ref='1'/><nd ref='3' lat='50' lon='8.5'/>{TAGS}</way>", {8: ("sett", LINE)}),
+    ],
+)
+def test_one_oddity_in_plain_xml_is_noticed_wherever_a_block_ends(tmp_path, monkeypatch, block_bytes, more, roads):
+    monkeypatch.setattr(osm_text, "MEGABYTE", block_bytes)
+    assert read(tmp_path, xml(NODES + WAY + more))[0] == {7: ("sett", LINE)} | roads
 
 
 def test_what_an_editor_deleted_is_left_out_and_counted(tmp_path):
