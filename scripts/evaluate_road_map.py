@@ -25,7 +25,7 @@ from surfacevis.datasets.job import Job
 from surfacevis.roads.table import read_roads
 from surfacevis.runner.workspace import Workspace
 from surfacevis.steps.roads import work as road_step
-from surfacevis.survey import evidence, looking
+from surfacevis.survey import evidence, photo_choice
 from surfacevis.text import columns
 from tests.publish import drives
 from tests.stand_ins.mapillary import TOKEN, Mapillary
@@ -74,7 +74,9 @@ def main() -> None:
     parser.add_argument("--spacing", type=float, default=5, help="metres between photos")
     arguments = parser.parse_args()
     os.environ["MAPILLARY_TOKEN"] = TOKEN
-    with patch.object(evidence, "look", lambda *given, **named: looking.look(*given, **named | {"is_free": False})):
+    with patch.object(
+        evidence, "look", lambda *given, **named: photo_choice.look(*given, **named | {"is_free": False})
+    ):
         rows = [row for seed in arguments.seeds for row in evaluate(seed, arguments.passes, arguments.spacing)]
     rows.sort(key=lambda row: drives.ERRORS.index(row["errors"]))
     print(columns(rows[0], (row.values() for row in rows)))

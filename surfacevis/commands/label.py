@@ -39,7 +39,7 @@ def _has_tasks(job: Job, name: str | None) -> bool:
 
 
 def _bring_up_to_date(root: Path, version: str, report: Report) -> None:
-    workspace = Workspace(root)  # anew, since the settings may have been edited
+    workspace = Workspace(root)  # opened again, since the settings may have been edited
     if workspace.versions[version].selection.active or workspace.settings.imagery.source == "folder":
         run(workspace, version, ahead=True, report=report)
     else:  # a whole run could spend days of requests, which nobody asked for
@@ -51,15 +51,15 @@ def _progress(job: Job, asked: Job) -> Json:
     if asked.version.labels:
         return {"when_done": f"To get the next photos, if there are any: surfacevis run --version {asked.version.name}"}
     if not job.ledger.stamp("handout"):
-        return {"when_done": f"{name} has handed out no photos. To see why: surfacevis status --version {name}"}
+        return {"when_done": f"{name} has no photos to label. To see why: surfacevis status --version {name}"}
     if not job.version.selection.active:
         return {"when_done": f"To see what comes next: surfacevis status --version {name}"}
-    learnt, total = NextRound(job).facts, job.version.selection.total
-    why = f"No other photo can be chosen. To see which were left out, and why: surfacevis status --version {name}"
+    rounds, total = NextRound(job).facts, job.version.selection.total
+    why = f"No more photos can be chosen. To see why: surfacevis status --version {name}"
     if total and Select(job).facts.chunks.get(WHOLE, 0) >= total:
         why = f"To label more than {total:,} photos, raise `selection.total` in configs/{name}.yaml."
     return {
-        "to_come": 0 if learnt.is_exhausted else photos_to_come(job),
-        "advice": learnt.verdict if learnt.has_levelled_off else None,
+        "to_come": 0 if rounds.is_exhausted else photos_to_come(job),
+        "advice": rounds.verdict if rounds.has_levelled_off else None,
         "when_done": f"Make the map with: surfacevis map-roads --version {name}\n\n{why}",
     }

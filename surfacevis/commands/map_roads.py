@@ -17,8 +17,8 @@ from surfacevis.pipeline.running import Report, open_version, refresh_labels, ru
 from surfacevis.runner.workspace import Where
 from surfacevis.survey.request import (
     SEGMENT_M,
+    OptionalPath,
     Request,
-    Typed,
     existing_file,
     output_path,
     read_areas,
@@ -33,7 +33,9 @@ class RoadMap:
     path: Path
     page: Path
     answered: int
+    """The number of ways with a result."""
     to_check: int
+    """The number of ways whose OSM tags are missing or contradicted."""
     ran: list[str]
     length_km: float
     surveyed_km: float
@@ -50,19 +52,19 @@ class RoadMap:
 def map_roads(
     workspace: Where,
     version: str | None = None,
-    output: Typed = None,
+    output: OptionalPath = None,
     *,
-    area: Box | Typed = None,
-    model: Typed = None,
-    potholes: Typed = None,
-    overhead: Typed = None,
+    area: Box | OptionalPath = None,
+    model: OptionalPath = None,
+    potholes: OptionalPath = None,
+    overhead: OptionalPath = None,
     segment: float = SEGMENT_M,
     travel: Travel | None = None,
     compare: str | date | None = None,
-    districts: Typed = None,
+    districts: OptionalPath = None,
     district_layer: str | None = None,
     district_name: str | None = None,
-    streets: Typed = None,
+    streets: OptionalPath = None,
     street_layer: str | None = None,
     street_id: str | None = None,
     street_name: str | None = None,
@@ -71,7 +73,7 @@ def map_roads(
     refresh: bool = False,
     report: Report = lambda line: None,
 ) -> RoadMap:
-    """Do what is missing or stale. `report` gets a line as each stage ends."""
+    """Write the map's layers and page, redoing only the steps that are out of date. `report` gets a line per step."""
     workspace, source, _ = open_version(workspace, version)
     travel = travel or (source.matching or Matching()).travel
     if travel not in get_args(Travel):

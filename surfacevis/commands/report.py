@@ -1,4 +1,4 @@
-"""`report`: one HTML page on a version, at whatever stage it is."""
+"""`report`: one HTML page that shows the current state of a version."""
 
 from pathlib import Path
 
@@ -68,7 +68,7 @@ def report(workspace: Where, version: str, output: str | Path | None = None) -> 
 
 
 def _gallery(jobs: list[Job], chosen: pd.DataFrame) -> tuple[list[gallery.Section], str]:
-    """The sections, or the reason why no photo may be shown: the rest of the report is still worth having."""
+    """The gallery's sections, or else the reason why photos cannot be shown. That must not stop the report."""
     workspace = jobs[-1].workspace
     store, sizes = PhotoStore(workspace), dict.fromkeys(job.version.image_size for job in jobs)
     downloads = pd.concat(store.lookup(chosen["image_id"], size) for size in sizes).drop_duplicates("image_id")

@@ -1,4 +1,4 @@
-"""What the report needs to know of a version and of those that it builds on, gathered from tables and ledgers."""
+"""The report's data, gathered from the tables and ledgers of a version and of the versions that it builds on."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ def _ids(jobs: list[Job], *kinds: Kind) -> pd.Series:
 
 
 def photos(jobs: list[Job]) -> pd.DataFrame:
-    """One row for each selected or labelled photo: what OSM, the model and people said, and what became of it.
+    """One row for each selected or labelled photo: its OSM tags, prediction and label, and what became of it.
 
     `jobs` is a version's `lineage`.
     """
@@ -64,8 +64,8 @@ def photos(jobs: list[Job]) -> pd.DataFrame:
     is_gone = (fetched["path"] == "") & ~answered
     discarded = is_in(ids, _ids(versions, "discard"))
     is_vetoed = discarded & ~answered & ~is_gone & ~is_in(ids, _ids(versions, "handout", "restore"))
-    said = latest([read_predictions(job) for job in versions])
-    said = said.set_index("image_id").reindex(ids).set_axis(table.index)
+    predictions = latest([read_predictions(job) for job in versions])
+    predictions = predictions.set_index("image_id").reindex(ids).set_axis(table.index)
     return table.assign(
         path=table["path"].fillna(fetched["path"].where(fetched["path"] != "")),
         creator=table["creator"].fillna(fetched["creator"]),
@@ -76,8 +76,8 @@ def photos(jobs: list[Job]) -> pd.DataFrame:
         is_vetoed=is_vetoed,
         is_open=~(answered | is_gone | is_vetoed),
         was_filtered=discarded | is_in(ids, pd.concat([ids[:0], *_filtered(versions)])),
-        predicted_type=said["surface_type"],
-        predicted_quality=said["surface_quality"],
+        predicted_type=predictions["surface_type"],
+        predicted_quality=predictions["surface_quality"],
     )
 
 

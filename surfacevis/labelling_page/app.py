@@ -1,4 +1,4 @@
-"""The page's addresses, and who may ask for them."""
+"""The labelling page's routes, and its protection against requests from other web sites."""
 
 import mimetypes
 from collections.abc import Callable
@@ -39,7 +39,7 @@ class _Held(BaseModel):
 
 
 def create_app(job: Job, desk: Desk, background: Background, progress: Callable[[], Json]) -> Flask:
-    """`progress` gives what the page says of the whole version."""
+    """`progress` returns the progress of the whole version, for the page's header."""
     app, content = Flask(__name__), Content(job, desk)
     app.config.update(TRUSTED_HOSTS=[LOOPBACK, "localhost"], MAX_CONTENT_LENGTH=_MAX_REQUEST_BYTES)
     app.before_request(_refuse_other_sites)
@@ -65,7 +65,7 @@ def create_app(job: Job, desk: Desk, background: Background, progress: Callable[
 
     @app.post("/api/tasks")
     def tasks() -> Json:
-        # Read first: work that ends while the tasks are listed must not look like the end of all tasks.
+        # Read `busy` before the tasks. Otherwise a round that finishes in between would look like "nothing left".
         state = {"busy": background.is_busy, "step": background.latest_step, "problem": background.problem}
         return state | content.tasks(_body(_Held).held) | progress()
 
@@ -98,11 +98,11 @@ def _body(shape: type[Body]) -> Body:
 
 
 def _refuse_other_sites() -> None:
-    """A web site that is open in the same browser can reach loopback too. It may link to the page, and no more."""
+    """A web site that is open in the same browser can reach loopback too. It may only link to the page."""
     own_origin = f"http://{request.host}"
     is_foreign = request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
     if request.headers.get("Origin", own_origin) != own_origin or (is_foreign and request.path != "/"):
-        abort(403, "Only the labelling page itself may ask for this.")
+        abort(403, "Only the labelling page itself may make this request.")
 
 
 def _with_headers(response: Response) -> Response:

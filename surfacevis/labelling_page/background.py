@@ -10,11 +10,11 @@ _RETRY_S = 5
 _IDLE_S = 60  # other people's answers can make a round due, too
 
 Work = Callable[[Callable[[str], None]], object]
-"""It is given a function to report its progress to."""
+"""Its argument is a function that receives lines of progress."""
 
 
 class Background:
-    """Does the work once at the start, and again after each `wake`. Answers never wait for it."""
+    """Does the work once at the start, and again after each `wake`. Saving answers never waits for it."""
 
     def __init__(self, work: Work) -> None:
         self._work = work
@@ -35,7 +35,7 @@ class Background:
         self._woken.set()
 
     def stop(self) -> None:
-        """Returns when the work in hand is done."""
+        """Waits for the current work to finish."""
         self._is_stopping = True
         self.wake()
         self._thread.join()

@@ -1,18 +1,19 @@
 """What the page shows, as JSON: tasks, labels and the class guide."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from surfacevis.annotation.desk import Desk
+from surfacevis.annotation.desk import Desk, OpenTask
 from surfacevis.datasets.job import Job
-from surfacevis.labelling_page.grids import GRID_SIZE, next_grid
 from surfacevis.prediction.focus import WHOLE_ROAD, Box, focus_box
 from surfacevis.publish.web import colours
 from surfacevis.runner.fingerprints import digest
 
 Json = dict[str, Any]
+GRID_SIZE = 20
+_LOOK_AHEAD = 10 * GRID_SIZE
 _WHOLE_PICTURE = (0, 0, 1, 1)
 
 
@@ -20,7 +21,7 @@ class Content:
     def __init__(self, job: Job, desk: Desk) -> None:
         self._job, self._desk = job, desk
         self.photos: dict[str, Path] = {}
-        """The files that the page has been told of, by the key in their address. No other file is served."""
+        """The only files that may be served, by the key in their URL."""
 
     def setup(self) -> Json:
         classes, guide = self._job.settings.classes, self._desk.guide()
@@ -46,7 +47,7 @@ class Content:
         return names | {"rules": guide.rules, "types": types, "qualities": classes.qualities}
 
     def tasks(self, held: Collection[str]) -> Json:
-        """The next grid, besides the tasks that the page holds already, and which of those are no longer open."""
+        """The next grid, without the tasks that the page already `held`. `closed` lists held tasks that are done."""
         tasks = self._desk.tasks()
         grid = [
             self._photo(task.image_id, task.path) | {"id": task.id, "type": task.surface, "grade": task.smoothness}
@@ -58,8 +59,8 @@ class Content:
         return {"grid": grid, "closed": closed, "open": len(tasks), "answered": self._desk.answered()}
 
     def labels(self, name: str | None, after: str) -> Json:
-        """Every label's count, and a grid of the photos with one of them, in the order of their ids."""
-        # Somebody else's answer would be a suggestion.
+        """The count of each class, and a grid of the photos in the class `name` whose ids come after `after`."""
+        # Hide other people's labels for photos that this person must still answer independently.
         still_to_answer = {task.image_id for task in self._desk.tasks()}
         labels = {photo: one for photo, one in self._desk.labels().items() if photo not in still_to_answer}
         counts = Counter(one.label for one in labels.values())
@@ -84,6 +85,22 @@ class Content:
         if self._job.settings.classifier.crop == "none":
             return _WHOLE_PICTURE
         return focus_box(path) if path.is_file() else WHOLE_ROAD
+
+
+def next_grid(tasks: Sequence[OpenTask]) -> list[OpenTask]:
+    """The oldest task, with others of the same suggested type. Other types fill any remaining places.
+
+    If the oldest batch can fill a grid, only that batch is used, so that one round is finished before the next.
+    """
+    oldest = [task for task in tasks[:_LOOK_AHEAD] if _batch(task) == _batch(tasks[0])]
+    by_type: dict[str | None, list[OpenTask]] = {}
+    for task in oldest if len(oldest) >= GRID_SIZE else tasks[:GRID_SIZE]:
+        by_type.setdefault(task.surface, []).append(task)
+    return [task for group in by_type.values() for task in group][:GRID_SIZE]
+
+
+def _batch(task: OpenTask) -> str:
+    return task.id.partition("-")[0]
 
 
 def _key(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""Serving the page, and stopping."""
+"""The labelling page's HTTP server."""
 
 import socket
 from collections.abc import Callable
@@ -23,7 +23,7 @@ class _QuietHandler(WSGIRequestHandler):
 
 
 class LabellingPage:
-    """It serves from the moment it is made, in threads of its own, until `close` or the end of a `with` block."""
+    """Starts serving in background threads when it is created. Stops at `close` or at the end of a `with` block."""
 
     def __init__(self, job: Job, desk: Desk, work: Work, progress: Callable[[], Json], port: int | None) -> None:
         self.annotator = desk.name
@@ -61,4 +61,4 @@ def _listen(port: int | None) -> socket.socket:
     except OSError:
         if port is None:
             return socket.create_server((LOOPBACK, 0))
-        raise UserError(f"Port {port} is in use, or not allowed. Give another with --port, or leave it out.") from None
+        raise UserError(f"Port {port} is in use, or not allowed. Give another with --port, or omit --port.") from None

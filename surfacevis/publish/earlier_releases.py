@@ -76,7 +76,7 @@ class EarlierRelease:
                 yield from ((unquote(path.stem), size[1], path) for path in inside.rglob("*.jpg"))
 
     def touched_photos(self, *, trust_clock: bool) -> Iterator[tuple[str, str, Path]]:
-        """Those that may have been edited. With `trust_clock`, files that are older than the release are not read."""
+        """The photos that may have been edited. With `trust_clock`, files older than the release are skipped."""
         unchanged_before = self.about.get("written_at", 0) if trust_clock else 0
         # In a release of surfacevis 0.1, only the time shows an edit after which SHA256SUMS was renewed.
         edited_after = (self.folder / MARKER).stat().st_mtime if self.about and "written" not in self.about else inf

@@ -1,4 +1,4 @@
-"""Writing a release over an earlier one: what stays, what is kept beside it, and what the card says of the change."""
+"""Replacing an earlier release: keeping it as a backup, keeping the user's own files, and listing the changes."""
 
 import hashlib
 import shutil
@@ -43,17 +43,17 @@ def publish(
 ) -> Published:
     """Build the release in `draft`. It takes the place of `earlier`, unless that holds the same files.
 
-    A card that was edited by hand stays for as long as the facts in it are true.
+    A card that the user edited is kept until the release's content changes.
     """
     written = write_data(draft, about["version"], photos, about["sizes"], picture)
-    timeless_card = dataset_card(photos, about | dict.fromkeys(_HISTORY, ""), classes)
-    facts = hashlib.sha256((timeless_card + written[table_name(about["version"])]).encode()).hexdigest()
+    card_without_dates = dataset_card(photos, about | dict.fromkeys(_HISTORY, ""), classes)
+    facts = hashlib.sha256((card_without_dates + written[table_name(about["version"])]).encode()).hexdigest()
     about = about | {"card_facts": facts}
 
     edited = earlier.changed_by_hand()
-    card_is_true = earlier.about.get("card_facts") == facts and CARD in earlier.found
-    is_unchanged = card_is_true and earlier.found == written | {CARD: earlier.found[CARD]}
-    result = Published(is_unchanged, has_edited_card=card_is_true and CARD in edited)
+    card_is_current = earlier.about.get("card_facts") == facts and CARD in earlier.found
+    is_unchanged = card_is_current and earlier.found == written | {CARD: earlier.found[CARD]}
+    result = Published(is_unchanged, has_edited_card=card_is_current and CARD in edited)
     if is_unchanged or result.has_edited_card:
         about |= {name: earlier.about[name] for name in _HISTORY}
         written[CARD] = earlier.written[CARD]

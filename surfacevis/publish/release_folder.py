@@ -1,4 +1,4 @@
-"""Putting a release in its place: whole, under a lock, and without deleting an earlier one."""
+"""Moving a finished release into its folder, under a lock, without deleting an earlier release."""
 
 import re
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from surfacevis.publish.release_files import CHECKSUMS
 
 
 def check_target(folder: Path, *, is_default: bool) -> None:
-    """Refuse a folder that serves another purpose. Half a release will do, and so will a repository's fresh clone."""
+    """Refuse a folder that has other content. An incomplete release, or a fresh clone of a repository, is accepted."""
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder} is a file, and a release is a folder. Give -o another name.")
     if folder.is_mount():
@@ -27,7 +27,7 @@ def check_target(folder: Path, *, is_default: bool) -> None:
         return
     for path in sorted(folder.glob("[!.]*")):
         if not (is_part_of_a_release(path.name) or path.name in CLUTTER):
-            raise UserError(f"{folder} holds {path.name} and is no release. Give -o a new or empty folder.")
+            raise UserError(f"{folder} holds {path.name} and is not a release. Give -o a new or empty folder.")
 
 
 @contextmanager

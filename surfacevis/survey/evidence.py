@@ -1,4 +1,4 @@
-"""Pick photos of each segment, and find out what they show: from people's labels, or else from the model."""
+"""The evidence step: choose photos on each segment, and get their labels or else the model's predictions."""
 
 from collections import Counter
 
@@ -18,12 +18,13 @@ from surfacevis.roads.track import tracks
 from surfacevis.runner.stage import Outcome
 from surfacevis.sampling.columns import TextSet
 from surfacevis.sampling.eligibility import Eligibility
-from surfacevis.survey.looking import look
+from surfacevis.survey.photo_choice import choose_and_predict
 from surfacevis.survey.photos import area_roads
 from surfacevis.survey.request import Request
 from surfacevis.survey.segments import cut_segments
 from surfacevis.survey.steps import EvidenceFacts
 from surfacevis.survey.visits import count_photos, place_visits
+from surfacevis.text import count
 
 _COLUMNS = [*tracks.COLUMNS, "lon", "lat", "way_id", "way_probability"]
 _FOR_THE_MODEL = ["image_id", "way_id", "sequence_id", "lon", "lat"]
@@ -32,7 +33,7 @@ _NO_PREDICTION = "with no imported prediction"
 
 def run(job: Job, request: Request) -> Outcome:
     if isinstance(request.predictor, ModelFile):
-        _ = request.predictor.model  # refuses a pothole model, whose stored answers would pass for surface predictions
+        _ = request.predictor.model  # loading refuses a pothole model, whose cached scores would look like predictions
     segments, labels = cut_segments(area_roads(job, request), request.segment_m), source_labels(request.source)
     rejected = labels.loc[labels["status"] == "unusable", "image_id"]
     labels = labels[learning.is_usable(labels) & labels["surface_type"].isin(job.settings.classes.types)]
@@ -42,7 +43,7 @@ def run(job: Job, request: Request) -> Outcome:
     if predicted is not None:
         known = is_in(photos["image_id"], pd.concat([labels["image_id"], predicted]))
         dropped[_NO_PREDICTION] = int((~known).sum())
-        photos = photos if known.all() else place_visits(photos[known], segments)  # they are further apart now
+        photos = photos if known.all() else place_visits(photos[known], segments)  # the spacing has changed
 
     learnt_from: set[str] = set()
 
@@ -52,8 +53,10 @@ def run(job: Job, request: Request) -> Outcome:
         learnt_from.update(rows[LEARNT_FROM].dropna().unique() if LEARNT_FROM in rows else [])
         return rows[~(rows["usable_probability"] < job.settings.classifier.min_usable)]
 
-    is_free = predicted is not None or not open_source(job.workspace).is_remote
-    seen = look(photos, labels, predict, segments, job.settings.classes, is_free=is_free, compare=request.compare)
+    is_local = predicted is not None or not open_source(job.workspace).is_remote
+    seen = choose_and_predict(
+        photos, labels, predict, segments, job.settings.classes, is_local=is_local, compare=request.compare
+    )
     usable = int(seen["surface_type"].count())
     dropped.update({"not needed": len(photos) - len(seen), "gone or unusable": len(seen) - usable})
     notes = [*_label_notes(seen, len(labels)), *request.predictor.notes]
@@ -70,12 +73,13 @@ def run(job: Job, request: Request) -> Outcome:
 
 def _label_notes(seen: pd.DataFrame, labels: int) -> list[str]:
     labelled = seen[seen["is_labelled"]]
-    counts = {
-        "have people's labels": len(labelled),
-        "of those yield to a newer survey": int(labelled["coverage"].isna().sum()),
-        "labelled photos are not used: they are matched to no way of the area, or are gone": labels - len(labelled),
+    outdated = int(labelled["coverage"].isna().sum())
+    notes = {
+        "Found {} on the roads.": len(labelled),
+        "Ignored {} where there is a newer survey.": outdated,
+        "Ignored {} whose photo is deleted, or is not on a road in the area.": labels - len(labelled),
     }
-    return [f"{count:,} {what}." for what, count in counts.items() if count]
+    return [note.format(count(number, "label")) for note, number in notes.items() if number]
 
 
 def _eligible(job: Job, way_ids: np.ndarray, rejected: pd.Series) -> tuple[pd.DataFrame, Counter[str]]:

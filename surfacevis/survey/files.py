@@ -30,14 +30,14 @@ def read_crs(code: str) -> pyproj.CRS:
     try:
         crs = pyproj.CRS.from_user_input(code.strip())
     except pyproj.exceptions.CRSError:
-        raise UserError(f"--crs {code} names no known coordinate system. Give a code such as EPSG:25832.") from None
+        raise UserError(f"--crs {code} is not a known coordinate system. Give a code such as EPSG:25832.") from None
     if not (crs.is_projected or crs.is_geographic):
-        raise UserError(f"--crs {code} ({crs.name}) is not one for maps. Give a code such as EPSG:25832.")
+        raise UserError(f"--crs {code} ({crs.name}) is not a map projection. Give a code such as EPSG:25832.")
     return crs.to_2d()
 
 
 def check_crs_fits(code: str, lon: float, lat: float) -> None:
-    """One wrong digit in a code gives a system for another continent."""
+    """Refuse a system meant for another region, which one wrong digit in the code can cause."""
     crs = read_crs(code)
     if area := crs.area_of_use:
         width = area.east - area.west + 360 * (area.east < area.west)

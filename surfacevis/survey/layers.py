@@ -1,4 +1,4 @@
-"""From the evidence to the survey's tables, with what the other two models saw; then the files and the page."""
+"""The last step: build the survey's tables from the evidence and the optional inputs, and write the files and page."""
 
 import pandas as pd
 from geopandas import GeoDataFrame
@@ -12,14 +12,14 @@ from surfacevis.imagery.photos import PhotoStore
 from surfacevis.imagery.sources import open_source
 from surfacevis.runner.stage import Outcome
 from surfacevis.survey import companions, files, models, page, totals, town_files
-from surfacevis.survey.answers import answer_segments, photo_points
 from surfacevis.survey.photos import area_roads
 from surfacevis.survey.request import Request
 from surfacevis.survey.result import CHANGES, Survey
+from surfacevis.survey.segment_table import photo_points, segment_table
 from surfacevis.survey.segments import Segments, cut_segments
 from surfacevis.survey.steps import Evidence, MapFacts
 from surfacevis.survey.visits import SURVEY_DAYS, days_of
-from surfacevis.survey.ways import sum_up, to_check
+from surfacevis.survey.ways import to_check, way_table
 from surfacevis.text import count
 
 
@@ -47,7 +47,7 @@ def run(job: Job, request: Request) -> Outcome:
     outputs = files.write_layers(request, survey, job.settings.classes)
     names = {"version": request.source.version.name, "layers_file": request.output.name}
     outputs += page.write_survey(job, survey, request.page, share=request.share, **names)
-    dropped = {f"with {reason}": count for reason, count in survey.ways["why_not"].value_counts().items()}
+    dropped = {f"with {reason}": ways for reason, ways in survey.ways["why_not"].value_counts().items()}
     facts = MapFacts(
         to_check=len(survey.to_check),
         has_grades=survey.has_grades,
@@ -63,8 +63,8 @@ def _survey(job: Job, request: Request) -> tuple[Survey, list[str]]:
         files.check_crs_fits(request.crs, *cut.roads.bounds[["minx", "miny"]].median())
     seen, counts = (pd.read_parquet(tables.table_path(job, name)) for name in ("evidence", "photo-counts"))
     evidence = seen.dropna(subset="surface_type")
-    segments = answer_segments(cut, evidence, counts, classes, request.compare)
-    ways = sum_up(cut.roads, segments, evidence, classes)
+    segments = segment_table(cut, evidence, counts, classes, request.compare)
+    ways = way_table(cut.roads, segments, evidence, classes)
     if request.compare:
         notes.append(_comparison_note(segments, request))
     if request.potholes:
@@ -106,7 +106,7 @@ def _comparison_note(segments: pd.DataFrame, request: Request) -> str:
     if (segments["change"] == "unknown").all():
         dates = segments["last_date"].dropna()
         newest = f" The newest surveys are from {dates.min()} to {dates.max()}." if len(dates) else ""
-        return f"Nothing can be compared: no road has an answer both before {request.compare} and since.{newest}"
+        return f"Nothing can be compared: no road has a result from both before and after {request.compare}.{newest}"
     lengths = (f"{_km(segments[segments['change'] == change])} {change}" for change in CHANGES if change != "unknown")
     return f"Since {request.compare}: {', '.join(lengths)}."
 
@@ -156,9 +156,9 @@ def _with_overhead(
     ways = companions.fill_from_above(ways, overhead)
     filled = ways.loc[ways["source"] == "overhead", "way_id"]
     notes.append(
-        f"Overhead imagery answers {len(filled):,} ways. Of the {len(overhead):,} in its "
-        f"table, {overhead['surface_type'].isna().sum():,} are hidden or unsure, and "
-        f"{(~overhead.index.isin(ways['way_id'])).sum():,} are not in the area."
+        f"Overhead imagery gives a result for {count(len(filled), 'way')}. Its table has {count(len(overhead), 'way')} "
+        f"(hidden or uncertain: {overhead['surface_type'].isna().sum():,}; "
+        f"outside the area: {(~overhead.index.isin(ways['way_id'])).sum():,})."
     )
     return ways, companions.fill_from_above(segments, overhead.loc[filled])
 
@@ -173,7 +173,7 @@ def _with_town_files(
         entered = segments.dropna(subset=["register_id", "register_name"], how="all")
         missing = len(set(register["register_id"].dropna()) - set(entered["register_id"]))
         notes.append(
-            f"{_km(entered)} of road are in the street register. {missing:,} of its ids lie along no road here."
+            f"{_km(entered)} of road are in the street register. Register ids that match no road: {missing:,}."
         )
     segments = segments.assign(street_id=totals.street_ids(segments), district=pd.Series(dtype="str"))
     if not request.districts:

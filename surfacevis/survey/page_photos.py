@@ -1,4 +1,7 @@
-"""The photos in the survey's page: linked where they lie, or for a shared page a few that are blurred and embedded."""
+"""The survey page's photos: links to local files, or a few blurred and embedded pictures for a shared page.
+
+`featured` are the ids of the photos that illustrate the worst streets.
+"""
 
 import os
 from pathlib import Path
@@ -11,22 +14,23 @@ from surfacevis.datasets.page_pictures import embed_pictures
 from surfacevis.imagery.photos import PhotoStore
 from surfacevis.progress import log
 from surfacevis.publish.web.page import credit, web_link
+from surfacevis.text import count
 
-PHOTOS_A_SEGMENT = 8
+PHOTOS_PER_SEGMENT = 8
 SHARED_SIZE = 1024
 _SHOWN_BY_BROWSERS = (".jpg", ".jpeg", ".png", ".webp")
-_SAID = ["segment_id", "date", "source", "surface_type", "surface_quality", "outdated"]
+_CAPTION_COLUMNS = ["segment_id", "date", "source", "surface_type", "surface_quality", "outdated"]
 
 
-def linked(job: Job, photos: pd.DataFrame, favourites: pd.Series, page: Path) -> pd.DataFrame:
-    """Each segment's photos together, with addresses that lead from `page` to the picture and to its original."""
-    photos = _choose(photos, favourites, PHOTOS_A_SEGMENT)
+def linked(job: Job, photos: pd.DataFrame, featured: pd.Series, page: Path) -> pd.DataFrame:
+    """The photos, grouped by segment, with URLs relative to `page` for the stored picture and its original."""
+    photos = _choose(photos, featured, PHOTOS_PER_SEGMENT)
     imagery = job.settings.imagery
-    picture = _addresses(photos["file"], job.workspace.root, page)
-    listed = photos[["image_id", *_SAID]].join(_service_pages(job, photos))
+    picture = _relative_urls(photos["file"], job.workspace.root, page)
+    listed = photos[["image_id", *_CAPTION_COLUMNS]].join(_service_pages(job, photos))
     if imagery.path:
         name, seconds = photos["source_file"].astype("str"), photos["source_seconds"].astype(float)
-        original = _addresses(name, job.workspace.path(imagery.path), page)
+        original = _relative_urls(name, job.workspace.path(imagery.path), page)
         picture = picture.fillna(original.where(name.str.lower().str.endswith(_SHOWN_BY_BROWSERS)))
         is_frame = seconds.notna()
         start = seconds.map("#t={:.1f}".format).astype("str").where(is_frame, "")
@@ -38,27 +42,27 @@ def linked(job: Job, photos: pd.DataFrame, favourites: pd.Series, page: Path) ->
     return listed.assign(picture=picture, credit=photos["image_id"].map(credits))
 
 
-def shared(job: Job, photos: pd.DataFrame, favourites: pd.Series) -> pd.DataFrame:
-    """The `favourites` embedded, and for other segments a link to one public photo. No path or file name is given."""
-    photos = _choose(photos[photos["page_url"].notna() | photos["image_id"].isin(favourites)], favourites, 1)
+def shared(job: Job, photos: pd.DataFrame, featured: pd.Series) -> pd.DataFrame:
+    """The `featured` embedded, and for other segments a link to one public photo. No path or file name is given."""
+    photos = _choose(photos[photos["page_url"].notna() | photos["image_id"].isin(featured)], featured, 1)
     store = PhotoStore(job.workspace)
-    gone = store.recheck(favourites)  # our copy of a photo that its owner has deleted or retouched must not leave
-    downloads = store.download([photo for photo in favourites if photo not in gone], job.version.image_size)
-    if lacking := len(favourites) - int((downloads["path"] != "").sum()):
-        log.warning("%d of the worst streets' photos are gone from their source, and not in the shared page.", lacking)
+    gone = store.recheck(featured)  # never share our copy of a photo that its owner has deleted or edited
+    downloads = store.download([photo for photo in featured if photo not in gone], job.version.image_size)
+    if missing := len(featured) - int((downloads["path"] != "").sum()):
+        log.warning("The shared page lacks %s that the source no longer has.", count(missing, "photo"))
     pictures, credits = embed_pictures(job.workspace, downloads, SHARED_SIZE), _credits(downloads)
     ids = photos["image_id"]
-    listed = photos[["image_id", *_SAID]].join(_service_pages(job, photos))
+    listed = photos[["image_id", *_CAPTION_COLUMNS]].join(_service_pages(job, photos))
     return listed.assign(picture=ids.map(pictures), credit=ids.map(credits))
 
 
-def _choose(photos: pd.DataFrame, favourites: pd.Series, limit: int) -> pd.DataFrame:
-    """In each segment: the favourite, then what counts before what is outdated, people before the model, newest first.
+def _choose(photos: pd.DataFrame, featured: pd.Series, limit: int) -> pd.DataFrame:
+    """Up to `limit` photos per segment: featured first, then current before outdated, labelled first, newest first.
 
-    The newest outdated photo always has a place, to show what was there before.
+    One outdated photo is always included, to show the earlier state.
     """
     table = pd.DataFrame(photos.drop(columns="geometry"))
-    table = table.assign(is_other=~table["image_id"].isin(favourites), by_model=table["source"] != "people")
+    table = table.assign(is_other=~table["image_id"].isin(featured), by_model=table["source"] != "people")
     order = {"segment_id": True, "is_other": True, "outdated": True, "by_model": True, "date": False, "along_m": True}
     table = table.sort_values(list(order), ascending=list(order.values()), ignore_index=True)
     is_before = table["outdated"] & ~table.duplicated(["segment_id", "outdated"])
@@ -77,8 +81,8 @@ def _service_pages(job: Job, photos: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({"original": urls, "original_name": names.where(urls.notna())})
 
 
-def _addresses(files: pd.Series, folder: Path, page: Path) -> pd.Series:
-    """Relative ones, so that the workspace can be moved or opened from a network drive."""
+def _relative_urls(files: pd.Series, folder: Path, page: Path) -> pd.Series:
+    """URLs are relative, so that the workspace can be moved or opened from a network drive."""
     try:
         start = quote(os.fsencode(Path(os.path.relpath(folder.resolve(), page.parent.resolve())).as_posix()))
     except ValueError:  # on another drive

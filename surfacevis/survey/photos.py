@@ -1,4 +1,4 @@
-"""The photos of every tile with a road. Test cities and held-out tiles count too: a map trains nothing."""
+"""The photos step: list the photos of every tile with a road, including test cities and held-out tiles."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -17,7 +17,7 @@ from surfacevis.runner.stage import Outcome
 from surfacevis.steps.imported_table import work as imported_table
 from surfacevis.steps.step2_metadata import work as step2_metadata
 from surfacevis.survey.request import Request
-from surfacevis.text import some_of
+from surfacevis.text import count, some_of
 
 if TYPE_CHECKING:
     import geopandas
@@ -33,7 +33,7 @@ def run(job: Job, request: Request) -> Outcome:
     if not tiles:
         raise UserError("The area has no roads. Check that it lies inside the `osm` extract.")
     if len(tiles) > MAX_TILES:
-        raise UserError(f"The area has {len(tiles):,} tiles, and one map takes {MAX_TILES:,}. Map a part: --area AREA")
+        raise UserError(f"The area has {len(tiles):,} tiles, and the limit is {MAX_TILES:,}. Map a part with --area.")
     if request.source.ledger.table("images"):
         return imported_table.run(job, request.source.ledger, "images")
     outside = _photos_outside(job, tiles)
@@ -41,7 +41,7 @@ def run(job: Job, request: Request) -> Outcome:
         tiles &= listing
     tables.write(job, "tiles", pd.DataFrame({"tile": sorted(tiles)}, dtype="str"))
     outcome = step2_metadata.run(job)
-    notes = [f"From {len(tiles):,} tiles.", *outcome.notes]
+    notes = [f"From {count(len(tiles), 'tile')}.", *outcome.notes]
     if outside:
         notes.append(f"Outside the area, or far from every road of the extract: {some_of(sorted(set(outside)))}.")
     return replace(outcome, dropped={**outcome.dropped, "outside the area": len(outside)}, notes=notes)
@@ -63,5 +63,5 @@ def area_roads(job: Job, request: Request) -> "geopandas.GeoDataFrame":
     for area in areas:
         roads = roads[shapely.intersects(area, roads["geometry"].to_numpy())]
     if roads.empty:
-        raise UserError("The area has no roads. Give a larger one.")
+        raise UserError("The area has no roads. Give a larger area.")
     return roads.reset_index(drop=True)

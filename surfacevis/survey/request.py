@@ -1,4 +1,4 @@
-"""What `map-roads` was asked for. Light, like the plan: a run with nothing to do imports no table library."""
+"""The validated options of `map-roads`. It imports no table library, so that a run with nothing to do stays quick."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -17,14 +17,14 @@ _TABLES = (".csv", ".tsv", ".txt", ".parquet", ".gpkg", ".geojson")
 _OUTPUTS = (".gpkg", ".xlsx", ".shp", ".geojson", ".parquet", ".csv")
 LAYERS = ["ways", "to_check", "segments", "photos", "streets", "districts"]
 SEGMENT_M, SEGMENT_RANGE_M = 50, (10, 5000)
-Typed = str | Path | None
+OptionalPath = str | Path | None
 
 
 @dataclass(frozen=True, eq=False)
 class TownFile:
-    """The town's districts or its street register. A column that is not given is told by its name.
+    """The town's districts or its street register. Columns that are not given are detected by name.
 
-    No two are equal, so what was read for one request is never taken for the next.
+    Instances compare by identity, so a file that was cached for one request is read again for the next.
     """
 
     path: Path
@@ -38,7 +38,7 @@ class Request:
     source: Job
     """The version that gives the labels and the model."""
     areas: list[Box | str]
-    """A way must touch each."""
+    """A way is mapped only if it touches all of these."""
     output: Path
     predictor: Predictor
     potholes: Path | None
@@ -51,14 +51,14 @@ class Request:
     share: bool
 
     def __post_init__(self) -> None:
-        """Refuses what cannot work, before anything is fetched."""
+        """Refuse invalid options before anything is downloaded."""
         least, most = SEGMENT_RANGE_M
         if not least <= self.segment_m <= most:
             raise UserError(f"--segment is {self.segment_m:g}. Give a length in metres, from {least} to {most:,}.")
         area_files = [self.source.workspace.path(each).resolve() for each in self.areas if isinstance(each, str)]
         town_files = [file.path for file in (self.districts, self.streets) if file]
         if clash := {self.potholes, self.overhead, *area_files, *town_files} & set(self.layer_files.values()):
-            raise UserError(f"The map would replace its own input {clash.pop()}. Give -o another name.")
+            raise UserError(f"The map would replace its own input file {clash.pop()}. Give -o another name.")
         if self.pothole_model:
             require_extra("vision", "A pothole model")
 
@@ -79,7 +79,7 @@ class Request:
         return self.potholes if self.potholes and self.potholes.suffix.lower() not in _TABLES else None
 
 
-def read_areas(source: Job, typed: Box | Typed) -> list[Box | str]:
+def read_areas(source: Job, typed: Box | OptionalPath) -> list[Box | str]:
     return [_area(typed)] if typed else [each for each in (source.settings.area, source.version.tiles.area) if each]
 
 
@@ -91,7 +91,7 @@ def read_day(typed: str | date | None) -> date | None:
 
 
 def town_file(
-    option: str, typed: Typed, layer: str | None, name_column: str | None, id_column: str | None = None
+    option: str, typed: OptionalPath, layer: str | None, name_column: str | None, id_column: str | None = None
 ) -> TownFile | None:
     path = existing_file(typed)
     if not path and (layer or name_column or id_column):
@@ -107,13 +107,13 @@ def _area(typed: Box | str | Path) -> Box | str:
     return str(existing_file(area)) if isinstance(area, str) else area
 
 
-def existing_file(typed: Typed) -> Path | None:
+def existing_file(typed: OptionalPath) -> Path | None:
     if typed and not Path(typed).is_file():
         raise UserError(f"There is no file {typed}.")
     return Path(typed).resolve() if typed else None
 
 
-def output_path(source: Job, typed: Typed) -> Path:
+def output_path(source: Job, typed: OptionalPath) -> Path:
     path = Path(typed or source.folder / "road-map").resolve()
     if path.is_dir() or not path.suffix:
         return path / "roads.gpkg"

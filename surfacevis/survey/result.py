@@ -62,5 +62,5 @@ class Survey:
 
     @property
     def has_grades(self) -> bool:
-        """If not, nothing is known to be poor, which is not to say that nothing is."""
+        """Without grades, 0 poor kilometres means 'unknown', not 'none'."""
         return bool(self.segments["surface_quality"].notna().any())

@@ -1,4 +1,4 @@
-"""Cutting ways into segments, the unit of evidence, and finding which segments continue each other."""
+"""Cutting ways into segments, and finding which segments continue each other."""
 
 from dataclasses import dataclass
 
@@ -19,7 +19,7 @@ class Segments:
     table: GeoDataFrame
     """`segment_id`, `way_id`, `name`, `highway`, `from_m`, `to_m`, `length_m` and the line, along each way in turn."""
     partner: np.ndarray
-    """End 2s is the start of segment s, and 2s + 1 its end. For each end, the one that continues it, or -1."""
+    """For each segment end, the other segment's end that continues it, or -1. Segment s has the ends 2s and 2s + 1."""
     roads: GeoDataFrame
     """The ways, with `length_m`."""
 
@@ -109,7 +109,7 @@ def _pieces(lines: Lines, position: np.ndarray, start: np.ndarray, end: np.ndarr
 
 
 def _continuing_ends(roads: pd.DataFrame, node: np.ndarray, heading: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of way ends, in both orders: of one name and kind, and each the other's straightest continuation."""
+    """Pairs of way ends, in both orders, that share name and `highway` and continue each other most directly."""
     kind = roads.groupby(["name", "highway"], dropna=False).ngroup().to_numpy()
     ends = pd.DataFrame({"node": node, "kind": np.repeat(kind, 2), "end": np.arange(len(node))})
     pairs = ends.merge(ends, on=["node", "kind"]).query("end_x != end_y")

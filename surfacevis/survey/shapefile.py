@@ -1,6 +1,6 @@
-"""A layer within a Shapefile's limits: ten bytes for a column's name, and 254 for a text."""
+"""Writing a layer as a Shapefile, which allows only 10 bytes for a column's name and 254 for a text."""
 
-from itertools import chain, count
+import itertools
 from pathlib import Path
 
 import pyogrio
@@ -8,6 +8,7 @@ from geopandas import GeoDataFrame
 
 from surfacevis import outputs
 from surfacevis.progress import log
+from surfacevis.text import count
 
 _NAME_BYTES, _TEXT_BYTES = 10, 254
 _SHORT_NAMES = {
@@ -48,15 +49,14 @@ _SHORT_NAMES = {
 
 
 def write_shapefile(layer: GeoDataFrame, path: Path, geometry_type: str) -> list[Path]:
-    """Returns its files."""
+    """Returns the files written."""
     layer = layer.copy()
     for name in layer.select_dtypes("str"):
         too_long = layer[name].fillna("").map(lambda text: len(text.encode())) > _TEXT_BYTES
         if too_long.any():
             layer.loc[too_long, name] = layer.loc[too_long, name].map(_shortened)
-            log.warning(
-                "%s: %d values of %s are cut short. A GeoPackage holds them whole.", path.name, too_long.sum(), name
-            )
+            values = count(int(too_long.sum()), "value")
+            log.warning("%s: shortened %s of %s. To keep them whole, write a GeoPackage.", path.name, values, name)
     with outputs.replacing(path) as partial:
         options = {"driver": "ESRI Shapefile", "geometry_type": geometry_type, "encoding": "UTF-8"}
         pyogrio.write_dataframe(layer.set_axis(_short_names(layer.columns), axis="columns"), partial, **options)
@@ -68,7 +68,7 @@ def _cut(text: str, size: int) -> str:
 
 
 def _shortened(text: str) -> str:
-    """At a space, so that a list keeps only whole ids."""
+    """Cut at a space, so that a list keeps only whole ids."""
     return _cut(_cut(text, _TEXT_BYTES + 1).rsplit(" ", 1)[0], _TEXT_BYTES)
 
 
@@ -76,6 +76,8 @@ def _short_names(names: list[str]) -> list[str]:
     taken: list[str] = []
     for name in names:
         name = _SHORT_NAMES.get(name, name)
-        numbered = (f"{_cut(name, _NAME_BYTES - len(str(number)))}{number}" for number in count(2))
-        taken.append(next(short for short in chain([_cut(name, _NAME_BYTES)], numbered) if short not in taken))
+        numbered = (f"{_cut(name, _NAME_BYTES - len(str(number)))}{number}" for number in itertools.count(2))
+        taken.append(
+            next(short for short in itertools.chain([_cut(name, _NAME_BYTES)], numbered) if short not in taken)
+        )
     return taken

@@ -1,4 +1,4 @@
-"""The steps of `map-roads`, declared like the pipeline's, and as light.
+"""The declarations of the steps of `map-roads`. Like the pipeline's, they import no table library.
 
 The map is a version of its own, `V.map`, with every tile of the area. So it shares the pipeline's roads and intersect
 steps, and resumes as they do.
@@ -21,7 +21,7 @@ F = TypeVar("F", bound=Facts)
 
 
 class MapStep(Step[F]):
-    """Its work is `run(job, request)` in the module of this package that its key names."""
+    """A step whose work is `run(job, request)` in the module `surfacevis.survey.KEY`."""
 
     def __init__(self, job: Job, request: Request) -> None:
         super().__init__(job)
@@ -73,7 +73,7 @@ class EvidenceFacts(Facts):
 class Evidence(MapStep[EvidenceFacts]):
     key, title = "evidence", "evidence"
     facts_type = EvidenceFacts
-    # A model file has its own, and the automatic model's are in its fingerprint.
+    # A model file stores its own settings, and the automatic model's settings are part of its fingerprint.
     passive_settings = ("classifier", "test_cities", "version.seed")
 
     def needs(self) -> Sequence[Step]:

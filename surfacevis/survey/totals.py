@@ -48,10 +48,10 @@ def districts(segments: pd.DataFrame, shapes: GeoDataFrame, classes: Classes) ->
 
 
 def street_names(segments: GeoDataFrame) -> pd.Series:
-    """The register's name, where there is one.
+    """The name from the street register, or else from OSM.
 
-    A part of an OSM street that the register's lines miss is called like most of the rest, or the street would be
-    listed twice, under two spellings.
+    If the register misses part of an OSM street, that part gets the register name of the rest. Otherwise the street
+    would be listed twice, under two spellings.
     """
     if "register_name" not in segments:
         return segments["name"]
@@ -61,13 +61,13 @@ def street_names(segments: GeoDataFrame) -> pd.Series:
 
 
 def street_ids(segments: GeoDataFrame) -> pd.Series:
-    """Each named street is called after the lowest of its way ids and its first segment there."""
+    """A street's id is the id of the first segment on its lowest-numbered way."""
     return _joined_by_name(segments, street_names(segments))
 
 
 def _joined_by_name(segments: GeoDataFrame, names: pd.Series) -> pd.Series:
     """For each named segment, the id of the first of those near it that share its name."""
-    names = names.where(segments["in_totals"] & (segments["highway"] != "platform")).dropna()  # it has its stop's name
+    names = names.where(segments["in_totals"] & (segments["highway"] != "platform")).dropna()  # named after their stops
     west, south, east, north = shapely.bounds(in_metres(segments.geometry[names.index].to_numpy(), segments)).T
     # Each name is moved far from all others, so that one union finds the connected parts of them all.
     apart, margin = pd.factorize(names)[0] * 1e6, _ONE_STREET_M / 2
@@ -91,7 +91,7 @@ def streets(segments: GeoDataFrame, photos: pd.DataFrame, classes: Classes) -> G
         **{name: longest(named, "street_id", name) for name in ("district", "surface_type", "surface_quality")},
         "worst_quality": worst["surface_quality"],
         "worst_segment_id": worst["segment_id"],
-        "worst_photo_id": _telling_photos(worst, photos, classes),
+        "worst_photo_id": _representative_photos(worst, photos, classes),
         "last_date": named["last_date"].where(named["surface_type"].notna()).groupby(named["street_id"]).max(),
     }
     table = pd.DataFrame(facts).reindex(table.index).join(table).rename_axis("street_id")
@@ -107,8 +107,8 @@ def longest(segments: pd.DataFrame, by: str, column: str) -> pd.Series:
     return metres.reset_index().drop_duplicates(by).set_index(by)[column]
 
 
-def _telling_photos(worst: pd.DataFrame, photos: pd.DataFrame, classes: Classes) -> pd.Series:
-    """For each street, a photo of its worst segment that shows what the map says there. A labelled one, if it can."""
+def _representative_photos(worst: pd.DataFrame, photos: pd.DataFrame, classes: Classes) -> pd.Series:
+    """For each street, a photo of its worst segment that agrees with the result. Labelled photos are preferred."""
     answers = worst.dropna(subset="surface_type").reset_index()
     pairs = answers.merge(pd.DataFrame(photos[~photos["outdated"]]), on="segment_id", suffixes=("", "_seen"))
     pairs = pairs.assign(

@@ -15,11 +15,12 @@ from surfacevis.roads.lines import Lines
 from surfacevis.roads.tags import CAR_ROADS
 from surfacevis.survey.request import TownFile
 from surfacevis.survey.segments import in_metres
+from surfacevis.text import count
 
 REGISTER_REACH_M = 15
 _PARALLEL = 0.8  # a cosine
 _STREET_KINDS = [kind for kind in CAR_ROADS if kind != "service"]
-# Patterns for a column's name in lower case, the surest first.
+# Patterns for lower-case column names, the most specific first.
 _NAMES = ["name", "(street|str|road|district)_?name", "street|road|district|stra(ss|ß)e|stadtteil|bezirk", ".*name.*"]
 _IDS = [
     "(street|str|road|register)_?(id|key|code|nr|no)|usrn|.*schl(ue|ü)?s*.*",
@@ -33,8 +34,8 @@ def read_districts(file: TownFile) -> GeoDataFrame:
     """A row for each `district`. Polygons of one name are one district."""
     features = _features(file, "Polygon", "--districts", "--district-layer")
     names = _column(features, file, file.name_column, _NAMES, "the districts' names", "--district-name")
-    if names.isna().any():
-        log.warning("%s: %d districts have no name, and are called after their rows.", file.path, names.isna().sum())
+    if unnamed := int(names.isna().sum()):
+        log.warning("%s has %s without a name. The row number is used instead.", file.path, count(unnamed, "district"))
     names = names.fillna("district " + (names.index + 1).to_series(index=names.index).astype("str"))
     shapes = features.geometry.force_2d().make_valid(method="structure", keep_collapsed=False)
     districts = GeoDataFrame({"district": names}, geometry=shapes).dissolve("district", sort=False).reset_index()
@@ -67,7 +68,7 @@ def read_register(file: TownFile) -> GeoDataFrame:
 def register_entries(segments: GeoDataFrame, register: GeoDataFrame) -> pd.DataFrame:
     """For each segment, the id and name of the nearest register line that runs along it.
 
-    A path or a driveway beside a street is not that street. It gets a line only where no street has it.
+    A path or driveway gets a register line only where no street for cars gets the same line.
     """
     shapes = in_metres(register.geometry.to_numpy(), segments)
     corners = shapely.get_coordinates(shapes)
@@ -96,7 +97,7 @@ def register_entries(segments: GeoDataFrame, register: GeoDataFrame) -> pd.DataF
 
 
 def _layer(file: TownFile, kind: str, option: str) -> str | None:
-    """A town's GeoPackage also holds its parcels and its pipes, so only one layer is read."""
+    """The one layer to read. A town's GeoPackage often has unrelated layers, such as parcels."""
     layers = layer_shapes(file.path)
     if file.layer:
         if named := [name for name in layers if name.lower() == file.layer.strip().lower()]:
@@ -119,16 +120,15 @@ def _features(file: TownFile, kind: str, option: str, layer_option: str) -> GeoD
         where = f"the layer {file.layer} of {file.path}" if file.layer else file.path
         raise UserError(f"{option} needs a file of {shapes}, and {where} has none.")
     if not fits.all():
-        log.warning(
-            "%s: %d of its %d features are not %s, and are left out.", file.path, (~fits).sum(), len(fits), shapes
-        )
+        skipped = f"{(~fits).sum():,} of {count(len(fits), 'feature')}"
+        log.warning("%s: left out %s, because only %s can be used.", file.path, skipped, shapes)
     return features[fits].dropna(axis="columns", how="all")
 
 
 def _column(
     features: GeoDataFrame, file: TownFile, given: str | None, patterns: list[str], what: str, option: str
 ) -> pd.Series:
-    """The column that the user named, or else the one whose name says that it holds this. As text."""
+    """The values, as text, of the column that the user named, or else of the one that matches `patterns`."""
     columns = {str(name).strip().lower(): name for name in features.columns if name != "geometry"}
     if given and given.strip().lower() not in columns:
         raise UserError(f"{file.path} has no column '{given}'. {nearest(given, list(columns.values()))}")

@@ -1,4 +1,7 @@
-"""When each segment was surveyed. A *visit* is one track's photos of one segment."""
+"""When each segment was surveyed.
+
+A *visit* is one track's photos of one segment. A *survey* is a segment's visits within `SURVEY_DAYS` of one date.
+"""
 
 from datetime import date
 
@@ -10,10 +13,10 @@ from surfacevis.roads.track.tracks import find_tracks
 from surfacevis.survey.segments import Segments, plane_of
 
 SURVEY_DAYS = 14  # visits this close in time are one survey
-MIN_COVERAGE = 0.55  # a survey must cover more of a segment than this
+MIN_COVERAGE = 0.55  # the share of a segment that a survey must exceed
 UNDATED = -1000
 """The `day` of a photo with no believable time. It is older than any other."""
-_REACH_M = (5, 25)  # a photo covers half the way to its track's next one, within these limits
+_REACH_M = (5, 25)  # a photo covers the road halfway to the next photo, within these limits
 _EPOCH = date(1970, 1, 1)
 
 
@@ -72,8 +75,8 @@ def count_photos(photos: pd.DataFrame) -> pd.DataFrame:
 def newest_survey(photos: pd.DataFrame, not_across: date | None = None) -> pd.DataFrame:
     """The photos of each segment's newest survey, with its `coverage`.
 
-    That is the time of the newest visit that covers the segment or has a label. A few strays from a later ride that
-    only crossed the road make no survey. Photos from the two sides of `not_across` are never one survey.
+    The survey's date is that of the newest visit that covers the segment or has a label. So a later ride that only
+    crossed the road does not count. A survey never includes photos from both before and after `not_across`.
     """
     counts = (coverage(photos, "visit") > MIN_COVERAGE) | photos["is_labelled"]
     newest = photos["day"].where(counts).groupby(photos["segment"]).transform("max")

@@ -1,4 +1,4 @@
-"""The map's two tables: every way with its answer and evidence, and the ways whose OSM tags need a check."""
+"""The `ways` table, with each way's result, and the `to_check` table of ways whose OSM tags may be wrong."""
 
 from collections.abc import Callable
 
@@ -7,8 +7,8 @@ import pandas as pd
 
 from surfacevis.config.classes import Classes
 from surfacevis.prediction.table import ranks
-from surfacevis.survey.answers import listed
 from surfacevis.survey.result import PROBLEMS, WAY_URL, problem_column
+from surfacevis.survey.segment_table import space_separated
 from surfacevis.survey.totals import longest
 from surfacevis.survey.verdicts import NO_PHOTOS, TOO_FEW, TOO_SHORT, UNCLEAR
 from surfacevis.survey.visits import UNDATED, day_text
@@ -19,10 +19,10 @@ PAVED, UNPAVED = "paved", "unpaved"
 ANSWER = ["surface_type", "surface_quality", "confidence", "source"]
 
 
-def sum_up(roads: pd.DataFrame, segments: pd.DataFrame, evidence: pd.DataFrame, classes: Classes) -> pd.DataFrame:
+def way_table(roads: pd.DataFrame, segments: pd.DataFrame, evidence: pd.DataFrame, classes: Classes) -> pd.DataFrame:
     """The roads with the `ANSWER` columns or with `why_not`, and their evidence. A way is the sum of its segments."""
     ways = roads.rename(columns={"surface": "osm_surface", "smoothness": "osm_smoothness"})
-    ways = ways.join(_answers(segments, classes), on="way_id").join(_evidence(evidence), on="way_id")
+    ways = ways.join(_results(segments, classes), on="way_id").join(_evidence(evidence), on="way_id")
 
     def total(values: pd.Series) -> pd.Series:
         return ways["way_id"].map(values.groupby(segments["way_id"]).sum())
@@ -49,8 +49,8 @@ def sum_up(roads: pd.DataFrame, segments: pd.DataFrame, evidence: pd.DataFrame, 
     return ways
 
 
-def _answers(segments: pd.DataFrame, classes: Classes) -> pd.DataFrame:
-    """The type with the most metres, and the median grade of those metres. Between two grades, the worse."""
+def _results(segments: pd.DataFrame, classes: Classes) -> pd.DataFrame:
+    """The type with the most metres, and the median grade of those metres. A tie goes to the worse grade."""
     kind = longest(segments, "way_id", "surface_type")
     agreeing = segments[segments["surface_type"] == segments["way_id"].map(kind).astype("str")]
     graded = agreeing.assign(rank=ranks(agreeing["surface_quality"], classes)).dropna(subset="rank").sort_values("rank")
@@ -77,8 +77,8 @@ def _evidence(evidence: pd.DataFrame) -> pd.DataFrame:
             "sequences": photos.groupby("way_id")["track"].nunique(),
             "first_date": day_text(days.min()),
             "last_date": day_text(days.max()),
-            "photo_ids": listed(photos, "way_id"),
-            "photo_dates": listed(photos, "way_id", "date"),
+            "photo_ids": space_separated(photos, "way_id"),
+            "photo_dates": space_separated(photos, "way_id", "date"),
         }
     )
 
@@ -86,14 +86,14 @@ def _evidence(evidence: pd.DataFrame) -> pd.DataFrame:
 def to_check(ways: pd.DataFrame, classes: Classes, page_url: Callable[[str], str | None]) -> pd.DataFrame:
     """The answered ways whose `surface` or `smoothness` is missing or contradicted: contradictions first, surest first.
 
-    A tag that maps to no class, such as wood or a list, is not contradicted: the model has no word for it.
+    A tag that maps to no class, such as wood or a list, is never contradicted: the model cannot predict it.
     """
     ways = ways[ways["surface_type"].notna()]
-    said = ways["surface_type"]
+    found_type = ways["surface_type"]
     tagged = _cleaned(ways["osm_surface"], classes.clean_surface)
     known = tagged.isin([*classes.types, PAVED, UNPAVED])
-    roughly = (tagged == PAVED) | (said == PAVED)
-    differs = ((tagged == UNPAVED) != (said == UNPAVED)) | (~roughly & (tagged != said))
+    roughly = (tagged == PAVED) | (found_type == PAVED)
+    differs = ((tagged == UNPAVED) != (found_type == UNPAVED)) | (~roughly & (tagged != found_type))
     grade = ranks(_cleaned(ways["osm_smoothness"], classes.clean_smoothness), classes)
     findings = [
         known & differs,

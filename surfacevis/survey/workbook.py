@@ -1,4 +1,4 @@
-"""The survey as an Excel workbook, with the tables that a town reads first."""
+"""The survey as an Excel workbook, with the summary tables first."""
 
 from pathlib import Path
 
@@ -20,7 +20,7 @@ def write_workbook(path: Path, survey: Survey, layers: dict[str, pd.DataFrame]) 
     sheets |= {"road_kinds": pd.concat([survey.road_kinds, total])} | layers
     for name, table in sheets.items():
         if len(table) > _MAX_ROWS:
-            raise UserError(f"There are {len(table):,} {name}, too many for a sheet. Write a .gpkg, or give --area.")
+            raise UserError(f"There are {len(table):,} {name}, too many for Excel. Write a .gpkg, or use --area.")
     with outputs.replacing(path) as partial, xlsxwriter.Workbook(partial, {"constant_memory": True}) as book:
         heading = book.add_format({"bold": True, "bottom": 1})
         for name, table in sheets.items():
@@ -28,7 +28,7 @@ def write_workbook(path: Path, survey: Survey, layers: dict[str, pd.DataFrame]) 
 
 
 def _fill(sheet: xlsxwriter.worksheet.Worksheet, table: pd.DataFrame, heading: xlsxwriter.format.Format) -> None:
-    # Left to itself, the library takes a name that starts with = or {= for a formula, and an address for a link.
+    # By default, XlsxWriter turns text that starts with = or {= into a formula, and URLs into links.
     sheet.add_write_handler(
         str, lambda _, row, column, text, *style: sheet.write_string(row, column, text[:_MAX_CHARACTERS], *style)
     )

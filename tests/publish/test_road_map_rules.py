@@ -9,12 +9,12 @@ import pytest
 import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from surfacevis.survey.photo_choice import MAX_DOWNLOADS, choose_and_predict
+from surfacevis.survey.segment_table import segment_table
 
 from surfacevis.config.classes import Classes
 from surfacevis.prediction.table import complete
 from surfacevis.survey import ways
-from surfacevis.survey.answers import answer_segments
-from surfacevis.survey.looking import MAX_DOWNLOADS, look
 from surfacevis.survey.segments import cut_segments
 from surfacevis.survey.visits import count_photos, place_visits
 from tests.roads.world import GEOD, HOME, at
@@ -41,7 +41,7 @@ def ride(seen, day="2024-06-01", start=5, every=10, way=1, labelled=False, **col
 
 
 class Mapped:
-    def __init__(self, *rides, lines=([(0, 0), (400, 0)],), is_free=True, compare=None, shuffle=None):
+    def __init__(self, *rides, lines=([(0, 0), (400, 0)],), is_local=True, compare=None, shuffle=None):
         photos = pd.concat([each.assign(sequence_id=f"s{n}", creator_id=n) for n, each in enumerate(rides)])
         photos["image_id"] = [f"{number:04}" for number in range(len(photos))]
         said = complete(photos.filter(regex="image_id|surface|quality|type_prob|labelled"))
@@ -54,10 +54,12 @@ class Mapped:
             return said[said["image_id"].isin(wanted["image_id"])]
 
         placed = place_visits(photos, cut)
-        seen = look(placed, said[said["labelled"]], predict, cut, CLASSES, is_free=is_free, compare=compare)
+        seen = choose_and_predict(
+            placed, said[said["labelled"]], predict, cut, CLASSES, is_local=is_local, compare=compare
+        )
         evidence = seen.dropna(subset="surface_type")
-        self.segments = answer_segments(cut, evidence, count_photos(placed), CLASSES, compare)
-        self.ways = ways.sum_up(cut.roads, self.segments, evidence, CLASSES)
+        self.segments = segment_table(cut, evidence, count_photos(placed), CLASSES, compare)
+        self.ways = ways.way_table(cut.roads, self.segments, evidence, CLASSES)
         answer = self.segments["surface_type"] + "/" + self.segments["surface_quality"]
         self.answers = answer.fillna(self.segments["why_not"]).tolist()
 
@@ -123,18 +125,18 @@ def test_a_way_has_an_answer_when_a_quarter_of_it_has(photos, why_not):
     assert Mapped(ride([ASPHALT] * photos)).ways["why_not"].fillna("").tolist() == [why_not]
 
 
-@pytest.mark.parametrize("is_free", [True, False])
-def test_the_newest_survey_decides_against_more_photos_and_labels(is_free):
+@pytest.mark.parametrize("is_local", [True, False])
+def test_the_newest_survey_decides_against_more_photos_and_labels(is_local):
     old = [ride([SETT] * 40, "2023-06-01", labelled=labelled) for labelled in (True, False, False)]
-    mapped = Mapped(*old, ride([ASPHALT] * 20), is_free=is_free)
+    mapped = Mapped(*old, ride([ASPHALT] * 20), is_local=is_local)
     assert mapped.answers == [ASPHALT] * 4 + [SETT] * 4
     assert mapped.segments["last_date"].tolist() == ["2024-06-01"] * 4 + ["2023-06-01"] * 4
 
 
-@pytest.mark.parametrize("is_free", [True, False])
+@pytest.mark.parametrize("is_local", [True, False])
 @pytest.mark.parametrize("later", [ride([ASPHALT], "2025-06-01", start=75), ride([None] * 40, "2025-06-01")])
-def test_a_stray_photo_or_an_unusable_ride_is_no_survey(later, is_free):
-    mapped = Mapped(ride([SETT] * 40), later, is_free=is_free)
+def test_a_stray_photo_or_an_unusable_ride_is_no_survey(later, is_local):
+    mapped = Mapped(ride([SETT] * 40), later, is_local=is_local)
     assert mapped.answers == [SETT] * 8 and set(mapped.segments["last_date"]) == {"2024-06-01"}
 
 
@@ -179,8 +181,8 @@ def test_compare_parts_rides_that_are_days_apart_and_ignores_a_slip_across_a_gra
 
 
 def test_downloads_are_few_and_go_where_there_is_doubt():
-    assert len(Mapped(ride([ASPHALT] * 80, every=5, start=2), is_free=False).asked) <= 10
-    torn = Mapped(ride([SETT] * 40), ride([ASPHALT] * 40), is_free=False)
+    assert len(Mapped(ride([ASPHALT] * 80, every=5, start=2), is_local=False).asked) <= 10
+    torn = Mapped(ride([SETT] * 40), ride([ASPHALT] * 40), is_local=False)
     assert len(torn.asked) == len(set(torn.asked)) == 8 * MAX_DOWNLOADS
 
 
@@ -188,9 +190,9 @@ def test_downloads_are_few_and_go_where_there_is_doubt():
 @given(
     st.lists(st.sampled_from([ASPHALT, WORN, SETT, None]), min_size=1, max_size=20), st.integers(0, 99), st.booleans()
 )
-def test_answers_do_not_depend_on_row_order(seen, shuffle, is_free):
+def test_answers_do_not_depend_on_row_order(seen, shuffle, is_local):
     rides = ride(seen), ride(seen[::-1], start=3)
-    ordered, shuffled = (Mapped(*rides, is_free=is_free, shuffle=order) for order in (None, shuffle))
+    ordered, shuffled = (Mapped(*rides, is_local=is_local, shuffle=order) for order in (None, shuffle))
     pd.testing.assert_frame_equal(ordered.segments, shuffled.segments)
 
 

@@ -1,8 +1,8 @@
-// One grid of photos, and what the person has said about it so far. It knows nothing of the page.
+// The state of one grid: its photos and the answers so far. It does not touch the DOM.
 
 const KEYS = "1234567890qwetyipdhjkl";
 export const SKIP = "skip";
-const ASIDE = [
+const NON_CLASS_CHOICES = [
   { key: "n", name: "no_street", words: "no street" },
   { key: "x", name: "not_recognizable", words: "cannot tell" },
   { key: "o", name: "other", words: "other problem" },
@@ -10,7 +10,7 @@ const ASIDE = [
   { key: "s", name: SKIP, words: "skip" },
 ].map((choice) => ({ ...choice, field: "unusable" }));
 
-export const words = (name) => ASIDE.find((choice) => choice.name === name)?.words ?? name.replaceAll("_", " ");
+export const words = (name) => NON_CLASS_CHOICES.find((choice) => choice.name === name)?.words ?? name.replaceAll("_", " ");
 const answerOf = ({ type, grade, unusable }) => ({ type: type ?? null, grade: grade ?? null, unusable: unusable ?? null });
 
 export class Grid {
@@ -48,7 +48,7 @@ export class Grid {
     const own = this.stage === "type" ? this.setup.types : this.grades(item);
     const place = (choice, index) => (this.stage === "type" ? index : this.setup.qualities.indexOf(choice.name));
     const keyed = own.map((choice, index) => ({ ...choice, key: KEYS[place(choice, index)], field: this.stage }));
-    return [...keyed, ...ASIDE.filter((choice) => !(this.isCorrection && choice.name === SKIP))];
+    return [...keyed, ...NON_CLASS_CHOICES.filter((choice) => !(this.isCorrection && choice.name === SKIP))];
   }
 
   value(item) {

@@ -1,4 +1,4 @@
-// What each key does. Buttons stand for keys.
+// The page's actions and their keys. A button acts like the key in its `data-key`.
 
 import { SKIP, words } from "./grid.js";
 import { Labels, Tasks, ask } from "./sources.js";
@@ -65,8 +65,8 @@ function drawHeader(grid) {
   const { answered, open, to_come: toCome = 0, advice } = tasks.state;
   const isBrowsing = source === labels;
   const hints = {
-    type: ["Which surface is it?", "Point at an odd one out and press its number. Enter accepts the rest."],
-    grade: ["How good is the surface?", "Best first. Point at a wrong one and press its number. Enter saves."],
+    type: ["Which surface is it?", "If a type is wrong, point at the photo and press the right number. Then press Enter."],
+    grade: ["How good is the surface?", "If a grade is wrong, point at the photo and press the right number. Enter saves."],
   };
   const [question, hint] = hints[grid?.stage] ?? ["surfacevis", ""];
   $("#question").textContent = isBrowsing && grid ? `Labelled ${grid.name.split("/").map(words).join(", ")}. ${question}` : question;
@@ -134,7 +134,7 @@ async function accept(grid) {
   if (choices.length) {
     const { receipt } = await ask(source.address, { choices });
     saved.push({ receipt, grid, source });
-    say(`Saved ${choices.length}. U takes them back.`);
+    say(`Saved ${choices.length}. Press U to undo.`);
   }
   await source.leave(grid);
   poll();
@@ -149,7 +149,7 @@ async function undo() {
   saved.pop();
   source = last.source;
   await source.returnTo(last.grid);
-  say("Taken back. These photos are as they were before you saved.");
+  say("Undone. These answers are no longer saved.");
   poll();
 }
 

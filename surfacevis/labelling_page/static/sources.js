@@ -5,7 +5,7 @@ import { Grid } from "./grid.js";
 export async function ask(address, body) {
   const post = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
   const response = await fetch(`/api/${address}`, post).catch(() => {
-    throw new Error("The server does not answer. Start `surfacevis label` again: your marks stay here meanwhile.");
+    throw new Error("The server does not answer. Start `surfacevis label` again. Keep this tab open, and your changes are kept.");
   });
   const content = await response.json();
   if (!response.ok) throw new Error(content.error);

@@ -28,12 +28,12 @@ def scores(photos: pd.DataFrame) -> list[Score]:
     return [score for arguments in judged if (score := _score(*arguments))]
 
 
-def _score(who: str, photos: pd.DataFrame, said_type: str, said_quality: str) -> Score | None:
-    photos = photos[photos[said_type].notna()]
+def _score(who: str, photos: pd.DataFrame, type_column: str, quality_column: str) -> Score | None:
+    photos = photos[photos[type_column].notna()]
     usable = photos[photos["label"].notna()]
     if usable.empty:
         return None
-    right = usable[said_type] == usable["surface_type"]
-    graded = (right & (usable[said_quality] == usable["surface_quality"]))[usable[said_quality].notna()]
-    by_type = {str(name): share for name, share in right.groupby(usable[said_type]).mean().items()}
+    right = usable[type_column] == usable["surface_type"]
+    graded = (right & (usable[quality_column] == usable["surface_quality"]))[usable[quality_column].notna()]
+    by_type = {str(name): share for name, share in right.groupby(usable[type_column]).mean().items()}
     return Score(who, len(usable), len(usable) / len(photos), right.mean(), graded.mean(), by_type)

@@ -7,7 +7,7 @@ import pandas as pd
 from surfacevis.publish.web.page import credit, web_link
 from surfacevis.sampling.hashing import random_order
 
-PHOTOS_A_CLASS = 4
+PHOTOS_PER_CLASS = 4
 LONGEST_SIDE = 640
 
 
@@ -29,7 +29,7 @@ class Section:
 def choose(photos: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     """The `image_id`, `section` and `note` of a few photos of each class, from different sequences.
 
-    They are labelled ones where a class has any, or else those that OSM gives it.
+    Labelled photos are used if the class has any. Otherwise unlabelled photos with that class's OSM tags are used.
     """
     stored = photos[photos["path"].notna()]
     stored = stored.iloc[random_order(stored["image_id"], 0, "gallery")]
@@ -39,8 +39,8 @@ def choose(photos: pd.DataFrame, names: list[str]) -> pd.DataFrame:
         members, note = stored[stored["label"] == name], ""
         if members.empty:
             members, note = waiting[waiting["osm_class"] == name], "by OSM's tags: not labelled yet"
-        groups.append(members[:PHOTOS_A_CLASS].assign(section=name, note=note))
-    groups.append(waiting[waiting["osm_class"].isna()][:PHOTOS_A_CLASS].assign(section="not labelled yet", note=""))
+        groups.append(members[:PHOTOS_PER_CLASS].assign(section=name, note=note))
+    groups.append(waiting[waiting["osm_class"].isna()][:PHOTOS_PER_CLASS].assign(section="not labelled yet", note=""))
     return pd.concat(groups)[["image_id", "section", "note"]]
 
 

@@ -1,4 +1,4 @@
-"""A map as layers of whole numbers, packed small. `scripts/painter.js` draws it."""
+"""A map encoded compactly, as layers of integer coordinates. `scripts/painter.js` draws it."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
