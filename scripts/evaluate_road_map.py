@@ -74,9 +74,11 @@ def main() -> None:
     parser.add_argument("--spacing", type=float, default=5, help="metres between photos")
     arguments = parser.parse_args()
     os.environ["MAPILLARY_TOKEN"] = TOKEN
-    with patch.object(
-        evidence, "look", lambda *given, **named: photo_choice.look(*given, **named | {"is_free": False})
-    ):
+
+    def as_if_remote(*given, **named):
+        return photo_choice.choose_and_predict(*given, **named | {"is_local": False})
+
+    with patch.object(evidence, "choose_and_predict", as_if_remote):
         rows = [row for seed in arguments.seeds for row in evaluate(seed, arguments.passes, arguments.spacing)]
     rows.sort(key=lambda row: drives.ERRORS.index(row["errors"]))
     print(columns(rows[0], (row.values() for row in rows)))

@@ -10,8 +10,8 @@ from surfacevis.cells import booleans, refuse, shares, whole_numbers
 from surfacevis.config.classes import Classes
 from surfacevis.errors import UserError
 from surfacevis.prediction.potholes import photo_ids
-from surfacevis.survey.verdicts import UNCLEAR
-from surfacevis.survey.ways import ANSWER, PAVED, UNPAVED
+from surfacevis.survey.estimates import UNCLEAR
+from surfacevis.survey.ways import PAVED, RESULT_COLUMNS, UNPAVED
 from surfacevis.tabular import read_csv
 
 MAX_HIDDEN = 0.8
@@ -45,7 +45,7 @@ def count_damage(table: pd.DataFrame, photos: pd.DataFrame, damage: pd.DataFrame
 
 
 def read_overhead(path: Path, classes: Classes) -> pd.DataFrame:
-    """The `ANSWER` columns by way. A way that is mostly hidden from above, or a toss-up, has no type."""
+    """The `RESULT_COLUMNS` columns by way. A way that is mostly hidden from above, or a toss-up, has no type."""
     optional = ["paved_probability", "material", "hidden_share"]
     table = _read(path, ["way_id", "paved"], "overhead predict", optional)
     way_ids, paved = whole_numbers(table["way_id"], path), booleans(table["paved"], path)
@@ -66,7 +66,7 @@ def fill_from_above(ways: pd.DataFrame, overhead: pd.DataFrame) -> pd.DataFrame:
     above = overhead.reindex(ways["way_id"]).set_axis(ways.index)
     filled = ways["why_not"].notna() & (ways["why_not"] != UNCLEAR) & above["surface_type"].notna()
     return ways.assign(
-        why_not=ways["why_not"].mask(filled), **{name: ways[name].mask(filled, above[name]) for name in ANSWER}
+        why_not=ways["why_not"].mask(filled), **{name: ways[name].mask(filled, above[name]) for name in RESULT_COLUMNS}
     ).astype({"surface_quality": "str"})
 
 

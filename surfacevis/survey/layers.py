@@ -137,14 +137,14 @@ def _with_potholes(
     photos = photos.assign(segment_id=segments["segment_id"].array[photos["segment"].to_numpy()])
     ways = companions.count_damage(ways, photos, damage, "way_id")
     checked, found, on_ways = ways["pothole_checked"].sum(), ways["pothole_photos"].sum(), ways["pothole_ids"].count()
-    notes.append(f"Potholes in {found:,} of {checked:,} photos, on {on_ways:,} ways.")
+    notes.append(f"Potholes in {found:,} of {count(checked, 'photo')}, on {count(on_ways, 'way')}.")
     if "crack_photos" in ways:
-        notes.append(f"Cracks in {ways['crack_photos'].sum():,} of {checked:,} photos.")
+        notes.append(f"Cracks in {ways['crack_photos'].sum():,} of {count(checked, 'photo')}.")
     on_map = damage[damage.index.isin(photos["image_id"])]
     if unanswered := int(on_map["pothole"].isna().sum()):
         notes.append(f"The pothole model gave no answer for {count(unanswered, 'photo')}, which the shares leave out.")
-    if strays := len(damage) - len(on_map):
-        notes.append(f"{strays:,} rows of the table name no photo on a way of the area, or one from an earlier survey.")
+    if ignored := len(damage) - len(on_map):
+        notes.append(f"Ignored {count(ignored, 'row')} whose photo is from an older survey, or not on a road here.")
     return ways, companions.count_damage(segments, photos, damage, "segment_id")
 
 

@@ -7,8 +7,8 @@ import pandas as pd
 
 from surfacevis.config.classes import Classes
 from surfacevis.roads.tags import NOT_STREETS
+from surfacevis.survey.estimates import NO_PHOTOS, TOO_FEW, TOO_SHORT, changes, estimate_segments
 from surfacevis.survey.segments import Segments
-from surfacevis.survey.verdicts import NO_PHOTOS, TOO_FEW, TOO_SHORT, changes, estimate_segments
 from surfacevis.survey.visits import MIN_COVERAGE, day_number, day_text
 
 

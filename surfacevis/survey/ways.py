@@ -7,20 +7,20 @@ import pandas as pd
 
 from surfacevis.config.classes import Classes
 from surfacevis.prediction.table import ranks
+from surfacevis.survey.estimates import NO_PHOTOS, TOO_FEW, TOO_SHORT, UNCLEAR
 from surfacevis.survey.result import PROBLEMS, WAY_URL, problem_column
 from surfacevis.survey.segment_table import space_separated
 from surfacevis.survey.totals import longest
-from surfacevis.survey.verdicts import NO_PHOTOS, TOO_FEW, TOO_SHORT, UNCLEAR
 from surfacevis.survey.visits import UNDATED, day_text
 
 MIN_ANSWERED = 0.25  # of a way's length
 GRADES_APART = 2  # people themselves often differ by one
 PAVED, UNPAVED = "paved", "unpaved"
-ANSWER = ["surface_type", "surface_quality", "confidence", "source"]
+RESULT_COLUMNS = ["surface_type", "surface_quality", "confidence", "source"]
 
 
 def way_table(roads: pd.DataFrame, segments: pd.DataFrame, evidence: pd.DataFrame, classes: Classes) -> pd.DataFrame:
-    """The roads with the `ANSWER` columns or with `why_not`, and their evidence. A way is the sum of its segments."""
+    """The roads with `RESULT_COLUMNS` or `why_not`, and their photos, summed up from their segments."""
     ways = roads.rename(columns={"surface": "osm_surface", "smoothness": "osm_smoothness"})
     ways = ways.join(_results(segments, classes), on="way_id").join(_evidence(evidence), on="way_id")
 
@@ -45,7 +45,7 @@ def way_table(roads: pd.DataFrame, segments: pd.DataFrame, evidence: pd.DataFram
     }
     why_not = pd.Series(np.select(list(reasons.values()), list(reasons), TOO_SHORT), ways.index, dtype="str")
     ways["why_not"] = why_not.mask(why_not == "")
-    ways[ANSWER] = ways[ANSWER].where(ways["why_not"].isna())
+    ways[RESULT_COLUMNS] = ways[RESULT_COLUMNS].where(ways["why_not"].isna())
     return ways
 
 
@@ -107,7 +107,7 @@ def to_check(ways: pd.DataFrame, classes: Classes, page_url: Callable[[str], str
     names = np.array(PROBLEMS)
     problems = ["; ".join(names[row]) for row in found.loc[doubtful.index].to_numpy()]
     urls = [" ".join(filter(None, map(page_url, ids.split()))) for ids in doubtful["photo_ids"].fillna("")]
-    columns = ["way_id", "name", "highway", "osm_surface", "osm_smoothness", *ANSWER, "last_date", "photo_ids"]
+    columns = ["way_id", "name", "highway", "osm_surface", "osm_smoothness", *RESULT_COLUMNS, "last_date", "photo_ids"]
     columns += ways.filter(["learnt_from"]).columns.tolist()
     return (
         doubtful[[*columns, "geometry"]]

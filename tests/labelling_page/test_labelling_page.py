@@ -65,7 +65,7 @@ def test_labelling_undoing_and_correcting_in_a_browser(world, browser):
         expected = {"a": "sett/good", "b": "no_street", "c": "asphalt/good", "d": "asphalt/good"}
         assert labels(world) == expected | {"t": "concrete/intermediate"}
 
-        press("u", then="Taken back")
+        press("u", then="Undone")
         assert labels(world) == {}
         mark("t", "4")
         press("Enter", then="5 done, 0 to go")

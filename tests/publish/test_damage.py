@@ -42,7 +42,7 @@ def test_shares_leave_out_the_photos_without_an_answer(town, table, tmp_path):
     assert segments[["pothole_checked", "pothole_photos", "crack_photos"]].sum().tolist() == [4, 1, 3]
     assert (segments["crack_share"].isna() == (segments["pothole_checked"] == 0)).all()
     said = "\n".join(lines)
-    assert "Cracks in 3 of 4 photos" in said and "no answer for 1 photo," in said and "name no photo" not in said
+    assert "Cracks in 3 of 4 photos" in said and "no answer for 1 photo," in said and "from an older survey" not in said
 
 
 @pytest.mark.parametrize(("header", "answer", "checked"), [("pothole", "True", 1), ("pothole,crack", ",", 0)])

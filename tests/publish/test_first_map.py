@@ -45,7 +45,7 @@ def test_words_alone_give_a_map_that_says_so_and_claims_no_grade(tmp_path, cli, 
     shown, site = read_by_colour(monkeypatch), town(tmp_path, seen=SEEN | {13: "sky"})
     command = ["-C", tmp_path, "map-roads", "--version", "own", "-o", tmp_path / "roads.gpkg"]
     said = cli(*command).stdout
-    assert "Built a model" in said and "none has a grade" in said and "are poor" not in said
+    assert "Built a model" in said and "Grades need labels" in said and "are poor" not in said
     made = map_roads(tmp_path, "own", tmp_path / "roads.gpkg")
     ways = layer(made)
     assert ways["surface_type"].dropna().to_dict() == SEEN

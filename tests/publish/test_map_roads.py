@@ -158,7 +158,7 @@ def test_tables_of_potholes_and_overhead_answers_join_the_map(mapped, tmp_path):
     result = map_roads(mapped.root, "city", tmp_path, report=lines.append, **inputs)
     ways = layer(result)
     assert ways.loc[1, ["pothole_checked", "pothole_photos", "pothole_ids"]].tolist() == [5, 2, " ".join(on_first[:2])]
-    assert ways["pothole_checked"].sum() == 5 and any("1 rows of the table name no photo" in line for line in lines)
+    assert ways["pothole_checked"].sum() == 5 and any("Ignored 1 row whose photo" in line for line in lines)
     answers = ways.loc[[1, 4, 5, 6, 7], ["surface_type", "source"]].fillna("").agg(" ".join, axis=1).str.strip()
     assert answers.tolist() == ["asphalt model", "paved overhead", "unpaved overhead", "", ""]
     assert ways["confidence"][[4, 5]].tolist() == [0.9, 0.98]

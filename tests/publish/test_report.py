@@ -238,7 +238,7 @@ def test_report_grows_with_each_step_and_covers_the_test_set(tmp_path, browser):
         site.version("part", extends="city", chunks={"c0": {"per_class": 1}})
         site.run("part", until=4)
         unused = len(site.table("selection", "part")) - 18
-        assert f"{unused} selected photos are in no chunk" in report(tmp_path, "part").read_text("utf-8")
+        assert f"no room for {unused} selected photos" in report(tmp_path, "part").read_text("utf-8")
         site.run("test")
         assert "not labelled yet" in report(tmp_path, "test").read_text("utf-8")
         site.answer("test", lambda photo: ("sett", "bad"))

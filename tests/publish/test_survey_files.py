@@ -128,7 +128,7 @@ def test_districts_add_up_and_the_register_names_streets_but_not_their_pavements
     entered = read(result.path, "segments").dropna(subset="register_id")
     assert entered["register_id"].tolist() == ["00170"] * 4 + ["00171"] * 4 and set(entered["way_id"]) == {1}
     assert read(result.path, "streets").loc[1, ["name", "register_id"]].tolist() == ["Hauptstraße", "00170 00171"]
-    assert any("1 of its ids lie along no road" in line for line in lines)
+    assert any("Register ids that match no road: 1" in line for line in lines)
     assert "districts" not in geopandas.list_layers(map_roads(town, "city", tmp_path).path)["name"].tolist()
 
 
@@ -226,8 +226,8 @@ def test_every_format_can_hold_a_map_with_no_photo_and_no_street(town, tmp_path,
         (["--segment", "nan"], "from 10 to 5,000"),
         (["--compare", "01/02/2024"], "year-month-day"),
         (["--compare", "2024-02-30"], "year-month-day"),
-        (["--crs", "utm"], "no known coordinate system"),
-        (["--crs", "5703"], "not one for maps"),
+        (["--crs", "utm"], "not a known coordinate system"),
+        (["--crs", "5703"], "not a map projection"),
         (["--crs", "EPSG:2263"], "not meant for the roads"),
         (["--districts", "register.gpkg"], "needs a file of polygons"),
         (["--streets", "districts.shp"], "needs a file of lines"),

@@ -265,7 +265,7 @@ def test_to_check_counts_each_problem_of_a_way_and_the_totals_add_up(town, brows
         page.get_by_label("To check").check()
         entries = [" ".join(entry.split()) for entry in page.locator(".legend label:visible").all_inner_texts()]
         assert entries == [f"{problem} 1 way" for problem in PROBLEMS]
-        assert "2 ways have 4 problems" in page.inner_text("#to-check")
+        assert "4 problems on 2 ways" in page.inner_text("#to-check")
         total = table(page, ".totals")["Total"]
     parts = [float(total[name]) for name in ("Very bad", "Bad", "Intermediate", "Good", "Excellent", "Not surveyed")]
     assert parts == [0.4, 0.2, 0.2, 0.4, 0, 0.4] and total["Total"] == "1.6"

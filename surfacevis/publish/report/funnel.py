@@ -1,4 +1,4 @@
-"""Each class's way from tagged roads to labels, and the step that cost a short class the most."""
+"""For each class, how many photos remain after each step, and where a short class lost the most."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -66,14 +66,14 @@ def trace(
     labelled = Counter(photos["label"].dropna())
     still_open = Counter(photos.loc[photos["is_open"], "osm_class"].dropna())
     # Without a quota, short means less than half of an even share.
-    fair = (labelled.total() + still_open.total()) / len(names) / 2
+    half_average = (labelled.total() + still_open.total()) / len(names) / 2
     rows, remedies = [], dict[str, list[str]]()
     present = {*quotas, *labelled, *outcomes.get(SELECTED, ())}
     for name in [name for name in names if name in present or not quotas]:
         row = Row(
             name, labelled[name], still_open[name], {column: counts.get(name, 0) for column, counts in columns.items()}
         )
-        target = quotas.get(name, 0) if quotas else fair
+        target = quotas.get(name, 0) if quotas else half_average
         if name in caps or labelled[name] + still_open[name] < target * (ENOUGH if quotas else 1):
             row.lost_at = _greatest_loss(row.counts, target)
             why, remedy = _CAUSES.get(row.lost_at, _UNKNOWN_CAUSE)
@@ -92,7 +92,7 @@ def trace(
         {heading: members for heading, members in groups.items() if members},
         rows,
         Row("Total", sum(row.labelled for row in rows), 0, sums),
-        _explanation(quotas, fair, bool(columns)),
+        _explanation(quotas, half_average, bool(columns)),
         [_advice(remedy, short) for remedy, short in sorted(remedies.items(), key=lambda item: -len(item[1]))[:3]],
         max([1, *(labelled + still_open).values(), *quotas.values()]),
     )
@@ -121,7 +121,7 @@ def _outcomes(photos: pd.DataFrame, names: list[str]) -> dict[str, Counter[str]]
 
 
 def _greatest_loss(counts: dict[str, int], target: float) -> str:
-    """The column that took the class furthest below its target. Roads are not photos: only none at all explains."""
+    """The column that took the class furthest below its target. A count of roads is blamed only if it is 0."""
     if not counts.get(SELECTED) and (empty := [name for name in (ROADS, IN_TILES) if counts.get(name) == 0]):
         return empty[0]
     losses, before, left = {}, target, 0
@@ -131,11 +131,11 @@ def _greatest_loss(counts: dict[str, int], target: float) -> str:
     return max(losses, key=losses.__getitem__, default="")
 
 
-def _explanation(quotas: Mapping[str, int], fair: float, traced: bool) -> str:
+def _explanation(quotas: Mapping[str, int], half_average: float, traced: bool) -> str:
     target = (
         f"{ENOUGH:.0%} of its quota of {max(quotas.values()):,} photos, or if step 4 found too few to fill that quota"
         if quotas
-        else f"{fair:,.0f} photos, which is half of the average class"
+        else f"{half_average:,.0f} photos, which is half of the average class"
     )
     steps = (
         " “Labelled” counts photos by the class that people gave them. The other columns count them by their OSM tags. "

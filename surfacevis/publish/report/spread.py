@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import pandas as pd
 
 from surfacevis.sampling.eligibility import EARLIEST_PLAUSIBLE
+from surfacevis.text import count
 
 CONTRIBUTORS_SHOWN = 8
 _SEASONS = ["Winter", "Spring", "Summer", "Autumn"]
@@ -12,7 +13,7 @@ Counts = list[tuple[str, int]]
 
 
 def capture_times(milliseconds: pd.Series) -> pd.Series:
-    """In UTC. A camera clock that cannot be right gives none."""
+    """In UTC. Implausible times, from a wrong camera clock, become NaT."""
     earliest, latest = pd.Timestamp(EARLIEST_PLAUSIBLE).timestamp(), datetime.now(UTC).timestamp() + 2 * 86_400
     numbers = milliseconds.astype(float)
     return pd.to_datetime(numbers.where(numbers.between(1000 * earliest, 1000 * latest)), unit="ms")
@@ -25,16 +26,16 @@ def spread(photos: pd.DataFrame) -> dict[str, Counts]:
     names = photos.groupby("creator_id")["creator"].first().dropna().to_dict()
     named = photos["creator_id"].map(names).astype("str").fillna(photos["creator"])
     people = named.fillna(photos["creator_id"]).value_counts()
-    top = [(str(name), count) for name, count in people[:CONTRIBUTORS_SHOWN].items()]
+    top = [(str(name), number) for name, number in people[:CONTRIBUTORS_SHOWN].items()]
     rest = people[CONTRIBUTORS_SHOWN:]
     taken = capture_times(photos["captured_at"])
     season = (taken.dt.month // 3 + 2 * (photos["lat"] < 0)) % 4
     tables = {
-        "Contributors": [*top, *([(f"{len(rest):,} others", rest.sum())] if len(rest) else [])],
-        "Years": [(f"{year:.0f}", count) for year, count in taken.dt.year.value_counts().sort_index().items()],
+        "Contributors": [*top, *([(count(len(rest), "other"), rest.sum())] if len(rest) else [])],
+        "Years": [(f"{year:.0f}", number) for year, number in taken.dt.year.value_counts().sort_index().items()],
         "Seasons": [(name, (season == number).sum()) for number, name in enumerate(_SEASONS)],
     }
     for counts in tables.values():
-        if unknown := len(photos) - sum(count for _, count in counts):
+        if unknown := len(photos) - sum(number for _, number in counts):
             counts.append(("Unknown", unknown))
     return tables

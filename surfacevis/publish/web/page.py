@@ -13,6 +13,8 @@ import jinja2
 import pandas as pd
 from markupsafe import Markup
 
+from surfacevis.text import count
+
 _TEMPLATES = Path(__file__).with_name("templates")
 _SCRIPTS = Path(__file__).with_name("scripts")
 _LEAFLET = Path(__file__).with_name("vendor") / "leaflet"
@@ -29,7 +31,12 @@ def render(template: str, **content: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"n": _rounded(",.0f"), "percent": _rounded(".0%"), "decimal": _rounded(".2f")}
+    environment.filters |= {
+        "n": _rounded(",.0f"),
+        "count": count,
+        "percent": _rounded(".0%"),
+        "decimal": _rounded(".2f"),
+    }
     environment.filters |= {"km": _rounded(",.1f"), "words": words, "with_commands": with_commands, "packed": _packed}
     return environment.get_template(template).render(content)
 
@@ -70,12 +77,12 @@ def _rounded(spec: str) -> Any:
 
 
 def words(name: str) -> str:
-    """'paving_stones/very_bad' as people say it."""
+    """Turns 'paving_stones/very_bad' into 'paving stones, very bad'."""
     return name.replace("_", " ").replace("/", ", ")
 
 
 def web_link(url: object) -> str | None:
-    """A service's address for a photo, unless a click on it could do anything but open a page."""
+    """The URL if it is http or https. Other schemes, such as javascript:, are unsafe in a link."""
     return url if isinstance(url, str) and url.startswith(("https://", "http://")) else None
 
 

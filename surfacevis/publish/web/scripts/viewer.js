@@ -31,7 +31,7 @@ function offerEnlarging() {
 /** Linked photos are missing when a page has been moved away from its workspace. */
 function explainMissingPhotos() {
   const explain = (image) => {
-    const text = "The photo is not where this page expects it. Keep the page in its workspace, or hand on a copy made with --share.";
+    const text = "The photo is not where this page expects it. Keep the page in its workspace, or send a copy made with --share.";
     image.closest(".enlarge")?.replaceWith(element("p", { className: "no-photo" }, text));
   };
   document.addEventListener("error", ({ target }) => explain(target), true);

@@ -88,9 +88,8 @@ def _types(
     predictions: pd.DataFrame, segments: Segments, change: np.ndarray, types: int
 ) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
     """The predictions with `weight` and `noise`, each segment's probabilities, and how reliable its tracks are."""
-    most = np.maximum(
-        _MAX_PHOTOS_PER_VISIT, segments.table["length_m"].to_numpy()[predictions["segment"]] / _METRES_PER_PHOTO
-    )
+    length_m = segments.table["length_m"].to_numpy()[predictions["segment"]]
+    most = np.maximum(_MAX_PHOTOS_PER_VISIT, length_m / _METRES_PER_PHOTO)
     weight = (most / predictions.groupby("visit")["visit"].transform("size")).clip(upper=1)
     unsure = 1 - predictions["type_probability"].fillna(1)
     elsewhere = np.exp(-predictions["to_way_end_m"] / _JUNCTION_BLUR_M) / 2
@@ -115,10 +114,8 @@ def _track_weights(predictions: pd.DataFrame, probabilities: np.ndarray) -> np.n
 
 
 def _observations(predictions: pd.DataFrame, column: str) -> Observations:
-    predicted = predictions[column].to_numpy(int)
-    return Observations(
-        predictions["segment"].to_numpy(), predicted, *predictions[["weight", "noise"]].to_numpy(float).T
-    )
+    weight, noise = predictions[["weight", "noise"]].to_numpy(float).T
+    return Observations(predictions["segment"].to_numpy(), predictions[column].to_numpy(int), weight, noise)
 
 
 def _reliability(predictions: pd.DataFrame, best_type: np.ndarray, types: int) -> np.ndarray:
@@ -131,9 +128,8 @@ def _reliability(predictions: pd.DataFrame, best_type: np.ndarray, types: int) -
     dissents &= counts.max(axis=1) >= _DISSENT_SHARE * counts.sum(axis=1)
     is_checked = np.bincount(segment)[segment] > 1
     # If a segment has several visits, one that disagrees with only a few photos gets no vote.
-    vote = np.where(
-        dissents, -1, ~is_checked | (counts[np.arange(len(visits)), best_type[segment]] == counts.max(axis=1))
-    )
+    agrees = counts[np.arange(len(visits)), best_type[segment]] == counts.max(axis=1)
+    vote = np.where(dissents, -1, ~is_checked | agrees)
     at_least = predictions["unsure"].groupby(visit).mean().to_numpy() ** 2
 
     misreading = np.full(len(visits), _ASSUMED_MISREADING)
