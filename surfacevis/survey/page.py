@@ -1,4 +1,4 @@
-"""The road survey as a page for its workspace, and as one file to hand on."""
+"""The survey page: one version that links to the workspace's photos, and one self-contained file for sharing."""
 
 from pathlib import Path
 from typing import Any
@@ -54,14 +54,14 @@ def write_survey(job: Job, survey: Survey, path: Path, *, version: str, layers_f
         cards = _cards(worst, photos)
         return build_page("survey.html", _SCRIPTS, details=details, worst=cards, is_shared=is_shared, **content)
 
-    favourites = worst["worst_photo_id"].dropna()
-    write_output(path, page(page_photos.linked(job, survey.photos, favourites, path), is_shared=False))
+    featured = worst["worst_photo_id"].dropna()
+    write_output(path, page(page_photos.linked(job, survey.photos, featured, path), is_shared=False))
     if not share:
         return [path]
-    shared = page(page_photos.shared(job, survey.photos, favourites), is_shared=True)
+    shared = page(page_photos.shared(job, survey.photos, featured), is_shared=True)
     if len(shared) >= MAX_SHARED_MB * MEGABYTE:
         raise UserError(
-            f"The page to share would have {len(shared) / MEGABYTE:.0f} MB, and the limit is {MAX_SHARED_MB} MB. "
+            f"The page to share would be {len(shared) / MEGABYTE:.0f} MB, and the limit is {MAX_SHARED_MB} MB. "
             "Share a part of the map with --area, or use longer segments with --segment."
         )
     shared_path = path.with_stem(f"{path.stem}-share")
@@ -70,10 +70,10 @@ def write_survey(job: Job, survey: Survey, path: Path, *, version: str, layers_f
 
 
 def _shown_segments(segments: pd.DataFrame) -> pd.DataFrame:
-    """In their order. Where they are too many for a browser, the unsurveyed go first, and then the best."""
+    """The segments to draw. If there are too many for a browser, unsurveyed ones are left out first, then the best."""
     segments = pd.DataFrame(segments).reset_index(drop=True)
-    need = segments["quality_value"].astype(float).fillna(0) + segments["surface_type"].notna()
-    return segments.loc[need.nlargest(MAX_SEGMENTS).index.sort_values()].reset_index(drop=True)
+    importance = segments["quality_value"].astype(float).fillna(0) + segments["surface_type"].notna()
+    return segments.loc[importance.nlargest(MAX_SEGMENTS).index.sort_values()].reset_index(drop=True)
 
 
 def _poor(classes: Classes) -> str:
@@ -178,7 +178,7 @@ def _details(
         worst_segment=worst_segment.mask(worst_segment < 0),
         osm_name=streets["street_id"].map(longest(survey.segments, "street_id", "name")),
     )
-    # An own photo's id holds its file's name, and a shared page has its pictures in the cards.
+    # A shared page must not reveal file names, which the ids of the user's own photos contain.
     photo_facts = photos.drop(columns="image_id").assign(picture=None) if is_shared else photos
     return {
         "segments": _columns(segment_facts),

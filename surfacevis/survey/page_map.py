@@ -1,4 +1,4 @@
-"""The map in the survey's page: one view for each question, over the same segments."""
+"""The survey page's map. Each view colours the same segments by another attribute."""
 
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from surfacevis.config.classes import Classes
 from surfacevis.publish.web import colours
 from surfacevis.publish.web.drawing import Drawing, Layer
 from surfacevis.survey.result import PROBLEMS, Survey, problem_column
+from surfacevis.text import count
 
 PROBLEM_COLOURS = dict(zip(PROBLEMS, [colours.DISTINCT[number] for number in (2, 4, 0, 1)], strict=True))
 CHANGE_COLOURS = {
@@ -22,7 +23,7 @@ CHANGE_COLOURS = {
 }
 SOURCES = {"people": "people's labels", "model": "the model", "overhead": "overhead imagery"}
 
-_SURENESS = {0.95: "95% and over", 0.85: "85% to 95%", 0.7: "70% to 85%", 0: "under 70%"}
+_CONFIDENCE_BANDS = {0.95: "95% and over", 0.85: "85% to 95%", 0.7: "70% to 85%", 0: "under 70%"}
 _YEARS_SHOWN = 4
 _HAIRLINE, _THIN, _NORMAL, _BOLD = 1, 1.7, 2.4, 4.6
 _PIN_COLOUR = "#1c2330"
@@ -38,7 +39,7 @@ def grades(classes: Classes) -> dict[str, str]:
 
 
 def outlying(segments: pd.DataFrame) -> pd.Series:
-    """The few surveyed segments, such as those of a drive out of town, that would shrink the rest to under half."""
+    """Far-off surveyed segments, as from a drive out of town, that would make the first view over twice as wide."""
     answered = segments[segments["surface_type"].notna()]
     is_far = pd.Series(False, segments.index)
     if len(answered):
@@ -105,9 +106,9 @@ class _Views:
             earlier = f"before {years[_YEARS_SHOWN - 1]}"
             year, years = year.mask(year.isin(years[_YEARS_SHOWN:]), earlier), [*years[:_YEARS_SHOWN], earlier]
         self._add("Year", year, colours.distinct(years), rest="no date")
-        bands = [segments["confidence"].where(self._answered) >= least for least in _SURENESS]
-        sureness = pd.Series(np.select(bands, list(_SURENESS.values()), ""), segments.index)
-        self._add("Confidence", sureness, colours.graded(list(_SURENESS.values())), rest="not given")
+        bands = [segments["confidence"].where(self._answered) >= least for least in _CONFIDENCE_BANDS]
+        confidence = pd.Series(np.select(bands, list(_CONFIDENCE_BANDS.values()), ""), segments.index)
+        self._add("Confidence", confidence, colours.graded(list(_CONFIDENCE_BANDS.values())), rest="not given")
         self._add("Source", segments["source"].where(self._answered).map(SOURCES), colours.distinct(SOURCES.values()))
 
     def add_problems(self, to_check: pd.DataFrame) -> None:
@@ -115,7 +116,7 @@ class _Views:
         for number, (problem, colour) in enumerate(PROBLEM_COLOURS.items()):
             ways = to_check.loc[to_check[problem_column(problem)].astype(bool), "way_id"]
             rows = self._segments["way_id"].isin(ways)
-            amount = f"{len(ways):,} way{'s' * (len(ways) != 1)}"
+            amount = count(len(ways), "way")
             self._layer("To check", problem, rows, colour, 3.4 - 0.5 * number, amount)
         if len(to_check):
             self._layer(

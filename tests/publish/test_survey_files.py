@@ -180,7 +180,7 @@ def test_own_photos_outside_the_map_are_named_and_any_photo_on_it_can_be_labelle
     pd.DataFrame({"image_id": ids, "model_prediction": "asphalt"}).to_csv(tmp_path / "predictions.csv", index=False)
     photo = ids[ids != selected].iloc[0]
     (tmp_path / "labels.csv").write_text(f"image_id,surface_type,surface_quality\n{photo},sett,bad\ntypo,sett,bad\n")
-    assert "1 answers (typo in" in run("import", tmp_path / "predictions.csv", tmp_path / "labels.csv")
+    assert "1 answer (typo in" in run("import", tmp_path / "predictions.csv", tmp_path / "labels.csv")
     said = run("map-roads", "-o", tmp_path / "roads.gpkg")
     assert "1 outside the area" in said and "holiday.jpg" in said
     labelled = read(tmp_path / "roads.gpkg", "segments").query("source == 'people'")

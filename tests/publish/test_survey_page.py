@@ -385,7 +385,7 @@ def test_an_area_without_photos_has_a_page_that_says_so(tmp_path, browser):
         result = surfacevis.map_roads(tmp_path, "city", area=(*at(10, 380), *at(20, 420)), share=True)
     with opened(browser, result.page) as page:
         page.locator(".frame").press("Enter")
-        assert "No answer: no photos" in page.inner_text("#details")
+        assert "No result: no photos" in page.inner_text("#details")
         assert "No named street" in page.inner_text("#worst")
 
 

@@ -66,7 +66,7 @@ class StretchPanel {
   }
 
   answer(segment) {
-    if (!segment.surface_type) return [element("p", { className: "verdict" }, `No answer: ${segment.why_not}`)];
+    if (!segment.surface_type) return [element("p", { className: "verdict" }, `No result: ${segment.why_not}`)];
     const swatch = element("span", { className: "swatch lines" });
     swatch.style.background = this.colours.get(segment.surface_quality) ?? "#b9b9b9";
     const sure = segment.confidence && `${Math.min(99, Math.round(100 * segment.confidence))}% sure`;
@@ -79,7 +79,7 @@ class StretchPanel {
 
   change({ change, surface_type, before_type, before_quality, before_date, last_date }) {
     if (!change || !(surface_type || before_type)) return "";
-    if (!before_type) return "Change unknown: there is no earlier answer.";
+    if (!before_type) return "Change unknown: there is no earlier result.";
     if (before_date === last_date) return "Change unknown: not surveyed again.";
     const verdict = { same: "No change", unknown: "Change unclear" }[change] ?? capitalised(change);
     return `${verdict}: it was ${className(before_type, before_quality)} on ${before_date}.`;
@@ -92,7 +92,7 @@ class StretchPanel {
       const text = `${shown.length} of this stretch's ${segment.all_photos} photos ${shown.length === 1 ? "is" : "are"} in this page.`;
       figures.push(element("p", { className: "soft" }, text));
     } else if (segment.surface_type && segment.source !== "overhead" && !shown.length) {
-      figures.push(element("p", { className: "soft" }, "No photo lies on this stretch. Its answer comes from those beside it."));
+      figures.push(element("p", { className: "soft" }, "This stretch has no photo. Its result comes from its neighbours."));
     }
     return figures;
   }
