@@ -9,12 +9,12 @@ import pytest
 import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from surfacevis.survey.photo_choice import MAX_DOWNLOADS, choose_and_predict
-from surfacevis.survey.segment_table import segment_table
 
 from surfacevis.config.classes import Classes
 from surfacevis.prediction.table import complete
 from surfacevis.survey import ways
+from surfacevis.survey.photo_choice import MAX_DOWNLOADS, choose_and_predict
+from surfacevis.survey.segment_table import segment_table
 from surfacevis.survey.segments import cut_segments
 from surfacevis.survey.visits import count_photos, place_visits
 from tests.roads.world import GEOD, HOME, at
