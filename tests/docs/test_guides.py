@@ -77,9 +77,10 @@ def test_a_town_maps_its_streets_from_its_own_video_and_photos(town, cli):
     assert "surfacevis map-roads" in reader.said["surfacevis status"]
 
 
-def test_the_readmes_commands_for_a_town_are_those_of_the_guide():
-    (block,) = (text for _, text in blocks("README.md") if "--photos" in text)
-    in_guide = commands("docs/guides/map-a-city.md")
+@pytest.mark.parametrize(("option", "guide"), [("--photos", "map-a-city"), ("--dataset", "own-classes")])
+def test_the_readmes_commands_for_each_job_are_those_of_its_guide(option, guide):
+    (block,) = (text for _, text in blocks("README.md") if option in text)
+    in_guide = commands(f"docs/guides/{guide}.md")
     for line in block.splitlines():
         assert any(command.startswith(line.partition("#")[0].strip()) for command in in_guide), line
 
