@@ -53,7 +53,7 @@ def main() -> None:
 
     \b
     Examples:
-      surfacevis demo                                  see it work on a generated town
-      surfacevis init town.osm.pbf --photos rides      start a town's map from your own photos or video
-      surfacevis init bremen --dataset bremen          start a dataset from Mapillary's photos
+      surfacevis demo                                # see it work on a generated town
+      surfacevis init town.osm.pbf --photos rides    # start a town's map from your own photos or video
+      surfacevis init bremen --dataset bremen        # start a dataset from Mapillary's photos
     """

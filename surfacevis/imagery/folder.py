@@ -120,11 +120,7 @@ class Source(ImageSource):
         photos = self._scan.photos
         frames = photos.loc[photos["source_seconds"].notna(), "source_file"]
         found = f"{count(len(photos), 'photo')} with a position in {self._folder}"
-        found += (
-            f", including {count(len(frames), 'frame')} from {count(frames.nunique(), 'video')}."
-            if len(frames)
-            else "."
-        )
+        found += f" ({len(frames):,} from {count(frames.nunique(), 'video')})." if len(frames) else "."
         self._check_named_paths("clock_offset_s")
         return "\n".join([found, *self._scan.remarks])
 

@@ -41,7 +41,7 @@ def parse(monkeypatch):
 
 def test_every_command_has_an_example_that_it_accepts(parse):
     for name, command in all_commands():
-        examples = re.findall(r"^\s*(surfacevis .*)", command.help.partition("Example:")[2], re.MULTILINE)
+        examples = re.findall(r"^\s*(surfacevis .*)", command.help.partition("Example")[2], re.MULTILINE)
         assert any(example.startswith(name) for example in examples), name
         assert not re.search(r"\w\.\.\.$", command.get_help(click.Context(command)).partition("Commands:")[2], re.M)
         for example in examples:

@@ -208,7 +208,7 @@ def test_the_model_sees_no_bonnet_and_a_shared_picture_has_no_note(tmp_path):
 def test_doctor_writes_a_sheet_of_the_crops(tmp_path, without_vision):
     workspace = folder_site(tmp_path, [scene(seed, "handlebar") for seed in range(8)])
     (check,) = [check for check in surfacevis.doctor(workspace) if check.name == "focus area"]
-    assert "1 of 1 rides; 1 end above" in check.finding
+    assert "1 of 1 ride. In 1, a bonnet or handlebar was cut off" in check.finding
     sheet = np.asarray(Image.open(tmp_path / "data/focus_areas.png"))
     is_red = (sheet[100:, :, 0] > 200) & (sheet[100:, :, 1] < 50)
     assert is_red[:, :240].any() and not is_red[:, 240:480].any()
