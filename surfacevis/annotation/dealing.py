@@ -1,4 +1,4 @@
-"""Sharing out new photos: even shares, second opinions and decoys."""
+"""Assigning new photos to annotators: equal shares, second opinions and decoys."""
 
 from collections import Counter
 from collections.abc import Callable, Container, Iterable
@@ -34,7 +34,7 @@ def hand_out(
     inter_rater: bool = False,
     prelabels: bool = True,
 ) -> list[Entry]:
-    """Share photos out, as one ledger entry a batch. Those that this chunk has handed out before are passed over.
+    """Assign photos to annotators, with one ledger entry per batch. Skips those that this chunk has handed out.
 
     `photos` has `image_id` and `path`; other columns are kept. The suggestion is `suggested_surface` and
     `suggested_smoothness`, or else `surface` and `smoothness`. Tasks are shuffled, but a review keeps its ranking.
@@ -48,7 +48,7 @@ def hand_out(
     if inter_rater:
         lists = dict.fromkeys(names, ids)
     elif chunk in REVIEWS.values():
-        lists = to_fresh_eyes(
+        lists = assign_to_unseen(
             ids, names, lambda photo: _seen_by(versions.values(), photo), flagged_in(versions.values())
         )
     else:
@@ -68,12 +68,12 @@ def _seen_by(versions: Iterable[Rounds], photo: str) -> set[str]:
     return {name for rounds in versions for name in rounds.seen_here_by(photo)}
 
 
-def to_fresh_eyes(
+def assign_to_unseen(
     photos: Iterable[str], names: list[str], seen_by: Callable[[str], set[str]], flagged: Container[str] = ()
 ) -> Lists:
-    """Each photo goes to someone who has not seen it, if there is one.
+    """Assign each photo to someone who has not seen it, if possible.
 
-    Among those it goes to someone who is not flagged, and then to whoever has the fewest.
+    Among those, prefer people who are not flagged, and then the person with the fewest photos.
     """
     lists: Lists = {name: [] for name in names}
     for photo in photos:
@@ -91,7 +91,7 @@ def _even_shares(photos: pd.DataFrame, names: list[str], version: Version, dealt
     for position, (photo, for_testing) in enumerate(zip(photos["image_id"].iloc[order], is_test, strict=True)):
         turn, seat = divmod(dealt_before + position, len(names))
         lists[names[seat]].append(photo)
-        # The same share of everyone's photos is seen twice, and each of the others is the second in turn.
+        # Everyone gets a second opinion on the same share of their photos, from each colleague in turn.
         due_before, due = (floor(turns * share + seat / len(names) + 1e-9) for turns in (turn, turn + 1))
         if names[1:] and (for_testing or due > due_before):
             offset = 1 + (turn if for_testing else due) % (len(names) - 1)
@@ -113,7 +113,7 @@ class _Decoys:
                 self._tasks_so_far.update(name for names in batch.annotators_of.values() for name in names)
 
     def mix_into(self, name: str, photos: list[str], suggestions: dict[str, dict[str, str]]) -> dict[str, Any]:
-        """Adds to `photos`, at even intervals so that a short sitting has its share. Returns the decoys."""
+        """Insert decoys into `photos` at even intervals, so that even a short session has some. Returns the decoys."""
         settings, before = self._workspace.settings, self._tasks_so_far[name]
         suggested = [suggestions[photo] for photo in photos if photo in suggestions]
         self._tasks_so_far[name] += len(suggested)

@@ -1,7 +1,7 @@
 """Copies of stored photos: those that tasks show, and the class folders in `annotated/`, which people may change.
 
-A copy is never a hard link, through which an edit would change the stored photo. It gets its source's time, so size
-and time tell quickly that neither has changed. Paths are plain text here, because pathlib would triple the time.
+They are not hard links, or editing one would change the stored photo. A copy gets its source's modification time, so
+size and time quickly show that neither has changed. Paths are strings, because pathlib would triple the run time.
 """
 # ruff: noqa: PTH105, PTH108, PTH112, PTH113, PTH116, PTH118, PTH123, PTH208
 
@@ -17,6 +17,7 @@ from xxhash import xxh3_128_hexdigest
 
 from surfacevis.files import PARTIAL_PREFIX, atomic, remove, write_json
 from surfacevis.outputs import CLUTTER, scratch_folder
+from surfacevis.text import count
 
 _RECORD = ".copies.json"
 _NAMES_SHOWN = 3
@@ -26,7 +27,7 @@ Layout = Mapping[str, str]
 
 
 class _Content(NamedTuple):
-    """A photo as we filed it."""
+    """What a photo's copy contained when we wrote it."""
 
     size: int
     modified_ns: int
@@ -66,9 +67,9 @@ def _copy(source: str, new_file: str) -> _Content:
 
 
 def keep_copies(folder: Path, root: Path, sources: Mapping[str, str]) -> None:
-    """Make or renew a copy under each name, or delete it if its source is gone. For copies that only programs see.
+    """Create or update a copy under each name, or delete it if its source is gone. For copies that users never edit.
 
-    A copy that a kill has cut short lacks its source's time, so the next call renews it.
+    A copy that was interrupted does not have its source's time, so the next call replaces it.
     """
     folder.mkdir(parents=True, exist_ok=True)
     present, start, prefix = set(os.listdir(folder)), str(root), f"{folder}/"
@@ -85,8 +86,10 @@ def keep_copies(folder: Path, root: Path, sources: Mapping[str, str]) -> None:
 
 
 def adopt(folder: Path, earlier_layout: Callable[[], Layout]) -> None:
-    """Record which files are ours in a folder that surfacevis 0.1 filled. Only the stored photos tell, so this has to
-    come before any of them changes."""
+    """Record which files are ours in a folder that release 0.1.0 filled.
+
+    This compares them with the stored photos, so call it before any stored photo changes.
+    """
     if not (folder / _RECORD).exists():
         write_json(folder / _RECORD, _read_record(folder, earlier_layout))
 
@@ -100,9 +103,9 @@ def _replace_links(folder: Path) -> None:
 
 
 def mirror(folder: Path, layout: Layout, earlier_layout: Callable[[], Layout] = dict) -> list[str]:
-    """File the photos, and return notes on what people changed in the folder. Their files stay where they are.
+    """Make the folder match the layout, and return notes on the user's changes. The user's files are not touched.
 
-    `earlier_layout` is asked only for a folder that has no record of our copies.
+    `earlier_layout` is called only if the folder has no record of our copies.
     """
     folder.mkdir(parents=True, exist_ok=True)
     filed, present = _read_record(folder, earlier_layout), dict(_files(folder))
@@ -115,7 +118,7 @@ def mirror(folder: Path, layout: Layout, earlier_layout: Callable[[], Layout] = 
         else:
             lacking.add(name)
 
-    # What is left in `present` is outdated, has a new time, or is someone's work.
+    # The files left in `present` are outdated, have a new time, or are the user's.
     wanted_at = {_file_name(name): name for name in lacking}
     theirs, moved = [], []
     for name, path in present.items():
@@ -133,7 +136,7 @@ def mirror(folder: Path, layout: Layout, earlier_layout: Callable[[], Layout] = 
             lacking.discard(name)
 
     if lacking or record != filed or not (folder / _RECORD).exists():
-        # The record comes between copying and moving, so that after a kill it knows every copy that is in place.
+        # Write the record before moving the copies into place, so that after a crash it lists all of them.
         with scratch_folder(folder / _RECORD) as scratch:
             for subfolder in {name.rpartition("/")[0] for name in lacking}:
                 (scratch / subfolder).mkdir(parents=True, exist_ok=True)
@@ -154,7 +157,7 @@ def _read_record(folder: Path, earlier_layout: Callable[[], Layout]) -> dict[str
 
 
 def _files(folder: str | Path, prefix: str = "") -> list[tuple[str, str]]:
-    """Each file's relative name and its path. What a killed run left is deleted on the way."""
+    """Each file's relative name and its path. Also deletes temporary files of an interrupted run."""
     files: list[tuple[str, str]] = []
     for entry in list(os.scandir(folder)):
         name = entry.name
@@ -196,10 +199,10 @@ def _notes(folder: Path, theirs: list[str], moved: list[str]) -> list[str]:
 
     notes = []
     if theirs:
-        notes.append(f"{len(theirs):,} files that were added or edited by hand stay where they are: {some(theirs)}")
+        notes.append(f"Kept {count(len(theirs), 'file')} added or edited by hand: {some(theirs)}")
     if moved:
         notes.append(
-            f"{len(moved):,} photos that were moved by hand stay where they are: {some(moved)}. "
-            "Moving a photo does not change its label: a table of corrections does."
+            f"Kept {count(len(moved), 'photo')} moved by hand: {some(moved)}. "
+            "Moving a photo does not change its label. For that, use a table of corrections."
         )
     return notes

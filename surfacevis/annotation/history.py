@@ -1,6 +1,6 @@
-"""The append-only history of answers, as the ledger holds it, and which of them were taken back.
+"""All answers in the ledger, in order, and which of them were taken back.
 
-Everything here is derived from the ledger alone. `intake` is what adds to it.
+This module only reads the ledger. `intake` adds new answers to it.
 """
 
 import gc
@@ -29,7 +29,7 @@ T = TypeVar("T", bound=tuple)
 
 @contextmanager
 def paused_garbage_collection() -> Iterator[None]:
-    """A long history is a million small objects with no cycles. Searching them again and again doubles the time."""
+    """A long history has a million small objects and no cycles. Garbage collection would double the run time."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -77,13 +77,13 @@ class History:
 
     @paused_garbage_collection()
     def catch_up(self) -> None:
-        """Take in the entries that others have added since."""
+        """Apply the entries that other processes have added."""
         for entry in self.ledger.entries("answers", "tasks", "moved", "retraction", "upgrade"):
             if entry.number not in self.applied:
                 self.apply(entry)
 
     def apply(self, entry: Entry, answers: Iterable[Answer] | None = None) -> None:
-        """Take in the next entry. Whoever has just written its `answers` can pass them, to save reading them back."""
+        """Apply the next entry. A caller that has just written it can pass its `answers`, to save a read."""
         details = entry.details
         self.applied[entry.number] = entry
         if (entry.kind, entry.chunk) == ("answers", PAGE):
@@ -127,7 +127,7 @@ class History:
         return self.entry_of(path) is not None
 
     def taken_back(self) -> dict[tuple[int, int], str]:
-        """Why each answer that no longer counts does not, by its record's id."""
+        """The reason for each answer that no longer counts, by its record's id."""
         deleted = (record for record, before_upgrade in self.deletions() if not before_upgrade)
         reasons = dict.fromkeys((record.id for record in deleted), DELETED)
         reasons |= dict.fromkeys(self.retracted, RETRACTED) | dict.fromkeys(self._removed, REMOVED)
@@ -143,7 +143,7 @@ class History:
         return [record for record in self.records if record.id not in ids] if ids else self.records
 
     def deletions(self) -> list[tuple[Recorded, bool]]:
-        """The answers whose task was later seen without them, and whether that had happened before the upgrade."""
+        """The answers deleted in Label Studio, each with whether that happened before the upgrade."""
         upgraded_at = self.upgrade.details["since"] if self.upgrade else ""
         before_upgrade: dict[tuple[str, ...], bool] = {}
         for record in self.records if self.task_states else ():

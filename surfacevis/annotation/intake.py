@@ -1,4 +1,4 @@
-"""Reading a version's folder into its history. What is read is copied into the ledger, and outlives its file."""
+"""Reading the files in a version's folder. Their answers are copied to the ledger, and stay if a file is deleted."""
 
 import re
 from collections import defaultdict
@@ -26,7 +26,7 @@ class Findings:
     misplaced: list[str] = field(default_factory=list)
     """Files beside the version's folder, or in a folder that spells its name another way."""
     copies: list[str] = field(default_factory=list)
-    """Corrections with the very bytes of another file, which was read before."""
+    """Corrections files that are exact copies of a file that was read before."""
     problems: list[str] = field(default_factory=list)
 
 
@@ -119,10 +119,10 @@ class Intake:
 
 
 def _if_new(answer: Answer, edits: list[Recorded], file: str, is_reread: bool) -> Answer | None:
-    """The answer as it is to be recorded, given the known edits of its annotation. None if it says nothing new.
+    """The answer to record, given the known edits of the same annotation. None if it is not new.
 
-    Times order the edits that Label Studio made, so a stale export undoes nothing. But a spreadsheet cuts times short,
-    and a server's clock can be set back: such an edit is given the time of the answer that it replaces.
+    Edits are ordered by time, so an old export undoes nothing. But spreadsheets round times, and a server's clock can
+    be set back. Such an edit gets the time of the answer that it replaces.
     """
     if not edits:
         return answer
@@ -144,7 +144,7 @@ def _if_new(answer: Answer, edits: list[Recorded], file: str, is_reread: bool) -
 
 
 def _source(file: str) -> str:
-    """Pulls follow one another like the saves of one file."""
+    """All pulled files count as one source, like successive versions of one file."""
     return PULLED if file.startswith(f"{PULLED}/") else file
 
 

@@ -1,4 +1,4 @@
-"""The `labels` table: each photo's verdict, with what is known about the photo."""
+"""The `labels` table: each photo's label and metadata."""
 
 from functools import cache
 from operator import add
@@ -86,7 +86,7 @@ def verdicts(rounds: Rounds, version: str) -> pd.DataFrame:
 
 def photo_facts(ledger: Ledger, image_ids: pd.Series) -> pd.DataFrame:
     """What the ledger knows about these photos, from hand-outs, imported chunks and imported tables."""
-    # The pre-label of a review or of a find is not OpenStreetMap's.
+    # In reviews and search results, the pre-label does not come from OSM.
     not_osm = {*REVIEWS.values(), *ledger.chunks("finds")}
     parts = [
         rows.rename(columns={} if entry.chunk in not_osm else _OSM).assign(imported=entry.kind == "import")
@@ -116,7 +116,7 @@ def unite(labels: list[pd.DataFrame], facts: pd.DataFrame, default_split: str) -
 
 
 def with_exported_label(labels: pd.DataFrame) -> pd.DataFrame:
-    """With a copy of each label, by which step 7 tells the rows that someone changed from those that were exported."""
+    """Add a copy of each label, so that step 7 can tell which rows the user has edited."""
     label = (labels["surface_type"] + "/" + labels["surface_quality"]).fillna(labels["unusable"])
     # The brackets keep a spreadsheet from taking a class such as 1/2 for a date.
     return labels.assign(**{EXPORTED_LABEL: "[" + label + "]"})

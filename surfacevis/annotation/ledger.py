@@ -1,7 +1,7 @@
-"""The ledger of a version: what went to people, what was discarded, what was imported.
+"""The ledger of a version: what was handed out, discarded, imported and answered.
 
-One file an entry, `annotations/V/ledger/NUMBER.KIND.CHUNK.json`, written once and never changed. The names alone
-tell the runner what there is, so a run with nothing to do opens none of them.
+Each entry is one file, `annotations/V/ledger/NUMBER.KIND.CHUNK.json`, written once and never changed. The runner needs
+only the file names, so a run with nothing to do opens none of them.
 """
 
 import json
@@ -30,20 +30,20 @@ Kind = Literal[
     "restore",  # discards were put back
     "finds",  # a search proposed photos, as a new chunk
     "import",  # a chunk came from the user's files, frozen and finished
-    "table",  # a table from the user's files stands in for a step; the entry's chunk is the table's name
+    "table",  # an imported table replaces a step's result; the entry's chunk is the table's name
     "predictions",  # predictions were imported, or made on request
     "answers",  # answers were read from an export
-    "tasks",  # which answers Label Studio's tasks held, by which a deleted answer is noticed
+    "tasks",  # the answers that each Label Studio task had, to detect deleted answers
     "moved",  # a table of corrections was renamed or deleted
     "retraction",  # earlier answers stopped counting, or that was undone
     "upgrade",  # what release 0.1.0 had read, noted once so that later rules change none of its labels
     "close",  # a round was ended early
     "holdout",  # the tiles held out for testing, fixed at the first hand-out
-    "size",  # the size in the recipe at which an inter-rater chunk went out
+    "size",  # an inter-rater chunk's size in the recipe when it was handed out
     "short",  # step 4 asked step 1 for more tiles
     "lost",  # selected photos were gone, or another version had them, so step 4 replaces them
     "chosen",  # an active round was chosen, so step 4 selects its photos
-    "suspects",  # the labels that a review doubted, with a digest of what it was given
+    "suspects",  # the labels that a review doubted, with a digest of its inputs
     "automatic",  # the predictions of a model that a filter or a search trained
 ]
 FROZEN: tuple[Kind, ...] = ("handout", "discard", "import")
@@ -92,10 +92,10 @@ class Entry:
 
     def rows(self, columns: list[str] | None = None, photos: list[str] | None = None) -> "pd.DataFrame":
         """The rows, without withdrawn photos, and with pre-labels under the names that their classes have now."""
-        return _as_of_today(self.workspace, self.stored_rows(columns, photos))
+        return _with_later_changes(self.workspace, self.stored_rows(columns, photos))
 
 
-def _as_of_today(workspace: Workspace, stored: "pa.Table") -> "pd.DataFrame":
+def _with_later_changes(workspace: Workspace, stored: "pa.Table") -> "pd.DataFrame":
     rows = stored.to_pandas()
     if "image_id" in rows and (taken_out := withdrawn_ids(workspace)):
         rows = rows[~rows["image_id"].astype(object).isin(taken_out)].reset_index(drop=True)
@@ -115,7 +115,7 @@ def joined_rows(entries: list[Entry], columns: list[str] | None = None) -> Itera
     stored = ((entry, entry.stored_rows(columns)) for entry in entries)
     for _, group in groupby(stored, lambda pair: (pair[0].kind, pair[0].chunk, pair[1].schema)):
         (first, *_), tables = zip(*group, strict=True)
-        yield first, _as_of_today(first.workspace, pa.concat_tables(tables))
+        yield first, _with_later_changes(first.workspace, pa.concat_tables(tables))
 
 
 def _damaged(path: Path) -> UserError:
@@ -186,7 +186,7 @@ def all_ledgers(workspace: Workspace) -> Iterator[Ledger]:
 
 
 def refuse_empty_files(workspace: Workspace) -> None:
-    """A run with nothing to do opens no entry, so without this it would notice only when the backups are gone too."""
+    """Report empty ledger files early. An idle run opens no entry, and would not notice while backups still exist."""
     for ledger in all_ledgers(workspace):
         for file in os.scandir(ledger.folder):
             if file.name[0].isdecimal() and file.name.endswith((".json", ".parquet")) and not file.stat().st_size:
@@ -213,7 +213,7 @@ def export_files(workspace: Workspace, version: str) -> list[Path]:
 
 
 def unread_files(workspace: Workspace, version: str) -> list[str]:
-    """A sentence for each file that may hold answers, but is in the wrong place or format and has no readable twin."""
+    """A message for each file that may have answers, but is in the wrong place or format and has no readable copy."""
     folder, files = workspace.annotations / version, export_files(workspace, version)
     readable = [path for path in files if path.is_relative_to(folder) and path.suffix.lower() not in _WRONG_FORMATS]
     stems, sentences = {path.stem for path in readable}, []

@@ -172,7 +172,7 @@ class Placement:
                 self._add_round(tables[entry.number], [photo])
 
     def decoy_of(self, record: Recorded) -> Task | None:
-        """An answer that has lost its batch's name may be to a decoy, so it is taken for one and is no vote."""
+        """The decoy task that an answer belongs to. Without a batch name, a possible decoy is treated as one."""
         answer = record.answer
         fitting = (
             task

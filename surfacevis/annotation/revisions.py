@@ -7,7 +7,7 @@ import pandas as pd
 
 from surfacevis.annotation.answers import REVISE
 from surfacevis.annotation.batches import Purpose, TaskId, task_file, write_task_files
-from surfacevis.annotation.dealing import Lists, add_batches, to_fresh_eyes
+from surfacevis.annotation.dealing import Lists, add_batches, assign_to_unseen
 from surfacevis.annotation.flags import flagged_in
 from surfacevis.annotation.history import History
 from surfacevis.annotation.ledger import Ledger
@@ -100,7 +100,7 @@ def send_second_looks(version: Version, rounds: Rounds) -> dict[str, int]:
     sent: Counter[str] = Counter()
     flagged = flagged_in([rounds, *rounds.sources]) if groups else set()
     for (chunk, purpose), photos in groups.items():
-        _send(rounds.ledger, version, chunk, to_fresh_eyes(sorted(photos), everyone, to_avoid, flagged), purpose)
+        _send(rounds.ledger, version, chunk, assign_to_unseen(sorted(photos), everyone, to_avoid, flagged), purpose)
         sent[purpose] += len(photos)
     # After a kill, or the loss of data/, a revision is in the ledger but has no task files.
     for batch, annotator in {(task.batch, task.annotator) for task in rounds.open_tasks}:
@@ -133,7 +133,7 @@ def send_for_recheck(version: Version, rounds: Rounds, people: Collection[str]) 
     sent: Lists = defaultdict(list)
     flagged = flagged_in([rounds, *rounds.sources])
     for chunk, photos in by_chunk.items():
-        lists = to_fresh_eyes(photos, others, rounds.seen_by, flagged)
+        lists = assign_to_unseen(photos, others, rounds.seen_by, flagged)
         _send(rounds.ledger, version, chunk, lists, "recheck")
         for name in filter(lists.get, lists):
             sent[name] += lists[name]
@@ -155,7 +155,7 @@ def close_chunk(workspace: Workspace, version: Version, chunk: str, give_to: Col
         if not (task.is_decoy or task.image_id in origin.votes):
             leftovers[task.batch.entry.details["prelabels"]][task.image_id] = task
     for prelabels, by_photo in leftovers.items():
-        lists = to_fresh_eyes(sorted(by_photo), takers, rounds.seen_by)
+        lists = assign_to_unseen(sorted(by_photo), takers, rounds.seen_by)
         _send(ledger, version, chunk, lists, "leftovers", prelabels, [task.id for task in by_photo.values()])
     ledger.add("close", chunk, through=through, revise=bool(takers), tasks=len(tasks))
     return len(tasks), sum(map(len, leftovers.values()))

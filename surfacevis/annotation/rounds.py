@@ -79,7 +79,9 @@ class Rounds(Placement):
         """The photo's unanswered tasks that are still needed."""
         rounds, label, tasks = self.of_photo[photo], self.labels.get(photo), []
         # A later round overrides whatever the earlier tasks would say.
-        last_heard = max((start_of(one) for one in rounds if photo in one.votes), default=0) if rounds[1:] else 0
+        last_answered_round = (
+            max((start_of(one) for one in rounds if photo in one.votes), default=0) if rounds[1:] else 0
+        )
         for one in rounds:
             if not one.batch or not (names := one.unanswered.get(photo)):
                 continue
@@ -93,7 +95,7 @@ class Rounds(Placement):
             came_late = replaced and all(
                 self.by_number[old.batch].has_vote_of(old.annotator, photo) for old in replaced
             )
-            if is_needed and start_of(origin) >= last_heard and not came_late:
+            if is_needed and start_of(origin) >= last_answered_round and not came_late:
                 tasks += [Task(one.batch, name, photo) for name in names]
         return [task for task in tasks if task.id not in self.given_up] if self.given_up else tasks
 

@@ -1,4 +1,4 @@
-"""Photos whose label is settled. They are the guide's examples, and the decoys."""
+"""Photos with an undisputed label. They are used as examples in the guide, and as decoys."""
 
 from collections import defaultdict
 from collections.abc import Iterator

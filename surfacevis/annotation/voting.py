@@ -40,7 +40,7 @@ def vote(readings: Collection[Reading], pairs: Collection[tuple[str, str]]) -> V
 
 
 def is_lone_dissent(new: Verdict, label: Verdict, earlier: Collection[Verdict]) -> bool:
-    """Whether one more vote is against several earlier ones, on usability, type or quality, and is outnumbered."""
+    """Whether one new vote contradicts several earlier ones on usability, type or quality, and is outnumbered."""
     for own, decided, *given in zip(_aspects(new), _aspects(label), *map(_aspects, earlier), strict=True):
         held = plurality(given) if label.unusable == REVISE else decided
         if held not in (None, "", REVISE, own) and given.count(held) > given.count(own) + 1:

@@ -20,7 +20,7 @@ def cut(
     """Each photo's chunk. Photos that have one keep it and count towards its size; `closed` chunks get no more."""
     if not chunks:
         return photos["chunk"].fillna(WHOLE)
-    # An order of its own: that of the draw has the preferred roads first, and c0 would hold nothing else.
+    # Use a new random order. The selection's order has the preferred roads first, which would fill the first chunk.
     order = random_order(photos["image_id"], seed, "chunks")
     codes, names = pd.factorize(osm_classes(photos).fillna("").take(order))
     members = {name: order[codes == code] for code, name in enumerate(names)}

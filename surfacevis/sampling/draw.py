@@ -1,8 +1,7 @@
-"""Filling quotas under caps.
+"""Selecting photos up to the quotas, within the caps.
 
-Each class queues its photos in the random order, and the class with the fewest so far takes the next that fits, the
-rarest first among equals. A class stops only when it is full or none of its photos fits, so caps hold exactly and
-quotas fill as far as they can.
+Each class has a queue of its photos in random order. The class with the fewest picks takes its next photo that fits the
+caps; in a tie, the rarest class goes first. A class stops when its quota is reached or no photo fits.
 """
 
 import heapq
@@ -65,9 +64,10 @@ class _Caps:
 
 
 def _in_random_order(positions: np.ndarray, keys: np.ndarray, caps: _Caps) -> Iterator[int]:
-    """Yield the positions that fit when their turn comes.
+    """Yield the positions that fit the caps when their turn comes.
 
-    Only a growing head of the order is ever sorted. Between heads, photos that no longer fit are dropped in bulk.
+    For speed, only the next part of the order is sorted at a time. Between parts, photos that no longer fit are dropped
+    in bulk.
     """
     head_size, floor = _FIRST_SORTED, 0
     while len(positions := caps.fitting(positions, Counter())):

@@ -1,4 +1,4 @@
-"""Random means a hash of seed and id: the same in any row order, on any machine, and however a pool grows."""
+"""Random values from a hash of seed and id. They do not depend on row order, the machine or the other rows."""
 
 import hashlib
 from typing import Any

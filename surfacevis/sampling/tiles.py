@@ -1,4 +1,4 @@
-"""Ranking tiles from OSM alone, so that imagery is asked for only until there is enough."""
+"""Ranking tiles from OSM data alone, so that only as many tiles as needed are requested."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -59,9 +59,9 @@ def _ways_by_tile(tags: pd.DataFrame) -> pd.Series:
 
 
 def hold_out(images: dict[str, int], share: float) -> list[str]:
-    """The tiles at one edge of the area whose photos come nearest to `share`; never all of them.
+    """The tiles at one edge of the area whose share of the photos is closest to `share`. Never all tiles.
 
-    One block has the shortest border, and every sequence that crosses the border is lost to training.
+    One block keeps the border short. That matters, because sequences that cross it cannot be used for training.
     """
     tiles = np.array(sorted(tile for tile, count in images.items() if count))
     if share == 0 or len(tiles) < 2:

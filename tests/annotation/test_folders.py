@@ -42,7 +42,7 @@ def test_notes_own_photos_and_edits_stay_and_the_store_is_untouched(tmp_path, fi
     for _ in range(2):
         (note,) = file_as("sett/a", "asphalt/b")
         assert held(tmp_path) == mine | {"asphalt/b.jpg": "b"}
-    assert note.startswith("4 files") and "annotated/sett/a.jpg" in note
+    assert note.startswith("Kept 4 files") and "annotated/sett/a.jpg" in note
     assert (tmp_path / "a.jpg").read_text() == "a"
 
 

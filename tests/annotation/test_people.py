@@ -116,7 +116,7 @@ def test_step_7_names_who_left_and_the_new_task_files(tmp_path):
     world.hand_out("ab")
     world.set(annotators=["anna", "ben"])
     moved, new_files = world.step7().notes
-    assert "of ana, whom `annotators` no longer lists" in moved
+    assert "of ana (no longer in `annotators`)" in moved
     assert (tmp_path / new_files.removeprefix("New tasks for Label Studio: ")).is_file()
 
 

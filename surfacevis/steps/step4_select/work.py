@@ -22,7 +22,7 @@ from surfacevis.steps.step4_select import CANDIDATES, CHOSEN, ClassSelection, Se
 
 def run(job: Job) -> Outcome:
     version, classes = job.version, job.settings.classes
-    # A top-up draws from the matches of the pool that it tops up, and that pool's picks use up caps.
+    # With `top_up`, select from the other pool's matches. That pool's photos count towards the caps.
     origin, earlier = job, [picks.conform(pd.DataFrame())]
     while origin.version.top_up and not origin.ledger.table("selection"):
         origin = origin.of(origin.version.top_up)
@@ -38,7 +38,7 @@ def run(job: Job) -> Outcome:
         job,
         origin,
         held_out,
-        picks.excluded(job, frozen) | {"picked by the pool it tops up": TextSet(elsewhere["image_id"])},
+        picks.excluded(job, frozen) | {f"already selected by {version.top_up}": TextSet(elsewhere["image_id"])},
     )
     selected = select(_pool(origin), candidate_filter, picks.to_arrow(frozen), picks.to_arrow(elsewhere))
     photos = picks.unite(frozen, selected.picks)
@@ -54,7 +54,7 @@ def run(job: Job) -> Outcome:
     chunks = {name: photos["image_id"][photos["chunk"] == name].tolist() for name in version.chunk_names}
     return Outcome(
         kept=len(photos),
-        verbs=("selected", "passed over"),
+        verbs=("selected", "left out"),
         dropped=selected.dropped,
         notes=going_back or _notes(job, len(photos), selected, len(short), len(report)),
         outputs=[tables.write(job, "selection", photos)],
@@ -64,7 +64,7 @@ def run(job: Job) -> Outcome:
 
 
 def _chosen(job: Job) -> pd.DataFrame:
-    """The photos of all active rounds, less those that could not be had."""
+    """The photos of all active learning rounds, except those that are no longer available."""
     rows = job.ledger.rows(CHOSEN.kind) if job.version.selection.active else pd.DataFrame({"image_id": []}, dtype="str")
     return rows[~rows["image_id"].isin(picks.lost(job)["image_id"])].drop_duplicates("image_id")
 
@@ -72,7 +72,7 @@ def _chosen(job: Job) -> pd.DataFrame:
 def _active_outcome(
     job: Job, candidates: pd.DataFrame, frozen: pd.DataFrame, chosen: pd.DataFrame, selected: Selected
 ) -> Outcome:
-    """All that was drawn are candidates. The selection is those of them that rounds have taken."""
+    """With active learning, the drawn photos are only candidates. The selection is those chosen for a round."""
     is_taken = candidates["image_id"].isin(frozen["image_id"])
     candidates = candidates.assign(chunk=candidates["chunk"].where(is_taken))
     suggestions = chosen.reindex(columns=["image_id", "suggested_surface", "suggested_smoothness"]).astype("str")
@@ -85,7 +85,7 @@ def _active_outcome(
     in_rounds, left = photos["image_id"][photos["chunk"] == WHOLE].tolist(), len(candidates) - len(photos)
     return Outcome(
         kept=len(photos),
-        verbs=("selected", "passed over"),
+        verbs=("selected", "left out"),
         dropped={"that are candidates for later rounds": left, **selected.dropped},
         notes=_notes(job, len(candidates), selected, 0, 0),
         outputs=[tables.write(job, "selection", photos), tables.write(job, CANDIDATES, candidates)],
@@ -95,11 +95,11 @@ def _active_outcome(
 
 
 def _notes(job: Job, kept: int, selected: Selected, short: int, quotas: int) -> list[str]:
-    which = "The quota is" if quotas == 1 else f"Of {quotas} quotas, {short} {'is' if short == 1 else 'are'}"
-    notes = [f"{which} not met. To see why: surfacevis status --version {job.version.name}"] if short else []
+    which = "" if quotas == 1 else f" in {short} of {quotas} classes"
+    notes = [f"Too few photos{which}. To see why: surfacevis status --version {job.version.name}"] if short else []
     if not kept and selected.dropped[UNTAGGED]:
         notes.append(
-            "Nothing was selected. Where few roads have surface and smoothness tags, draw without them: "
+            "Nothing was selected. If few roads have surface and smoothness tags, select without them: "
             "set `matching: null` and a `selection.total` in a version of your own."
         )
     elif not kept:
@@ -123,7 +123,7 @@ def _candidate_filter(job: Job, origin: Job, held_out: list[str], excluded: dict
     version = job.version
     class_columns = ("surface", "smoothness") if version.matching else ()
     if job.ledger.table("selection"):
-        # It was drawn already, so it is kept as it is.
+        # An imported selection is kept as it is.
         any_photo = Photos(panoramas=True, exclude_highways=[])
         return CandidateFilter(Selection(), Eligibility(any_photo, excluded=excluded), version.seed, (), None)
     test_tiles = set().union(*leaks.city_tiles(job.workspace).values())
@@ -150,7 +150,7 @@ def _tile_paths(job: Job, tiles: set[str]) -> list[str]:
 
 
 def _test_sequences(job: Job, test_tiles: set[str]) -> set[str]:
-    """Those that step 0 saw, and those that an imported table has in a test city."""
+    """The sequences in a test city, according to step 0 or an imported table."""
     sequences = leaks.barred_sequences(job.workspace)
     if job.ledger.table("matches"):
         rows = job.ledger.table_rows("matches", ["tile", "sequence_id"])
@@ -188,4 +188,4 @@ def _ask_for_more_tiles(job: Job, short: list[str]) -> list[str]:
     if not more:
         return []
     job.ledger.add(SHORT_QUOTAS.kind, WHOLE, rounds=rounds | more)
-    return [f"Back to step 1, for more tiles: {', '.join(more)} fell short."]
+    return [f"Back to step 1, for more tiles: too few photos of {', '.join(more)}."]

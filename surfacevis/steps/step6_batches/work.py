@@ -14,6 +14,7 @@ from surfacevis.prediction.agreement import Filtered, apply_filter
 from surfacevis.runner.stage import Outcome
 from surfacevis.steps.step0_test_cities import LOST_PHOTOS
 from surfacevis.steps.step1_tiles import Tiles
+from surfacevis.text import count
 
 
 def run(job: Job) -> Outcome:
@@ -21,7 +22,9 @@ def run(job: Job) -> Outcome:
     photos = chunk_photos(job)
     paths = pd.read_parquet(tables.table_path(job, "downloads", job.chunk)).set_index("image_id")["path"]
     photos = photos.assign(path=photos["image_id"].map(paths).fillna(""))
-    outcome = Outcome(verbs=("handed out", "held back"), dropped={"that are gone": int((photos["path"] == "").sum())})
+    outcome = Outcome(
+        verbs=("handed out", "held back"), dropped={"no longer available": int((photos["path"] == "").sum())}
+    )
     photos = photos[(photos["path"] != "") & ~photos["image_id"].isin(_ids(job, "handout", None))]
     is_discarded = photos["image_id"].isin(_ids(job, "discard", job.chunk))
     new, restored = (
@@ -35,7 +38,7 @@ def run(job: Job) -> Outcome:
         if len(filtered.missing):
             command = f"surfacevis import FILE --version {job.version.name}"
             outcome.waiting = (
-                f"predictions for {len(filtered.missing):,} photos of {job.version.name}/{job.chunk}: {command}"
+                f"predictions for {count(len(filtered.missing), 'photo')} of {job.version.name}/{job.chunk}: {command}"
             )
             return outcome
         if len(filtered.discards):
@@ -46,10 +49,10 @@ def run(job: Job) -> Outcome:
     with job.workspace.lock("handout.all", wait=True):
         outgoing = pd.concat([new, restored])
         taken = set(outgoing["image_id"]) & taken_elsewhere(job.workspace, job.version.name) if len(outgoing) else set()
-        outcome.dropped["that another version has"] = len(taken)
+        outcome.dropped["used by another version"] = len(taken)
         if Chunks(job).is_drawn(job.chunk) and (lost := sorted(taken & set(new["image_id"]))):
             job.ledger.add(LOST_PHOTOS.kind, job.chunk, pd.DataFrame({"image_id": lost, "reason": None}, dtype="str"))
-            outcome.notes.append(f"Back to step 4, which replaces {len(lost):,} photos where the caps leave spares.")
+            outcome.notes.append(f"Back to step 4, to replace {count(len(lost), 'photo')} if the caps allow.")
             return outcome
         _hand_out_chunk(job, outgoing[~outgoing["image_id"].isin(taken)])
 
@@ -59,7 +62,7 @@ def run(job: Job) -> Outcome:
     if outcome.outputs:
         outcome.notes.append(f"Tasks for Label Studio: {job.workspace.relative(outcome.outputs[0].parent)}")
     outcome.kept = len(handed_out)
-    outcome.dropped["vetoed by the filter"] = len(_ids(job, "discard", job.chunk) - handed_out)
+    outcome.dropped["discarded by the filter"] = len(_ids(job, "discard", job.chunk) - handed_out)
     return outcome
 
 
@@ -71,7 +74,7 @@ def filter_chunk(job: Job, photos: pd.DataFrame) -> Filtered:
 
 
 def task_files(job: Job, chunk: str) -> list[Path]:
-    """Write the chunk's task files from the ledger. Their folder is no output, since step 7 adds revisions to it."""
+    """Write the chunk's task files. Returns the files, not their folder, to which step 7 adds revisions."""
     if not job.ledger.stamp("handout", chunk=chunk):
         return []
     return sorted(path for path in write_task_files(job.workspace, job.version, chunk).glob("[!.]*") if path.is_file())

@@ -1,6 +1,7 @@
-"""New answers join the history, and the labels are derived from all of it: the most votes win, an undecided photo goes
-back once, and a later round overrides an earlier one, unless it is one person against several. A labelled set starts
-from the labels of its sources.
+"""Step 7: read new answers into the history, and compute the labels from the whole history.
+
+The most votes win, and an undecided photo goes back to people once. A later round overrides an earlier one, unless one
+person contradicts several. A labelled set starts from the labels of its sources.
 """
 
 import os
@@ -32,13 +33,14 @@ from surfacevis.imagery.photos import PhotoStore
 from surfacevis.runner.stage import Outcome
 from surfacevis.steps.step7_labels import ChunkAnswers, FilterCost, LabelFacts, Labels, SearchYield
 from surfacevis.steps.step7_labels.filter_cost import filter_cost
+from surfacevis.text import count
 
 _SENT = {
-    "revision": "undecided photos went back for revision, in a new batch",
-    "dissent": "photos went to a further person, because one answer contradicts several",
-    "skipped": "skipped tasks went to someone else",
-    "moved": "open tasks of {leavers}, whom `annotators` no longer lists, went to the others",
-    "ended": "open tasks of {leavers} ended, as they were decoys or all others have had the photo",
+    "revision": "Sent {photos} without a decision back for revision, in a new batch.",
+    "dissent": "Sent {photos} to one more person, because one answer contradicts several.",
+    "skipped": "Sent {photos} that someone skipped to another person.",
+    "moved": "Moved {tasks} of {leavers} (no longer in `annotators`) to the other annotators.",
+    "ended": "Closed {tasks} of {leavers}: decoys, or photos that all the others have seen.",
 }
 
 
@@ -67,7 +69,7 @@ def run(job: Job) -> Outcome:
     figures = agreement.measure(rounds, job.settings.classes)
     usable = labels["status"] == "labelled"
     reasons = ("unusable (" + labels["unusable"] + ")").mask(labels["unusable"] == REVISE, "undecided")
-    dropped = {str(reason): int(count) for reason, count in reasons.value_counts().items()}
+    dropped = {str(reason): int(number) for reason, number in reasons.value_counts().items()}
     dropped["of other types"] = len(united) - len(labels)
     chunks = _chunk_counts(job, rounds)
     dropped["skipped or closed unanswered"] = len(
@@ -77,7 +79,7 @@ def run(job: Job) -> Outcome:
     people = _people(job, rounds)
     notes += [*_sent_notes(job, sent, at_first, rounds), *flag_lines(people)]
     if absent := int(labels["path"].isna().sum()):
-        notes.append(f"{absent:,} photos are not on disk, so annotated/ lacks them. Step 5 fetches any it can.")
+        notes.append(f"annotated/ lacks {count(absent, 'photo')} not on disk. Step 5 downloads those that still exist.")
     counts = class_names(labels).value_counts()
     outcome = Outcome(int(usable.sum()), "labels", dropped, notes, outputs)
     outcome.facts = LabelFacts(
@@ -97,12 +99,15 @@ def run(job: Job) -> Outcome:
 
 
 def _sent_notes(job: Job, sent: dict[str, int], before: Rounds, after: Rounds) -> list[str]:
-    """What went to people again, and the task files that they now need if no server takes the tasks to them."""
+    """Notes on the photos that went to people again. Without a server, they also name the new task files."""
     if not sent:
         return []
     listed = listed_names(job.settings, job.version)
     leavers = " and ".join(sorted({task.annotator for task in before.open_tasks if has_left(task.annotator, listed)}))
-    notes = [f"{count:,} {_SENT[purpose].format(leavers=leavers)}." for purpose, count in sent.items()]
+    notes = [
+        _SENT[purpose].format(photos=count(number, "photo"), tasks=count(number, "open task"), leavers=leavers)
+        for purpose, number in sent.items()
+    ]
     files = {
         job.workspace.relative(task_file(task.batch, task.annotator, job.version.name))
         for task in after.open_tasks
@@ -139,8 +144,8 @@ def _lets_next_chunk_go(rounds: Rounds, chunk: str) -> bool:
 
 
 def _is_news(job: Job, outcome: Outcome) -> bool:
-    """Every hand-out makes this step run again, and `run` prints it only when it has something new to say."""
-    dropped = {reason: count for reason, count in outcome.dropped.items() if count}
+    """Whether `run` should print the result. The step runs after every hand-out, often with nothing new."""
+    dropped = {reason: number for reason, number in outcome.dropped.items() if number}
     before = Labels(job).record
     if before is None:
         return bool(outcome.kept or dropped or outcome.notes)
@@ -150,7 +155,7 @@ def _is_news(job: Job, outcome: Outcome) -> bool:
 
 
 def _stored_paths(job: Job, labels: pd.DataFrame) -> pd.Series:
-    """The photo that people saw, or else the store's."""
+    """The path of the file that annotators saw, or else of the stored photo."""
     root = str(job.workspace.root)
     on_disk = [bool(path) and os.access(f"{root}/{path}", os.F_OK) for path in labels["path"].fillna("").tolist()]
     paths = labels["path"].where(on_disk)
@@ -162,7 +167,7 @@ def _stored_paths(job: Job, labels: pd.DataFrame) -> pd.Series:
 
 
 def _fill_folders(job: Job, labels: pd.DataFrame) -> tuple[Path, list[str]]:
-    """Returns notes, and a marker whose loss makes the step stale. Hashing every photo for that would take minutes."""
+    """Fill annotated/. Returns notes and a marker file, which is the step's output: hashing all photos is slow."""
 
     def earlier_layout() -> Layout:
         return class_layout(job.workspace.root, tables.read(job, "labels")) if tables.table_files(job, "labels") else {}
@@ -202,6 +207,6 @@ def _finds(job: Job, labels: pd.DataFrame) -> list[SearchYield]:
             proposed[key] += 1
             confirmed[key] += given.get(photo) == key[2]
     return [
-        SearchYield(chunk=key[0], method=key[1], class_name=key[2], proposed=count, confirmed=confirmed[key])
-        for key, count in proposed.items()
+        SearchYield(chunk=key[0], method=key[1], class_name=key[2], proposed=number, confirmed=confirmed[key])
+        for key, number in proposed.items()
     ]
