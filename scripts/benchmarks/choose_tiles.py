@@ -92,4 +92,4 @@ def rows(folder: Path, scale: int) -> Iterator[Row]:
             f"the original {BOX_TILES:,} requests, we {requests:,} for {kept:,} tiles and the test cities: "
             f"**{BOX_TILES / requests:.1f}×** at a correlation of {CORRELATION}; {', '.join(others)}"
         )
-        yield Row(f"Steps 0–1 of {version}", f"{ROAD_TILES:,} tiles with roads", target="20× fewer", note=note)
+        yield Row(f"Steps 0–1 of {version}", f"{ROAD_TILES:,} tiles with roads", note=note)

@@ -10,7 +10,7 @@ import mercantile
 import numpy as np
 
 from scripts.benchmarks.generated import along_roads, job_of, make_workspace, photos_at, shifted_copies, tile_sizes
-from scripts.benchmarks.harness import SURFACEVIS, Row, Timing, real_data, timed_command, watching
+from scripts.benchmarks.harness import SURFACEVIS, Row, Timing, is_quick, real_data, timed_command, watching
 from surfacevis import geo
 from surfacevis.datasets import tables
 from surfacevis.roads.lines import Lines
@@ -76,7 +76,9 @@ def _gigabytes(folder: Path) -> str:
 
 
 def rows(folder: Path, scale: int) -> Iterator[Row]:
-    size, target = f"{TILES * scale:,} tiles, {PHOTOS * scale:,} photos", "under 4 GB"
+    if is_quick() and scale == 10:
+        return
+    size = f"{TILES * scale:,} tiles, {PHOTOS * scale:,} photos"
     with Mapillary(tiles=_Bodies(folder / "tiles")) as server:
         root = generate(folder, scale, server.settings())
         timing, records = _run(root)
@@ -91,7 +93,9 @@ def rows(folder: Path, scale: int) -> Iterator[Row]:
         f"{records['roads'].kept:,} roads, {len(fullest)} tiles of {fullest.max():,} photos, "
         f"{records['3'].kept:,} matches, {candidates:,} candidates; {_gigabytes(root)} on disk"
     )
-    yield Row("Steps 1–4, embedded", size, None, timing, {}, target, note)
+    yield Row("Steps 1–4, embedded", size, None, timing, note=note)
+    if is_quick():
+        return
 
     with running_server() as postgis:
         (database := postgis.new_database()).write_credential(root)
@@ -104,4 +108,4 @@ def rows(folder: Path, scale: int) -> Iterator[Row]:
         f"step 3: {records['3'].seconds:.1f} s, with the same bytes as embedded; "
         f"the server takes {max(whole for _, whole in samples):,.0f} MB, and {stored / 1e9:.2f} GB on disk"
     )
-    yield Row("Steps 3–4 again, on PostGIS", size, None, timing, {}, target, note)
+    yield Row("Steps 3–4 again, on PostGIS", size, None, timing, note=note)

@@ -90,7 +90,7 @@ def rows(folder: Path, scale: int) -> Iterator[Row]:
     tiles = {tile: encode_tile(scattered(tile, count, n * count).to_pandas()) for n, tile in enumerate(TILES)}
     with Mapillary(tiles=tiles) as server:
         roots = [without_roads(folder / f"call-{number}", server.settings()) for number in range(3)]
-        timing = best_of(len(roots), lambda: timed(ours, roots.pop(), server.url))
+        timing = best_of(len(roots), lambda: timed(ours, roots.pop(), server.url), is_cheap=True)
         peers = {"vt2geojson": timed(vt2geojson, server.url)}
         if scale == 1:  # GDAL does not open the 12 MB tiles
             peers["GDAL"] = best_of(3, lambda: timed(gdal, server.url))
@@ -103,7 +103,7 @@ def rows(folder: Path, scale: int) -> Iterator[Row]:
     np.testing.assert_allclose(photos[["lon", "lat"]].T, positions, rtol=0, atol=1e-9)
     stored = sum(path.stat().st_size for path in timing.result) / len(photos)
     note = f"the peers only decode; we also store {stored:.0f} bytes a photo"
-    yield Row("Step 2", f"{TILE_COUNT} tiles of {count:,} photos", timing, command, peers, "12× vt2geojson", note)
+    yield Row("Step 2", f"{TILE_COUNT} tiles of {count:,} photos", timing, command, peers, note)
     if scale == 1:
         own, peer = (best_of(3, partial(timed, decode_recorded, with_gdal)) for with_gdal in (False, True))
         assert own.result == peer.result

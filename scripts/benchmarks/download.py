@@ -55,4 +55,4 @@ def rows(folder: Path, scale: int) -> Iterator[Row]:
         assert [path.read_bytes() for path in paths] == [server.picture(image_id, "1024") for image_id in ids]
     size = f"{len(ids):,} photos of {sum(map(len, pictures)) / len(pictures) / 1000:.0f} kB"
     note = f"{len(ids) / timing.seconds:.0f} photos/s"
-    yield Row("Step 5, 100 ms a request", size, timing, command, peers, "15×, with 10 connections", note)
+    yield Row("Step 5, 100 ms a request", size, timing, command, peers, note)

@@ -15,12 +15,16 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import psutil
 
+import surfacevis
+
 SURFACEVIS = [sys.executable, "-m", "surfacevis"]
+QUICK = "SURFACEVIS_QUICK_BENCHMARK"  # the variable that `--quick` sets
 
 # A child starts with its parent's peak memory on the books, so commands are started by this small one.
 _LAUNCHER = """
@@ -50,7 +54,6 @@ class Row:
     command: Timing | None = None
     """The whole command."""
     peers: dict[str, Timing] = field(default_factory=dict)
-    target: str = ""
     note: str = ""
 
 
@@ -86,6 +89,24 @@ def timed_command(*arguments: object, env: dict[str, str] | None = None) -> Timi
     return Timing(*json.loads(done.stdout), done.stderr)
 
 
+def timed_cli(root: Path, *arguments: object) -> Timing:
+    return timed_command(*SURFACEVIS, "-C", root, *arguments)
+
+
+def timed_call(name: str, *arguments: Any, with_torch: bool = False, **options: Any) -> Timing:
+    """Call `surfacevis.NAME` in a fresh interpreter, which has loaded pandas, and torch if asked to."""
+    return timed(_call, name, ["pandas", "pyarrow.parquet", *["timm"] * with_torch], arguments, options)
+
+
+def _call(name: str, libraries: list[str], arguments: tuple, options: dict[str, Any]) -> Any:
+    function = getattr(surfacevis, name)
+    for library in libraries:
+        import_module(library)
+    with stopwatch():
+        result = function(*arguments, **options)
+    return None if "timm" in libraries else result  # a model would take torch into the parent
+
+
 @contextmanager
 def watching(pid: int, every_s: float) -> Iterator[list[tuple[float, float]]]:
     """Samples of the memory of a process's descendants, in MB: without mapped files, and with all counted once."""
@@ -104,8 +125,14 @@ def watching(pid: int, every_s: float) -> Iterator[list[tuple[float, float]]]:
         done.set()
 
 
-def best_of(times: int, measure: Callable[[], Timing]) -> Timing:
-    return min((measure() for _ in range(times)), key=lambda timing: timing.seconds)
+def is_quick() -> bool:
+    return QUICK in os.environ
+
+
+def best_of(times: int, measure: Callable[[], Timing], *, is_cheap: bool = False) -> Timing:
+    """With `--quick`, only what is cheap is repeated."""
+    repeats = 1 if is_quick() and not is_cheap else times
+    return min((measure() for _ in range(repeats)), key=lambda timing: timing.seconds)
 
 
 def real_data() -> Path:

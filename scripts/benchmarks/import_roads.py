@@ -12,6 +12,7 @@ from scripts.benchmarks.harness import (
     Row,
     Timing,
     best_of,
+    is_quick,
     real_data,
     stopwatch,
     timed,
@@ -89,7 +90,15 @@ def _memory(folder: Path, extracts: list[Path]) -> Row:
         f"{size:,.0f} MB of extract: {own:,.0f} MB, or {whole:,.0f} MB with mapped files"
         for size, (own, whole) in zip([*sizes, GERMANY_MB], [*peaks, projected], strict=True)
     )
-    return Row("Import memory, projected to Germany", "", target="fits 16 GB", note=note)
+    return Row("Import memory, projected to Germany", "", note=note)
+
+
+def _xml_row(folder: Path, aachen: Path, scale: int) -> Row:
+    extract = shifted_copies(aachen, scale, folder / "copies.osm")
+    root = make_workspace(folder / "xml", osm=str(extract))
+    timing = timed(ours, root)
+    size = f"{extract.stat().st_size / 1e6:.0f} MB, {timing.result:,} highways"
+    return Row("Import of XML", size, timing, _command(make_workspace(root, osm=str(extract))))
 
 
 def _command(root: Path) -> Timing:
@@ -97,6 +106,8 @@ def _command(root: Path) -> Timing:
 
 
 def rows(folder: Path, scale: int) -> Iterator[Row]:
+    if is_quick() and scale == 10:
+        return
     aachen = real_data() / "street/osm/aachen.osm.pbf"
     extract = shifted_copies(aachen, COPIES * scale, folder / "copies.osm.pbf")
     root, small = folder / "workspace", scale == 1
@@ -111,6 +122,7 @@ def rows(folder: Path, scale: int) -> Iterator[Row]:
     embedded = best_of(repeats, lambda: timed(ours, fresh()))
     size = f"{extract.stat().st_size / 1e6:.0f} MB, {embedded.result:,} highways"
     command = _command(fresh())
+    yield _xml_row(folder, aachen, scale)
     if not small:
         yield _memory(folder, [shifted_copies(aachen, COPIES, folder / "small.osm.pbf"), extract])
     with running_server() as server:
@@ -119,12 +131,13 @@ def rows(folder: Path, scale: int) -> Iterator[Row]:
             peers["GDAL's bare read"] = timed(gdal, extract)
         for name, peer in peers.items():  # they leave out squares, or keep ways that lack nodes
             assert abs(peer.result / embedded.result - 1) < 0.05, (name, peer.result, embedded.result)
-        yield Row("Import, embedded", size, embedded, command, peers, "1.5× osm2pgsql")
+        yield Row("Import, embedded", size, embedded, command, peers)
 
         loaded = best_of(repeats, lambda: timed(ours, fresh(server.new_database()), True))
-        peers = {"osmosis": timed(with_osmosis, database := server.new_database(), extract)} if small else {}
-        yield Row("Import into PostGIS", size, loaded, None, peers, "5× osmosis" if small else "")
-        if small:
+        with_peer = small and not is_quick()
+        peers = {"osmosis": timed(with_osmosis, database := server.new_database(), extract)} if with_peer else {}
+        yield Row("Import into PostGIS", size, loaded, None, peers)
+        if with_peer:
             database.write_credential(make_workspace(root))
             read = timed(ours, root)
             assert read.result == embedded.result

@@ -15,7 +15,17 @@ import pyarrow.parquet as pq
 import shapely
 
 from scripts.benchmarks.generated import along_roads, job_of, make_workspace, photos_at, store_tile
-from scripts.benchmarks.harness import SURFACEVIS, Row, Timing, best_of, real_data, stopwatch, timed, timed_command
+from scripts.benchmarks.harness import (
+    SURFACEVIS,
+    Row,
+    Timing,
+    best_of,
+    is_quick,
+    real_data,
+    stopwatch,
+    timed,
+    timed_command,
+)
 from surfacevis import geo
 from surfacevis.datasets import tables
 from surfacevis.imagery.tiles import TileStore
@@ -163,7 +173,7 @@ def _matches(folder: Path) -> pa.Table:
     return pq.read_table(folder, columns=["image_id", "way_id"])
 
 
-def _row(work: str, root: Path, photos: int, joins: dict[str, Callable], target: str) -> Row:
+def _row(work: str, root: Path, photos: int, joins: dict[str, Callable]) -> Row:
     repeats = 3 if photos == PHOTOS and not read_credential(root) else 1
     timing = best_of(repeats, lambda: timed(ours, root))
     matches, peers, alone = _matches(timing.result), {}, []
@@ -176,7 +186,7 @@ def _row(work: str, root: Path, photos: int, joins: dict[str, Callable], target:
         alone.append(f"{name} {peer.result[1]:.3g} s")
     command = timed_command(*SURFACEVIS, "-C", root, "run-step", 3, "--version", VERSION, "--force")
     note = f"the join alone: {', '.join(alone)}; we match {photos / timing.seconds:,.0f} photos/s"
-    return Row(work, f"{photos:,} photos on Heidelberg", timing, command, peers, target, note)
+    return Row(work, f"{photos:,} photos on Heidelberg", timing, command, peers, note)
 
 
 def rows(folder: Path, scale: int) -> Iterator[Row]:
@@ -185,10 +195,12 @@ def rows(folder: Path, scale: int) -> Iterator[Row]:
     root, photos, small = folder / "workspace", PHOTOS * scale, scale == 1
     _prepare(root, photos)
     joins = {"SedonaDB": sedona_join} | ({"geopandas": geopandas_join} if small else {})
-    yield _row("Step 3, embedded", root, photos, joins, "2× SedonaDB, 3× geopandas")
+    yield _row("Step 3, embedded", root, photos, joins)
+    if is_quick() and not small:
+        return
     embedded = _matches(job_of(root, VERSION).folder / "matches")
     with running_server() as server:
         server.new_database().write_credential(root)
-        row = _row("Step 3, PostGIS", root, photos, {"`LATERAL` query": lateral_join}, "2× that query")
+        row = _row("Step 3, PostGIS", root, photos, {"`LATERAL` query": lateral_join})
     assert _matches(job_of(root, VERSION).folder / "matches").equals(embedded)
     yield row

@@ -11,10 +11,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from scripts.benchmarks.harness import SURFACEVIS, Row, stopwatch, timed, timed_command
+from scripts.benchmarks.harness import Row, stopwatch, timed, timed_call, timed_cli
 from surfacevis.annotation.scripted import answer_open_tasks
-from surfacevis.commands.importing import import_files
-from surfacevis.commands.release import release
 from surfacevis.config.version import WHOLE
 from surfacevis.datasets import tables
 from surfacevis.datasets.job import Job
@@ -25,38 +23,70 @@ from surfacevis.steps.step6_batches import work as step6_batches
 from surfacevis.steps.step7_labels import work as step7_labels
 
 VERSION = "city"
+OF_VERSION = ["--version", VERSION]
 PHOTO_BYTES = 100_000  # about a photo of 1,024 pixels
 
 
 def rows(folder: Path, scale: int) -> Iterator[Row]:
-    count = 2_000 * scale
-    truth, size = _prepare(folder, count), f"{count:,} photos"
-    yield Row("step 6", size, timed(_step6, folder))
+    for name in ("first", "later"):
+        (folder / name).mkdir()
+    yield from _first_labels(folder / "first", 2_000 * scale)
+    shutil.rmtree(folder / "first")
+    yield _one_more_export(folder / "later", 10_000 * scale)
+
+
+def _first_labels(folder: Path, count: int) -> Iterator[Row]:
+    truth, size = _prepare(folder, count, PHOTO_BYTES), f"{count:,} photos"
+    yield Row("Step 6", size, timed(_step6, folder))
     assert answer_open_tasks(Workspace(folder), VERSION, truth.get) == count
     peer, ours = timed(_plain_script, folder), timed(_step7, folder)
     assert ours.result == peer.result and len(ours.result) == count
-    yield Row("step 7, all answers new", size, ours, peers={"pandas and shutil.copy": peer})
-    yield Row("step 7, again", size, timed(_step7, folder), peers={"pandas and shutil.copy": peer})
+    yield Row("Step 7, all answers new", size, ours, peers={"pandas and shutil.copy": peer})
 
     refresh_labels(Workspace(folder), VERSION)
-    command = [*SURFACEVIS, "-C", folder]
-    ours = timed(_release, folder)
-    yield Row(
-        "release --table-only", size, ours, timed_command(*command, "release", "--version", VERSION, "--table-only")
-    )
+    ours = timed_call("release", folder, VERSION, sizes=())
+    yield Row("`release --table-only`", size, ours, timed_cli(folder, "release", *OF_VERSION, "--table-only"))
     (table,) = (folder / "releases" / VERSION).glob("streetSurfaceVis*.csv")
     assert len(pd.read_csv(table)) == count
-    ours = timed(_import, folder, table)
-    yield Row("import of that table", size, ours, timed_command(*command, "import", table, "--version", "again"))
+    ours = timed_call("import_files", folder, [table], "imported")
+    yield Row("`import` of that table", size, ours, timed_cli(folder, "import", table, "--version", "again"))
 
 
-def _prepare(folder: Path, count: int) -> dict[str, tuple[str, str]]:
+def _one_more_export(folder: Path, count: int) -> Row:
+    """All exports but two have been read. The call reads one of these, and the command the other."""
+    truth = _prepare(folder, count, photo_bytes=100)
+    step6_batches.run(_job(folder, WHOLE))
+    answer_open_tasks(Workspace(folder), VERSION, truth.get)
+    exports = sorted((folder / "annotations" / VERSION).glob("*.json"))
+    for path in exports:
+        _add_times(path)
+    late = {path: path.rename(folder / path.name) for path in exports[-2:]}
+    refresh_labels(Workspace(folder), VERSION)
+    late[exports[-2]].rename(exports[-2])
+    timing = timed_call("run_step", folder, 7, VERSION)
+    late[exports[-1]].rename(exports[-1])
+    command = timed_cli(folder, "run-step", 7, *OF_VERSION)
+    assert timing.result.ran and len(tables.read(_job(folder), "labels")) == count
+    return Row("Step 7, one more export", f"{count:,} answers", timing, command)
+
+
+def _add_times(export: Path) -> None:
+    """What Label Studio's own exports have, and step 7 has to compare: the times of tasks, and the seconds taken."""
+    tasks = json.loads(export.read_bytes())
+    for task in tasks:
+        (annotation,) = task["annotations"]
+        annotation["lead_time"] = 2 + task["id"] % 7
+        task |= {"created_at": "2025-01-01T00:00:00Z", "updated_at": annotation["updated_at"]}
+    export.write_text(json.dumps(tasks))
+
+
+def _prepare(folder: Path, count: int, photo_bytes: int) -> dict[str, tuple[str, str]]:
     """What steps 4 and 5 would leave. Returns each photo's class."""
     job = _job(folder)
     pairs, rng = job.settings.classes.pairs, np.random.default_rng(1)
     truth = {str(10**15 + number): pairs[number % len(pairs)] for number in range(count)}
     (folder / "photos").mkdir()
-    content = rng.bytes(PHOTO_BYTES)
+    content = rng.bytes(photo_bytes)
     for number, photo in enumerate(truth):
         # A hundred names share one file, which keeps the benchmark's disk small.
         if number % 100:
@@ -79,16 +109,6 @@ def _job(folder: Path, chunk: str | None = None) -> Job:
 def _step6(folder: Path) -> None:
     with stopwatch():
         step6_batches.run(_job(folder, WHOLE))
-
-
-def _release(folder: Path) -> None:
-    with stopwatch():
-        release(folder, VERSION, sizes=())
-
-
-def _import(folder: Path, table: Path) -> None:
-    with stopwatch():
-        import_files(folder, [table], "imported")
 
 
 def _filed(folder: Path) -> list[str]:

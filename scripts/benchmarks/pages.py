@@ -38,7 +38,7 @@ def _report_row(root: Path, extract: Path, count: int) -> Row:
     ours = timed(_report, root)
     command = timed_command(*SURFACEVIS, "-C", root, "report", "--version", "pool")
     note = f"a page of {ours.result.stat().st_size / 1e6:.1f} MB, drawn in {timed(_open, ours.result).seconds:.2g} s"
-    return Row("report", f"{count:,} selected photos", ours, command, note=note)
+    return Row("`report`", f"{count:,} selected photos", ours, command, note=note)
 
 
 def _map_rows(root: Path, extract: Path, scale: int) -> Iterator[Row]:
@@ -58,9 +58,9 @@ def _map_rows(root: Path, extract: Path, scale: int) -> Iterator[Row]:
     shutil.rmtree(job.workspace.version_dir("city.map"))
     ours = timed(_map, root)
     shutil.rmtree(job.workspace.version_dir("city.map"))
-    size, note = f"{count:,} photos, {len(roads):,} ways", "tiles on disk, predictions imported"
-    yield Row("map-roads", size, ours, timed_command(*command), note=note)
-    yield Row("map-roads, nothing changed", size, timed(_map, root), timed_command(*command))
+    size, note = f"{count:,} photos, {len(roads):,} ways", "with segments; tiles on disk, predictions imported"
+    yield Row("`map-roads`", size, ours, timed_command(*command), note=note)
+    yield Row("`map-roads`, nothing changed", size, timed(_map, root), timed_command(*command))
 
 
 def _report(root: Path) -> Path:

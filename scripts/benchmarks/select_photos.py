@@ -5,6 +5,7 @@ Both read the same parts and write their picks with all columns. The peer's caps
 
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -100,7 +101,7 @@ def rows(folder: Path, scale: int) -> Iterator[Row]:
     with grid_site(folder) as site, patch.object(step3_intersect, "run", lambda job: _write_matches(job, scale)):
         site.set(test_cities=[])
         site.run(VERSION, until=3)
-    timing, peer = best_of(3, lambda: timed(ours, folder)), best_of(3, lambda: timed(with_pandas, folder))
+    timing, peer = (best_of(3, partial(timed, one, folder), is_cheap=scale == 1) for one in (ours, with_pandas))
     command = timed_command(*SURFACEVIS, "-C", folder, "run-step", 4, "--version", VERSION, "--force")
     assert timing.result == CANDIDATES * scale
     picks = site.table("selection", VERSION), pd.read_parquet(folder / "peer.parquet")
@@ -113,4 +114,4 @@ def rows(folder: Path, scale: int) -> Iterator[Row]:
         f"its shuffle and caps alone take {peer.result:.3g} s; "
         f"we pick {ours_picked} of the rarest class, and it {peer_picked}"
     )
-    yield Row("Step 4", f"{timing.result:,} candidates", timing, command, {"pandas": peer}, "2×", note)
+    yield Row("Step 4", f"{timing.result:,} candidates", timing, command, {"pandas": peer}, note)

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 from PIL.ExifTags import Base
 
-from scripts.benchmarks.harness import SURFACEVIS, Row, stopwatch, timed, timed_command
+from scripts.benchmarks.harness import SURFACEVIS, Row, is_quick, stopwatch, timed, timed_command
 from surfacevis.imagery.cameras.video import read_video
 from surfacevis.imagery.photos import PhotoStore
 from surfacevis.imagery.sources import open_source
@@ -70,7 +70,7 @@ def ours(root: Path, size: str) -> int:
 
 def _beside_the_peer(folder: Path, scale: int) -> Iterator[Row]:
     peer = shutil.which("mapillary_tools") or sys.exit("This benchmark needs mapillary_tools and ffmpeg on the PATH.")
-    for number, (name, size, codec, quality, seconds, speed) in enumerate(CASES):
+    for number, (name, size, codec, quality, seconds, speed) in enumerate(CASES[:1] if is_quick() else CASES):
         second, root = folder / f"{codec}.mp4", folder / str(number)
         if not second.exists():
             options = {"crf": str(quality), "preset": "superfast"}
@@ -86,7 +86,7 @@ def _beside_the_peer(folder: Path, scale: int) -> Iterator[Row]:
         )
         length = f"{seconds * scale} s, {video.stat().st_size * 8e-6 / seconds / scale:.0f} Mbit/s"
         length += f", {_key_frames_share(second):.0%} of it in key frames"
-        yield Row(name, length, timing, None, {"mapillary_tools": theirs}, "5×" if speed == 10 else "1×", note)
+        yield Row(name, length, timing, None, {"mapillary_tools": theirs}, note)
 
 
 def _long_video(folder: Path, scale: int) -> Row:
@@ -95,9 +95,7 @@ def _long_video(folder: Path, scale: int) -> Row:
     )
     _drive(second, folder / "long", 360 * scale, 10)
     timing = timed(ours, folder / "long", "1024")
-    return Row(
-        "A long, small video", f"{6 * scale} min", timing, target="flat memory", note=f"{timing.result:,} frames"
-    )
+    return Row("A long, small video", f"{6 * scale} min", timing, note=f"{timing.result:,} frames")
 
 
 def _one_more_photo(folder: Path, scale: int) -> Iterator[Row]:
@@ -129,10 +127,12 @@ def _one_more_photo(folder: Path, scale: int) -> Iterator[Row]:
         timing = timed_command(*run, *until)
         assert f"{count:,}" in timing.result, timing.result
         note = f"{timing.cpu_seconds:.2f} s of CPU time"
-        yield Row(work, f"{2000 * scale:,} photos", command=timing, target="2 s", note=note)
+        yield Row(work, f"{2000 * scale:,} photos", command=timing, note=note)
 
 
 def rows(folder: Path, scale: int) -> Iterator[Row]:
+    if is_quick() and scale == 10:
+        return
     yield from _beside_the_peer(folder, scale)
     yield _long_video(folder, scale)
     yield from _one_more_photo(folder, scale)
