@@ -54,6 +54,6 @@ def rows(folder: Path, scale: int) -> Iterator[Row]:
         copy = shutil.copytree(root, folder / "command")
         for command, call, version in COMMANDS:
             size = f"{len(searches[version]):,} candidates" if version in searches else f"{len(labelled):,} labels"
-            timing = timed_call(call, root, version, with_torch=call != "find_vlm")
+            timing = timed_call(call, root, version, with_torch=True)
             yield Row(f"`{command}`", size, timing, timed_cli(copy, *command.split(), "--version", version))
         assert len(vlm.bodies) == 2 * len(searches["vlm"])

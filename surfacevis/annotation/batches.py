@@ -13,6 +13,7 @@ from urllib.parse import quote
 from surfacevis.annotation.folders import keep_copies, photo_name
 from surfacevis.annotation.forms import Form, labelling_config
 from surfacevis.annotation.guide import Examples, Guide, class_guide
+from surfacevis.annotation.history import paused_garbage_collection
 from surfacevis.annotation.ledger import Entry, Ledger
 from surfacevis.annotation.server import served_folder
 from surfacevis.config.classes import Classes
@@ -227,6 +228,7 @@ def task_file(batch: Batch, annotator: str, version: str) -> Path:
     return task_folder(batch.entry.workspace, version, batch.entry.chunk) / f"{batch.file_stem(annotator)}.json"
 
 
+@paused_garbage_collection()
 def write_task_files(workspace: Workspace, version: Version, chunk: str) -> Path:
     """The folder with `config.xml` and a task file for each batch and annotator, made from the ledger alone."""
     batches = read_batches(Ledger(workspace, version.name), chunk)

@@ -12,6 +12,7 @@ import pandas as pd
 from surfacevis.annotation.batches import Purpose, TaskId, suggestions_in
 from surfacevis.annotation.flags import flagged_in
 from surfacevis.annotation.history import paused_garbage_collection
+from surfacevis.annotation.label_table import is_in
 from surfacevis.annotation.ledger import Entry, Ledger
 from surfacevis.annotation.names import annotators
 from surfacevis.annotation.rounds import Rounds
@@ -40,7 +41,7 @@ def hand_out(
     `suggested_smoothness`, or else `surface` and `smoothness`. Tasks are shuffled, but a review keeps its ranking.
     """
     earlier = Ledger(workspace, version.name).rows("handout", chunk=chunk, columns=["image_id"])["image_id"]
-    photos = photos[~photos["image_id"].isin(earlier)].drop_duplicates("image_id")
+    photos = photos[~is_in(photos["image_id"], earlier)].drop_duplicates("image_id")
     if photos.empty:
         return []
     names, versions = annotators(workspace.settings, version), workspace_rounds(workspace)

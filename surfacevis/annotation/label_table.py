@@ -1,5 +1,6 @@
 """The `labels` table: each photo's label and metadata."""
 
+from collections.abc import Iterable
 from functools import cache
 from operator import add
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from surfacevis.annotation.answers import REVISE
 from surfacevis.annotation.exports import EXPORTED_LABEL
@@ -122,9 +124,11 @@ def with_exported_label(labels: pd.DataFrame) -> pd.DataFrame:
     return labels.assign(**{EXPORTED_LABEL: "[" + label + "]"})
 
 
-def is_in(ids: pd.Series, others: pd.Series) -> pd.Series:
+def is_in(ids: pd.Series, others: Iterable[str]) -> pd.Series:
     """`isin`, which pandas does slowly for long columns of Arrow text."""
-    return ids.astype(object).isin(others.astype(object))
+    values = pd.Series(others if isinstance(others, pd.Series) else list(others), dtype="str")
+    found = pc.is_in(pa.array(ids.astype("str"), pa.large_string()), pa.array(values, pa.large_string()))
+    return pd.Series(found.to_numpy(zero_copy_only=False), ids.index)
 
 
 def class_names(labels: pd.DataFrame) -> pd.Series:

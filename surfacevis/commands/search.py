@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from surfacevis.annotation.class_changes import check_classes
+from surfacevis.annotation.label_table import is_in
 from surfacevis.annotation.ledger import taken_elsewhere
 from surfacevis.datasets import leaks, learning, tables
 from surfacevis.datasets.chunk_photos import downloaded
@@ -45,7 +46,7 @@ class Search:
         photos = photos.assign(**photos.reindex(columns=["surface", "smoothness"]).astype("str"))
         own = job.ledger.rows("handout", "import", "finds", columns=["image_id"])["image_id"]
         already_used = {*own, *labels["image_id"], *taken_elsewhere(job.workspace, job.version.name)}
-        is_free = photos["image_id"].isin(selection["image_id"]) & ~photos["image_id"].isin(already_used)
+        is_free = is_in(photos["image_id"], selection["image_id"]) & ~is_in(photos["image_id"], already_used)
         is_wanted = photos["surface"].isna() | (photos["surface"] + "/" + photos["smoothness"]).isin(self.wanted)
         is_free &= ~leaks.is_test(photos) & leaks.leaking(job.workspace, photos).isna()
         photos = learning.with_paths(job, photos[is_free & is_wanted])
@@ -53,7 +54,7 @@ class Search:
             self.notes.append(f"Left out {count(gone, 'photo')}: deleted at the source.")
         self._pool = _shuffled(self._passing_filter(photos.dropna(subset="path")), job)
         if self._potholes is not None and len(self._pool):
-            scored = self._pool["image_id"].isin(self._potholes.index).sum()
+            scored = is_in(self._pool["image_id"], self._potholes.index).sum()
             self.notes.append(f"{pothole_table} scores {scored:,} of {count(len(self._pool), 'candidate')}.")
 
     def candidates(self, name: str) -> pd.DataFrame:

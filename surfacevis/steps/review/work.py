@@ -1,6 +1,7 @@
 import pandas as pd
 
 from surfacevis.annotation.dealing import hand_out
+from surfacevis.annotation.label_table import is_in
 from surfacevis.annotation.ledger import Entry
 from surfacevis.config.version import REVIEWS
 from surfacevis.datasets import leaks, learning, tables
@@ -30,7 +31,7 @@ def review(step: Review) -> Outcome:
     path = tables.write(job, "review", suspects, field)
 
     sent = job.ledger.rows("handout", chunk=chunk, columns=["image_id"])
-    seen = suspects["image_id"].isin([*sent["image_id"], *labels.loc[labels["chunk"] == chunk, "image_id"]])
+    seen = is_in(suspects["image_id"], [*sent["image_id"], *labels.loc[labels["chunk"] == chunk, "image_id"]])
     photos = learning.with_paths(job, suspects.loc[~seen, ["image_id"]].merge(labels, on="image_id"))
     gone = photos["path"].isna()
     prefilled = photos[~gone].rename(columns={"surface_type": "surface", "surface_quality": "smoothness"})
@@ -67,7 +68,7 @@ def _suspects(step: Review, labels: pd.DataFrame) -> Entry:
     predictions = predictor.predict(labels)
     find_suspects = type_suspects if step.field == "type" else quality_suspects
     suspects = find_suspects(labels, predictions, job.settings.classes).assign(review=step.field)
-    checked = int(labels["image_id"].isin(predictions["image_id"]).sum())
+    checked = int(is_in(labels["image_id"], predictions["image_id"]).sum())
     counts = {"checked": checked, "unpredicted": len(labels) - checked}
     return job.ledger.add("suspects", chunk, suspects, inputs=inputs, notes=list(predictor.notes), **counts)
 

@@ -3,6 +3,7 @@ from functools import partial
 
 import pandas as pd
 
+from surfacevis.annotation.label_table import is_in
 from surfacevis.config.version import WHOLE, Photos, Selection
 from surfacevis.datasets import leaks, picks, places, tables
 from surfacevis.datasets.chunks import Chunks, Progress
@@ -29,9 +30,9 @@ def run(job: Job) -> Outcome:
         earlier.append(tables.read(origin, "selection"))
     frozen, elsewhere = picks.frozen(job), pd.concat(earlier)
     chosen = _chosen(job)
-    if len(waiting := chosen[~chosen["image_id"].isin(frozen["image_id"])]):
+    if len(waiting := chosen[~is_in(chosen["image_id"], frozen["image_id"])]):
         frozen = picks.conform(pd.concat([frozen, picks.conform(waiting)]))
-    elsewhere = elsewhere[~elsewhere["image_id"].isin(frozen["image_id"])]
+    elsewhere = elsewhere[~is_in(elsewhere["image_id"], frozen["image_id"])]
     held_out = Tiles(origin).facts.held_out
 
     candidate_filter = _candidate_filter(
@@ -66,14 +67,14 @@ def run(job: Job) -> Outcome:
 def _chosen(job: Job) -> pd.DataFrame:
     """The photos of all active learning rounds, except those that are no longer available."""
     rows = job.ledger.rows(CHOSEN.kind) if job.version.selection.active else pd.DataFrame({"image_id": []}, dtype="str")
-    return rows[~rows["image_id"].isin(picks.lost(job)["image_id"])].drop_duplicates("image_id")
+    return rows[~is_in(rows["image_id"], picks.lost(job)["image_id"])].drop_duplicates("image_id")
 
 
 def _active_outcome(
     job: Job, candidates: pd.DataFrame, frozen: pd.DataFrame, chosen: pd.DataFrame, selected: Selected
 ) -> Outcome:
     """With active learning, the drawn photos are only candidates. The selection is those chosen for a round."""
-    is_taken = candidates["image_id"].isin(frozen["image_id"])
+    is_taken = is_in(candidates["image_id"], frozen["image_id"])
     candidates = candidates.assign(chunk=candidates["chunk"].where(is_taken))
     suggestions = chosen.reindex(columns=["image_id", "suggested_surface", "suggested_smoothness"]).astype("str")
     photos = candidates[is_taken].merge(suggestions, "left", on="image_id")

@@ -1,5 +1,6 @@
 import pandas as pd
 
+from surfacevis.annotation.label_table import is_in
 from surfacevis.datasets import picks, tables
 from surfacevis.datasets.chunk_photos import chunk_photos
 from surfacevis.datasets.chunks import Chunks
@@ -15,7 +16,7 @@ def run(job: Job) -> Outcome:
     store = PhotoStore(job.workspace)
     downloads = store.download(list(chunk_photos(job)["image_id"]), job.version.image_size)
     frozen = job.ledger.rows("handout", "discard", columns=["image_id"])["image_id"]
-    lost = downloads.loc[_is_gone(downloads) & ~downloads["image_id"].isin(frozen), ["image_id", "reason"]]
+    lost = downloads.loc[_is_gone(downloads) & ~is_in(downloads["image_id"], frozen), ["image_id", "reason"]]
     notes = _report_returned(job, store)
     if len(lost) and Chunks(job).is_drawn(job.chunk):
         job.ledger.add(LOST_PHOTOS.kind, job.chunk, lost)

@@ -4,6 +4,7 @@ import pandas as pd
 
 from surfacevis.annotation.batches import write_task_files
 from surfacevis.annotation.dealing import hand_out
+from surfacevis.annotation.label_table import is_in
 from surfacevis.annotation.ledger import Kind, taken_elsewhere
 from surfacevis.datasets import learning, tables
 from surfacevis.datasets.chunk_photos import chunk_photos
@@ -25,11 +26,11 @@ def run(job: Job) -> Outcome:
     outcome = Outcome(
         verbs=("handed out", "held back"), dropped={"no longer available": int((photos["path"] == "").sum())}
     )
-    photos = photos[(photos["path"] != "") & ~photos["image_id"].isin(_ids(job, "handout", None))]
-    is_discarded = photos["image_id"].isin(_ids(job, "discard", job.chunk))
+    photos = photos[(photos["path"] != "") & ~is_in(photos["image_id"], _ids(job, "handout", None))]
+    is_discarded = is_in(photos["image_id"], _ids(job, "discard", job.chunk))
     new, restored = (
         photos[~is_discarded],
-        photos[is_discarded & photos["image_id"].isin(_ids(job, "restore", job.chunk))],
+        photos[is_discarded & is_in(photos["image_id"], _ids(job, "restore", job.chunk))],
     )
 
     if len(new) and job.version.filter_sources(job.chunk):
@@ -43,7 +44,7 @@ def run(job: Job) -> Outcome:
             return outcome
         if len(filtered.discards):
             job.ledger.add("discard", job.chunk, filtered.discards)
-        new = new[new["image_id"].isin(filtered.kept["image_id"])]
+        new = new[is_in(new["image_id"], filtered.kept["image_id"])]
 
     # Under one lock for all versions, so that two runs at once cannot give out the same photo.
     with job.workspace.lock("handout.all", wait=True):
@@ -54,7 +55,7 @@ def run(job: Job) -> Outcome:
             job.ledger.add(LOST_PHOTOS.kind, job.chunk, pd.DataFrame({"image_id": lost, "reason": None}, dtype="str"))
             outcome.notes.append(f"Back to step 4, to replace {count(len(lost), 'photo')} if the caps allow.")
             return outcome
-        _hand_out_chunk(job, outgoing[~outgoing["image_id"].isin(taken)])
+        _hand_out_chunk(job, outgoing[~is_in(outgoing["image_id"], taken)])
 
     Chunks(job).record_size(job.chunk)
     handed_out = _ids(job, "handout", job.chunk)
