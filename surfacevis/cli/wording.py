@@ -45,10 +45,9 @@ def status(result: "Status") -> str:
 
 
 def nothing_started(workspace: "Workspace") -> str:
-    from surfacevis.pipeline.setup import command, missing_setup, numbered
+    from surfacevis.pipeline.setup import first_steps, numbered
 
-    run = command(workspace, "run" if workspace.settings.version else "run --version city")
-    return f"No version has been started. To start one:\n{numbered([*missing_setup(workspace), run])}"
+    return f"No version has been started. To start one:\n{numbered(first_steps(workspace))}"
 
 
 def _table(rows: Sequence[Mapping[str, object]]) -> str:

@@ -7,10 +7,9 @@ from surfacevis.commands.init_recipes import dataset_recipes, write_city
 from surfacevis.config.imagery import SOURCES
 from surfacevis.config.settings import SETTINGS_FILE
 from surfacevis.errors import UserError
-from surfacevis.extras import has_extra, install_command
 from surfacevis.files import write_bytes
 from surfacevis.imagery import mapillary_token
-from surfacevis.pipeline.setup import command, missing_setup, numbered
+from surfacevis.pipeline.setup import command, first_steps, numbered
 from surfacevis.roads.credential import CREDENTIAL_FILE
 from surfacevis.runner.workspace import Workspace
 
@@ -119,18 +118,14 @@ def _write_settings(
 
 
 def _next_steps(workspace: Workspace, dataset: str | None) -> str:
-    steps, settings = missing_setup(workspace), workspace.settings
-    has_own_photos = settings.imagery.source == "folder"
-    if (dataset or has_own_photos) and not has_extra("vision"):
-        steps.append(f"{install_command('vision')}   # the models that recognise surfaces")
+    settings = workspace.settings
+    *steps, run = first_steps(workspace, dataset)
     if not dataset:
-        commands = ["map-roads", "label"] if has_own_photos else ["run --version city"]
-        return numbered([*steps, *(command(workspace, one) for one in commands)])
+        return numbered([*steps, run])
     if not (settings.test_cities and "test_cities" in settings.model_fields_set):
         steps.append(f"Under `test_cities` in {SETTINGS_FILE}, name a town in your area to draw the test set from.")
-    version = "" if settings.version == dataset else f" --version {dataset}"
-    steps.append(f"{command(workspace, f'run{version}')}   # again after each round of labelling; it says what is next")
-    return numbered([*steps, command(workspace, f"release{version}")])
+    release = command(workspace, "release" if settings.version == dataset else f"release --version {dataset}")
+    return numbered([*steps, f"{run}   # again after each round of labelling; it says what is next", release])
 
 
 def _extract(root: Path, roads: str | None) -> Path | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from surfacevis.config.settings import SETTINGS_FILE
 from surfacevis.errors import UserError
+from surfacevis.extras import has_extra, install_command
 from surfacevis.imagery import mapillary_token
 from surfacevis.roads.credential import CREDENTIAL_FILE
 from surfacevis.runner.workspace import Workspace
@@ -50,6 +51,18 @@ def missing_setup(workspace: Workspace) -> list[str]:
     if workspace.settings.imagery.source == "mapillary" and not has_token:
         steps.append(f"Put a Mapillary client token ({mapillary_token.DASHBOARD}) in {root / mapillary_token.FILE}")
     return steps
+
+
+def first_steps(workspace: Workspace, version: str | None = None) -> list[str]:
+    """How to begin in a workspace where nothing has run. A town begins with its map, and a lab with `run`."""
+    settings = workspace.settings
+    version = version or settings.version or "city"
+    is_town = settings.imagery.source == "folder" and version == "city"
+    option = "" if version == settings.version else f" --version {version}"
+    steps = missing_setup(workspace)
+    if (is_town or workspace.versions[version].review) and not has_extra("vision"):
+        steps.append(f"{install_command('vision')}   # the models that recognise surfaces")
+    return [*steps, *(command(workspace, name + option) for name in (["map-roads", "label"] if is_town else ["run"]))]
 
 
 def command(workspace: Workspace, arguments: str) -> str:

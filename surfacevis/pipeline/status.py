@@ -13,7 +13,7 @@ from surfacevis.datasets.job import Job
 from surfacevis.errors import UserError
 from surfacevis.pipeline.plan import Plan, WayBack
 from surfacevis.pipeline.running import find_version
-from surfacevis.pipeline.setup import missing_setup
+from surfacevis.pipeline.setup import first_steps
 from surfacevis.runner.runner import Runner, StateName
 from surfacevis.runner.stage import Record
 from surfacevis.runner.workspace import Where, Workspace, opened
@@ -154,9 +154,9 @@ def _older_cases(job: Job, labelled: LabelFacts) -> list[str]:
 def _advice(job: Job, steps: list[StepRow], waiting: list[str], *, has_labels: bool) -> str:
     version = job.version.name
     if any(step["state"] in ("missing", "stale") for step in steps):
-        has_begun = any(step["state"] != "missing" for step in steps) or job.ledger.stamp()
-        setup = [] if has_begun else missing_setup(job.workspace)
-        return "\nThen: ".join([*setup, f"surfacevis run --version {version}"])
+        if any(step["state"] != "missing" for step in steps) or job.ledger.stamp():
+            return f"surfacevis run --version {version}"
+        return "\nThen: ".join(first_steps(job.workspace, version))
     if waiting and job.version.selection.active and not job.settings.label_studio:
         return f"label this round: surfacevis label --version {version}"
     if waiting:

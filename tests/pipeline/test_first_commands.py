@@ -156,3 +156,11 @@ def test_the_ready_dataset_goes_through_filter_search_and_reviews_to_a_release(t
     assert cli("status").stdout.endswith("surfacevis release --version alsace\n")
     released = pd.read_csv(next(tmp_path.glob("releases/alsace/street*.csv")))
     assert set(released["train"]) == {True, False}
+
+
+def test_status_and_init_send_a_town_the_same_way(tmp_path, cli, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "town.osm").touch()
+    (tmp_path / "rides").mkdir()
+    for said in (cli("init", "--photos", "rides").stdout, cli("status").stdout, surfacevis.status(".").next):
+        assert re.findall(r"surfacevis ([a-z-]+)$", said, re.MULTILINE) == ["map-roads", "label"]
