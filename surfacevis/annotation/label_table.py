@@ -5,7 +5,6 @@ from functools import cache
 from operator import add
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,6 +16,7 @@ from surfacevis.annotation.ledger import Ledger, joined_rows
 from surfacevis.annotation.rounds import Rounds
 from surfacevis.annotation.voting import plurality
 from surfacevis.config.version import REVIEWS
+from surfacevis.sampling.columns import with_columns
 
 VERDICT = ["surface_type", "surface_quality", "unusable", "status", "why", "who", "at", "round", "chunk", "version"]
 VERDICT += ["roadtype", "rails"]
@@ -43,17 +43,7 @@ _OSM = {"surface": "osm_surface", "smoothness": "osm_smoothness"}
 
 def typed(table: pd.DataFrame) -> pd.DataFrame:
     """Exactly the table's columns, with the same types whether it is empty or not."""
-    return _with_types(table, _TYPES)
-
-
-def _with_types(table: pd.DataFrame, types: dict[str, str]) -> pd.DataFrame:
-    """As `reindex` and `astype`, which take long to make a column of missing text."""
-    nowhere = np.full(len(table), -1)
-    columns = {
-        name: table[name].array.astype(kind) if name in table else pd.array([], kind).take(nowhere, allow_fill=True)
-        for name, kind in types.items()
-    }
-    return pd.DataFrame(columns, copy=False)
+    return with_columns(table, _TYPES)
 
 
 def verdicts(rounds: Rounds, version: str) -> pd.DataFrame:
@@ -96,7 +86,7 @@ def photo_facts(ledger: Ledger, image_ids: pd.Series) -> pd.DataFrame:
     ]
     parts += [rows.rename(columns=_OSM) for rows in imported_rows(ledger, image_ids)]
     types = {"image_id": "str"} | FACTS
-    return pd.concat([_with_types(part, types) for part in parts or [pd.DataFrame()]], ignore_index=True)
+    return pd.concat([with_columns(part, types) for part in parts or [pd.DataFrame()]], ignore_index=True)
 
 
 def imported_rows(ledger: Ledger, image_ids: pd.Series) -> list[pd.DataFrame]:

@@ -7,7 +7,7 @@ from surfacevis.annotation.ledger import FROZEN, taken_elsewhere
 from surfacevis.config.version import AUDIT, REVIEWS
 from surfacevis.datasets import tables
 from surfacevis.datasets.job import Job
-from surfacevis.sampling.columns import TextSet
+from surfacevis.sampling.columns import TextSet, with_columns
 from surfacevis.sampling.selection import ALREADY_KEPT
 
 CAME_BACK = "came back"  # as the `reason` in a later `lost` entry of the ledger, it cancels the earlier one
@@ -22,7 +22,7 @@ _LAST = ["distance_m", "chunk", "split"]
 def conform(photos: pd.DataFrame, *extra: str) -> pd.DataFrame:
     """Give rows from any source the columns, column order and types of the `selection` table."""
     extra += tuple(sorted(name for name in photos.columns if name.startswith("cycleway")))
-    return photos.reindex(columns=[*_ORDER, *extra, *_LAST]).astype(_TYPES | dict.fromkeys(extra, "str"))
+    return with_columns(photos, {name: _TYPES.get(name, "str") for name in (*_ORDER, *extra, *_LAST)})
 
 
 def frozen(job: Job, *extra: str) -> pd.DataFrame:

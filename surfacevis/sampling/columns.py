@@ -1,4 +1,4 @@
-"""Fast work on columns of repeating text, by doing it once for each distinct value."""
+"""Fast work on columns of text. Where values repeat, it is done once for each distinct value."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -19,8 +19,18 @@ def encode(column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
 
 def per_row(per_value: Any, positions: np.ndarray, null: Any) -> np.ndarray:
     """From one result for each distinct value to one for each row."""
-    per_value = np.asarray(per_value, dtype=np.asarray(null).dtype)
-    return np.append(per_value, null).take(positions)
+    results = np.append(np.asarray(per_value, dtype=np.asarray(null).dtype), null)
+    return np.full(len(positions), null) if (results == null).all() else results.take(positions)
+
+
+def with_columns(table: pd.DataFrame, types: dict[str, str]) -> pd.DataFrame:
+    """Exactly these columns and types, with a fresh index. `reindex` and `astype` are slow to add missing text."""
+    nowhere = np.full(len(table), -1)
+    columns = {
+        name: table[name].array.astype(kind) if name in table else pd.array([], kind).take(nowhere, allow_fill=True)
+        for name, kind in types.items()
+    }
+    return pd.DataFrame(columns, copy=False)
 
 
 class TextSet:
