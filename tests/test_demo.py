@@ -109,13 +109,20 @@ def test_second_opinions_flags_and_reviews_find_the_scripted_mistakes(newcomer):
     assert after < before
 
 
+def true_change(before, after):
+    if before[0] != after[0]:
+        return "resurfaced"
+    rank = demo_town.CLASSES.rank
+    return "same" if before == after else "worse" if rank(after[1]) > rank(before[1]) else "better"
+
+
 def test_the_survey_finds_the_streets_that_really_changed(newcomer):
     segments = pyogrio.read_dataframe(newcomer.demo / "survey.gpkg", layer="segments")
     surfaces = {way.name: list(way.surfaces.values()) for way in demo_town.generate().ways}
-    has_changed = segments["name"].map(lambda name: surfaces[name][0] != surfaces[name][1])
-    is_found = segments["change"].isin(["better", "worse", "resurfaced"])
-    assert is_found[has_changed].mean() > 0.75 and is_found[~has_changed].mean() < 0.05
-    assert {"better", "worse", "resurfaced"} <= set(segments["change"])
+    truth = segments["name"].map(lambda name: true_change(*surfaces[name]))
+    for change in ("better", "worse", "resurfaced"):
+        assert (segments["change"] == change)[truth == change].mean() > 0.6
+    assert segments["change"].isin(["same", "unknown"])[truth == "same"].mean() > 0.95
     assert set(segments["district"]) == {"Old Town", "Eastfield", "Northgate", "Westbrook", "Southmead"}
     worse_km = segments.loc[segments["change"] == "worse", "length_m"].sum() / 1000
     assert newcomer.figures(r"([\d.]+) km got worse") == [round(worse_km, 1)]

@@ -152,11 +152,12 @@ def _arc(ring: int, first: int, length: int, step: int = 1) -> list[Junction]:
 def _ways(rng: random.Random) -> Iterator[Way]:
     endings = {"living_street": "Street", "secondary": "Road", "tertiary": "Avenue", "track": "Lane"}
     grades = {kind: cycle(valid) for kind, valid in CLASSES.types.items()}  # in turn, so that every class occurs
+    is_resurfaced = cycle([False, True])
     for name, (highway, kind, junctions) in zip(_NAMES.split(), _streets(rng), strict=True):
         name = f"{name} {endings.get(highway) or rng.choice(['Street', 'Way', 'Drive'])}"
         before = after = (kind, next(grades[kind]))
         worse = CLASSES.types[kind][CLASSES.types[kind].index(before[1]) + 1 :]
-        if before[1] == "bad" and kind != "sett" and rng.random() < 0.6:
+        if before[1] == "bad" and next(is_resurfaced):
             after = ("asphalt", "excellent")
         elif worse and rng.random() < 0.15:
             after = (kind, worse[:2][-1])
