@@ -1,5 +1,6 @@
 """For each class, how many photos remain after each step, and where a short class lost the most."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -135,7 +136,7 @@ def _explanation(quotas: Mapping[str, int], half_average: float, traced: bool) -
     target = (
         f"{ENOUGH:.0%} of its quota of {max(quotas.values()):,} photos, or if step 4 found too few to fill that quota"
         if quotas
-        else f"{half_average:,.0f} photos, which is half of the average class"
+        else f"{math.ceil(half_average):,} photos, which is about half of the average class"
     )
     steps = (
         " “Labelled” counts photos by the class that people gave them. The other columns count them by their OSM tags. "
