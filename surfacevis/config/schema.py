@@ -33,6 +33,15 @@ class Schema(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, populate_by_name=True, allow_inf_nan=False, defer_build=True)
 
+    @classmethod
+    def build(cls) -> None:
+        """Make the validators of the sections first, or pydantic makes each twice: once more for its default."""
+        if not cls.__pydantic_complete__:
+            for field in cls.model_fields.values():
+                if isinstance(section := field.default_factory, type) and issubclass(section, Schema):
+                    section.build()
+            cls.model_rebuild()
+
     @model_validator(mode="before")
     @classmethod
     def _read_keys(cls, content: Any) -> Any:

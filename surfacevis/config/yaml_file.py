@@ -55,6 +55,7 @@ def read(path: Path) -> dict[str, Any]:
 
 
 def validate(content: dict[str, Any] | Layers, schema: type[S], path: Path | str) -> S:
+    schema.build()
     try:
         return schema.model_validate(content)
     except ValidationError as error:
