@@ -13,6 +13,7 @@ from surfacevis.imagery.sources import open_source
 from surfacevis.imagery.views import CROP_SHEET, Views
 from surfacevis.prediction.focus import box_above, focus_area
 from surfacevis.runner.workspace import Workspace
+from surfacevis.text import count
 
 MAX_ROWS = 24
 PICTURES_A_ROW = 3
@@ -46,7 +47,7 @@ def write_sheet(workspace: Workspace) -> Sheet | None:
     rows = []
     for ride in shown:
         bottom, samples = views.focus_bottom(ride[0]), views.samples(ride, PICTURES_A_ROW)
-        caption = f"{source.locate_one(ride[0], '256').url}: {len(ride):,} photos, focus_bottom {bottom:g}"
+        caption = f"{source.locate_one(ride[0], '256').url}: {count(len(ride), 'photo')}, focus_bottom {bottom:g}"
         rows += [Row(caption, list(samples.values()), bottom)] if samples else []
     rows = rows or _stored_rows(workspace, source.photos_key)
     if not rows:

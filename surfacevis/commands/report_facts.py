@@ -63,7 +63,7 @@ def photos(jobs: list[Job]) -> pd.DataFrame:
     ids, answered = table["image_id"], table["status"].isin(["labelled", "unusable", "unresolved"])
     is_gone = (fetched["path"] == "") & ~answered
     discarded = is_in(ids, _ids(versions, "discard"))
-    is_vetoed = discarded & ~answered & ~is_gone & ~is_in(ids, _ids(versions, "handout", "restore"))
+    is_discarded = discarded & ~answered & ~is_gone & ~is_in(ids, _ids(versions, "handout", "restore"))
     predictions = latest([read_predictions(job) for job in versions])
     predictions = predictions.set_index("image_id").reindex(ids).set_axis(table.index)
     return table.assign(
@@ -73,8 +73,8 @@ def photos(jobs: list[Job]) -> pd.DataFrame:
         label=label_table.class_names(table),
         is_answered=answered,
         is_gone=is_gone,
-        is_vetoed=is_vetoed,
-        is_open=~(answered | is_gone | is_vetoed),
+        is_discarded=is_discarded,
+        is_open=~(answered | is_gone | is_discarded),
         was_filtered=discarded | is_in(ids, pd.concat([ids[:0], *_filtered(versions)])),
         predicted_type=predictions["surface_type"],
         predicted_quality=predictions["surface_quality"],
@@ -86,7 +86,7 @@ def figures(photos: pd.DataFrame) -> dict[str, int]:
     labelled = photos["label"].notna()
     losses = {
         "unusable or undecided": (photos["is_answered"] & ~labelled).sum(),
-        "vetoed by the filter": photos["is_vetoed"].sum(),
+        "discarded by the filter": photos["is_discarded"].sum(),
         "deleted at the source": photos["is_gone"].sum(),
     }
     parts = {"labelled": labelled.sum(), "not yet labelled": photos["is_open"].sum()}

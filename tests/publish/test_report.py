@@ -69,7 +69,7 @@ def test_each_short_class_names_the_step_that_lost_its_photos(town, browser):
         "asphalt, good": "step 3: few photos lie on such roads",
         "asphalt, intermediate": "step 4: few photos are eligible",
         "asphalt, bad": "step 4: the cap of 4 per sequence",
-        "paving stones, bad": "step 6: the filter vetoed them",
+        "paving stones, bad": "step 6: the filter discarded them",
         "concrete, good": "step 7: people found them unusable",
         "concrete, intermediate": "step 7: people chose other classes",
     }
@@ -90,7 +90,7 @@ def test_columns_count_what_they_say_and_the_totals_add_up(town, browser, versio
     assert rows.filter([*funnel.LOSSES, funnel.CONFIRMED, funnel.OPEN]).sum(axis=1).equals(rows["Selected"])
     assert (rows[funnel.CONFIRMED] + rows[funnel.GAINED]).equals(rows["Labelled"])
     assert rows.loc["concrete, good", funnel.UNUSABLE] == rows.loc["sett, good", funnel.GAINED] == 8
-    assert rows.loc["paving stones, bad", funnel.VETOED] == {"pool": 8, "united": 4}[version]
+    assert rows.loc["paving stones, bad", funnel.DISCARDED] == {"pool": 8, "united": 4}[version]
 
 
 def test_labelled_set_says_which_quotas_its_pools_missed_or_that_none_did(town, browser):

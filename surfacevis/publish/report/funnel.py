@@ -9,9 +9,9 @@ import pandas as pd
 
 ROADS, IN_TILES, MATCHED, ELIGIBLE, SELECTED = "Tagged roads", "In the tiles", "Matched photos", "Eligible", "Selected"
 # What became of a selected photo. Each has exactly one of these.
-DELETED, VETOED, UNUSABLE = "Deleted at the source", "Vetoed by the filter", "Unusable or undecided"
+DELETED, DISCARDED, UNUSABLE = "Deleted at the source", "Discarded by the filter", "Unusable or undecided"
 OTHER_CLASS, CONFIRMED, OPEN = "Given another class", "Confirmed", "Not yet labelled"
-LOSSES = [DELETED, VETOED, UNUSABLE, OTHER_CLASS]
+LOSSES = [DELETED, DISCARDED, UNUSABLE, OTHER_CLASS]
 GAINED = "Gained from other rows"
 NO_CLASS = "other OSM tags or none"
 ENOUGH = 0.8  # of the quota: some photos are always unusable
@@ -25,7 +25,7 @@ _CAUSES = {
     ELIGIBLE: ("step 4: few photos are eligible", "loosen the rules under “photos”"),
     SELECTED: ("step 4: {cap}", "raise the caps, or add tiles"),
     DELETED: ("step 5: photos were deleted", "raise the caps, so that step 4 has spares"),
-    VETOED: ("step 6: the filter vetoed them", "audit the filter's discards, or raise the quota"),
+    DISCARDED: ("step 6: the filter discarded them", "audit the filter's discards, or raise the quota"),
     UNUSABLE: ("step 7: people found them unusable", "raise the quota"),
     OTHER_CLASS: ("step 7: people chose other classes", "raise the quota, or search with surfacevis find similar"),
 }
@@ -107,7 +107,7 @@ def _outcomes(photos: pd.DataFrame, names: list[str]) -> dict[str, Counter[str]]
     is_labelled, agrees = photos["label"].notna(), photos["label"] == osm_class
     outcomes = {
         DELETED: photos["is_gone"],
-        VETOED: photos["is_vetoed"],
+        DISCARDED: photos["is_discarded"],
         UNUSABLE: photos["is_answered"] & ~is_labelled,
         OTHER_CLASS: is_labelled & ~agrees,
         CONFIRMED: agrees,

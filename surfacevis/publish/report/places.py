@@ -45,11 +45,11 @@ def draw(
     progress = np.select(
         [photos["label"].notna(), photos["is_open"], photos["is_answered"]],
         ["labelled", "not yet labelled", "unusable"],
-        "deleted or vetoed",
+        "deleted or discarded",
     )
     _add_view(drawing, photos, "Type", by_type, colours.distinct(classes.types))
     _add_view(drawing, photos, "Quality", by_quality, colours.graded(classes.qualities))
-    states = colours.distinct(["labelled", "not yet labelled", "unusable", "deleted or vetoed"])
+    states = colours.distinct(["labelled", "not yet labelled", "unusable", "deleted or discarded"])
     _add_view(drawing, photos, "Progress", pd.Series(progress, photos.index), states)
     if near:
         tops = np.array([(area.centroid.x, area.bounds[3]) for area in near.values()])
