@@ -44,8 +44,12 @@ def run(version: str, chunk: str | None, until: int, dry_run: bool, refresh: boo
         say(wording.preview(preview(workspace(), version, chunk, until=until, refresh=refresh)))
     else:
         from surfacevis.pipeline import running
+        from surfacevis.pipeline.setup import how_to_label
 
-        result = running.run(workspace(), version, chunk, until=until, refresh=refresh, report=say)
+        opened = workspace()
+        result = running.run(opened, version, chunk, until=until, refresh=refresh, report=say)
+        if any("in annotations/" in what for what in result.waiting) and not opened.settings.label_studio:
+            say(how_to_label(opened, result.version))
         say(wording.run_result(result, until if until < running.LAST_STEP else None))
 
 

@@ -45,9 +45,10 @@ def status(result: "Status") -> str:
 
 
 def nothing_started(workspace: "Workspace") -> str:
-    from surfacevis.pipeline.setup import first_steps, numbered
+    from surfacevis.pipeline.setup import first_steps, nearby_workspace, numbered
 
-    return f"No version has been started. To start one:\n{numbered(first_steps(workspace))}"
+    steps = numbered(first_steps(workspace))
+    return nearby_workspace(workspace) or f"No version has been started. To start one:\n{steps}"
 
 
 def _table(rows: Sequence[Mapping[str, object]]) -> str:

@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 
 from surfacevis.annotation.label_table import class_names
-from surfacevis.commands.search import Finds, Search, send_to_people
+from surfacevis.commands.search import Finds, Search, pool_to_search, send_to_people
 from surfacevis.datasets import learning
 from surfacevis.datasets.job import Job
 from surfacevis.errors import UserError
-from surfacevis.pipeline.running import open_version
 from surfacevis.prediction import similarity, table
 from surfacevis.prediction.prompt import UNUSABLE, Question
 from surfacevis.prediction.vlm import Client
@@ -41,7 +40,7 @@ def similar(
     potholes: Path | None = None,
 ) -> Finds:
     """Propose up to `limit` photos of each class that look like its labelled examples, and hand them out."""
-    job = Job(*open_version(workspace, version, chunk))
+    job = pool_to_search(workspace, version, chunk)
     site = learning.site(job)
     from surfacevis.vision.classifier.embedding import Embedder
 
@@ -52,10 +51,12 @@ def similar(
         search = Search(job, classes, potholes)
         counts = class_names(search.labels).value_counts().reindex(search.wanted, fill_value=0)
         if counts.max() < MIN_EXAMPLES:
+            sources = " and ".join(job.version.learn_from)
+            mend = f"Have people label {sources} first" if sources else "List labelled versions under 'learn_from'"
             raise UserError(
                 f"A search needs {MIN_EXAMPLES} labelled photos of a class, but {counts.idxmax()} has {counts.max()}. "
-                f"List labelled versions under 'learn_from' in {job.version.name}, and run them first. "
-                "To search without examples: surfacevis find vlm"
+                f"{mend}, and then use `run`. To search without examples: "
+                f"surfacevis find vlm --version {job.version.name}"
             )
         search.notes += [
             f"{name}: too few labelled examples to search." for name in counts.index[counts < MIN_EXAMPLES]
@@ -135,7 +136,7 @@ def vlm(
 
     If the budget or the server ends it early, what was found is handed out before the error is raised.
     """
-    job = Job(*open_version(workspace, version, chunk))
+    job = pool_to_search(workspace, version, chunk)
     settings = job.settings.classifier.vlm
     budget = max_requests or settings.max_requests
     client = Client(settings, job.workspace.data / "vlm", budget)

@@ -25,10 +25,11 @@ def label(
     """
     asked = Job(*open_version(workspace, version))
     sources = with_batches(asked) if asked.version.labels else []
-    job = next((one for one in sources if _has_tasks(one, name)), asked)
+    job, *later = [one for one in sources if _has_tasks(one, name)] or [asked]
     desk = Desk(job.workspace, job.version.name, name)
     work = partial(_bring_up_to_date, job.workspace.root, job.version.name)
-    return LabellingPage(job, desk, work, partial(_progress, job, asked), port)
+    progress = partial(_progress, job, asked, [one.version.name for one in later])
+    return LabellingPage(job, desk, work, progress, port)
 
 
 def _has_tasks(job: Job, name: str | None) -> bool:
@@ -46,9 +47,13 @@ def _bring_up_to_date(root: Path, version: str, report: Report) -> None:
         refresh_labels(workspace, version)
 
 
-def _progress(job: Job, asked: Job) -> Json:
+def _progress(job: Job, asked: Job, later: list[str]) -> Json:
+    """`later` names the other versions in which this person has open tasks."""
     name = job.version.name
     if asked.version.labels:
+        if later:
+            again = "Stop `surfacevis label` with Ctrl+C, and start it again."
+            return {"when_done": f"You also have photos to label in {' and '.join(later)}. {again}"}
         return {"when_done": f"To get the next photos, if there are any: surfacevis run --version {asked.version.name}"}
     if not job.ledger.stamp("handout"):
         return {"when_done": f"{name} has no photos to label. To see why: surfacevis status --version {name}"}

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from surfacevis.annotation import agreement
+from surfacevis.annotation.answers import PAGE
 from surfacevis.annotation.class_changes import check_classes
 from surfacevis.annotation.history import History
 from surfacevis.annotation.intake import current_history
@@ -133,11 +134,15 @@ def retract(
     workspace, target, chunk = open_version(workspace, version)
     if chunk:
         raise UserError(f"Answers are retracted by photo, file or person, not by chunk. Give --version {target.name}.")
-    ledger = Ledger(workspace, target.name)
+    ledger, elsewhere = Ledger(workspace, target.name), _answers_in_sources(Job(workspace, target))
     with workspace.lock(target.name):
         history = current_history(ledger)
         find, apply = (last_retracted, history.undo_retraction) if undo else (answers_to_retract, history.retract)
-        if records := find(history, [photos] if isinstance(photos, str) else photos, file, by):
+        try:
+            records = find(history, [photos] if isinstance(photos, str) else photos, file, by)
+        except UserError as error:
+            raise UserError(" ".join([str(error).strip(), *elsewhere])) from None
+        if records:
             apply(records)
     try:
         check_classes(workspace)
@@ -146,8 +151,15 @@ def retract(
     else:
         labels = refresh_labels(workspace, target.name)
     about = sorted({record.answer.image_id for record in records})
-    any_from_label_studio = any(not record.answer.from_table for record in records)
-    return Retracted(target.name, len(records), about, any_from_label_studio, labels, is_undone=undo)
+    any_from_label_studio = any(not (record.answer.from_table or record.answer.tool == PAGE) for record in records)
+    return Retracted(target.name, len(records), about, any_from_label_studio, [*labels, *elsewhere], is_undone=undo)
+
+
+def _answers_in_sources(job: Job) -> list[str]:
+    """A sentence for a labelled set, whose own answers are only those to its reviews."""
+    others = ", ".join(one.version.name for one in with_batches(job) if one.version.name != job.version.name)
+    advice = f"This covers only the answers given in {job.version.name}. For others, give --version one of: {others}."
+    return [advice] if others else []
 
 
 def recheck(workspace: Where, version: str | None = None, *, by: str) -> Rechecked:

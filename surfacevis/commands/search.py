@@ -12,12 +12,15 @@ from surfacevis.annotation.ledger import taken_elsewhere
 from surfacevis.datasets import leaks, learning, tables
 from surfacevis.datasets.chunk_photos import downloaded
 from surfacevis.datasets.job import Job
+from surfacevis.datasets.lineage import lineage, versions_of
 from surfacevis.datasets.predictors import Purpose, predictor_for, require_model
 from surfacevis.errors import UserError, nearest
-from surfacevis.pipeline.running import run_step
+from surfacevis.pipeline.running import open_version, run_step
+from surfacevis.pipeline.setup import how_to_label
 from surfacevis.prediction import potholes
 from surfacevis.prediction.agreement import apply_filter
 from surfacevis.prediction.measures import class_counts
+from surfacevis.runner.workspace import Where
 from surfacevis.sampling.hashing import random_order
 from surfacevis.text import count
 
@@ -31,10 +34,21 @@ class Finds:
     notes: list[str] = field(default_factory=list)
 
 
+def pool_to_search(workspace: Where, version: str | None, chunk: str | None) -> Job:
+    """The version itself or, for a labelled set, the one pool in it that waits for searches."""
+    job = Job(*open_version(workspace, version, chunk))
+    if job.version.kind == "pool":
+        return job
+    pools = [one for one in versions_of(lineage(job)) if one.version.annotate == "finds"]
+    if len(pools) == 1:
+        return pools[0].for_chunk(job.chunk)
+    names = ", ".join(one.version.name for one in pools)
+    advice = f"Give --version one of these: {names}." if pools else "`surfacevis versions` lists the pools."
+    raise UserError(f"{job.version.name} is not a pool of photos. {advice}")
+
+
 class Search:
     def __init__(self, job: Job, classes: list[str] | None, pothole_table: Path | None) -> None:
-        if job.version.kind != "pool":
-            raise UserError(f"{job.version.name} is not a pool of photos. Search a pool, such as V0.101 or V0.200.")
         check_classes(job.workspace)
         self.job, self.notes, photos = job, list[str](), downloaded(job)
         labels = learning.labels_of(job, [*job.version.learn_from, job.version.name])
@@ -132,4 +146,5 @@ def send_to_people(job: Job, finds: Finds) -> Finds:
         for step in (5, 6):
             run_step(job.workspace, step, job.version.name, finds.chunk)
         finds.notes.append(f"Tasks for Label Studio: {job.workspace.relative(job.folder / 'batches' / finds.chunk)}")
+        finds.notes.append(how_to_label(job.workspace, job.version.name))
     return finds

@@ -82,7 +82,7 @@ class Catalog:
 
     def _load(self, name: str) -> Version:
         if name not in self._files:
-            return Version(name=name, description="Made by an import")
+            return Version(name=name, description="Has no recipe: imported, or its file was removed")
         path = self._files[name]
         files = self._extended_files(path, ())
         own_parents = [file.name for file in files if file != path and file not in self._packaged.values()]

@@ -11,6 +11,7 @@ from surfacevis.datasets.job import Job, RunContext
 from surfacevis.datasets.upkeep import catch_up
 from surfacevis.errors import UserError
 from surfacevis.imagery.stamp import listed_once
+from surfacevis.pipeline.false_starts import refuse_empty_test_set, refuse_lost_recipes
 from surfacevis.pipeline.plan import Plan
 from surfacevis.pipeline.setup import command, missing_setup, numbered, require_workspace, version_or_default
 from surfacevis.progress import log
@@ -43,6 +44,7 @@ def open_version(
     """As `find_version`, but a folder that is no workspace is refused. `until` is the step that the user asked for."""
     found = find_version(workspace, name, chunk)
     require_workspace(found[0], found[1].name, until)
+    refuse_lost_recipes(Job(*found))
     return found
 
 
@@ -98,6 +100,8 @@ def run(
     """
     walk = Walk(workspace, version, chunk, until, refresh, ahead)
     with running(walk.job, walk.plan, report) as (runner, result):
+        if walk.reaches_people:
+            refuse_empty_test_set(walk.job, runner)
         walk.take(runner)
         while walk.reaches_people and walk.job.settings.label_studio and _exchange(walk.job.workspace, walk.steps):
             runner.forget()

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
+from surfacevis.annotation.names import annotators
 from surfacevis.config.settings import SETTINGS_FILE
 from surfacevis.errors import UserError
 from surfacevis.extras import has_extra, install_command
@@ -23,13 +24,24 @@ def require_workspace(workspace: Workspace, version: str | None, until: int | No
     """Refuse before anything is written, and give the whole way to `run` the version."""
     if is_workspace(workspace):
         return
-    run = f"run --version {version or 'city'}" + ("" if until is None else f" --until {until}")
+    if hint := nearby_workspace(workspace):
+        raise UserError(hint)
+    run = f"run --version {version or 'NAME'}" + ("" if until is None else f" --until {until}")
+    dataset = [*missing_setup(workspace, "" if version else " --dataset NAME"), command(workspace, run)]
     town = ["init town.osm.pbf --photos FOLDER", "map-roads"]
     raise UserError(
         f"{workspace.root} is not a workspace: it has no {SETTINGS_FILE}. If yours is elsewhere, add -C FOLDER.\n"
-        f"To build a dataset here:\n{numbered([*missing_setup(workspace), command(workspace, run)])}\n"
+        f"To build a dataset here:\n{numbered(dataset)}\n"
         f"To map a town from your own photos or video:\n{numbered(command(workspace, one) for one in town)}"
     )
+
+
+def nearby_workspace(workspace: Workspace) -> str | None:
+    """What to tell someone who is in a subfolder of their workspace, where `init` would only make a second one."""
+    above = next((folder for folder in workspace.root.parents if (folder / SETTINGS_FILE).exists()), None)
+    if above is None or is_workspace(workspace):
+        return None
+    return f"{workspace.root} is inside the workspace {above}. Go there, or add -C {shlex.quote(str(above))}"
 
 
 def version_or_default(workspace: Workspace, version: str | None) -> str:
@@ -39,11 +51,11 @@ def version_or_default(workspace: Workspace, version: str | None) -> str:
     raise UserError(f"Say which version, with --version V or with `version: V` in {SETTINGS_FILE}.")
 
 
-def missing_setup(workspace: Workspace) -> list[str]:
+def missing_setup(workspace: Workspace, init_options: str = "") -> list[str]:
     """What to do so that there are roads and access to photos, in order."""
     steps, root = [], workspace.root
     if not is_workspace(workspace):
-        init = command(workspace, "init REGION")
+        init = command(workspace, f"init REGION{init_options}")
         steps.append(f"{init}   # REGION is an .osm.pbf file, or a Geofabrik region such as bremen or germany")
     elif not (workspace.settings.osm or (root / CREDENTIAL_FILE).exists()):
         steps.append(f"Set `osm` in {SETTINGS_FILE} to an extract, or name an osmosis database in {CREDENTIAL_FILE}.")
@@ -63,6 +75,13 @@ def first_steps(workspace: Workspace, version: str | None = None) -> list[str]:
     if (is_town or workspace.versions[version].review) and not has_extra("vision"):
         steps.append(f"{install_command('vision')}   # the models that recognise surfaces")
     return [*steps, *(command(workspace, name + option) for name in (["map-roads", "label"] if is_town else ["run"]))]
+
+
+def how_to_label(workspace: Workspace, version: str) -> str:
+    settings = workspace.settings
+    option = "" if version == settings.version else f" --version {version}"
+    who = " --as NAME" if annotators(settings, workspace.versions[version])[1:] else ""
+    return f"To label in your browser: {command(workspace, f'label{option}{who}')}"
 
 
 def command(workspace: Workspace, arguments: str) -> str:

@@ -160,7 +160,7 @@ def _advice(job: Job, steps: list[StepRow], waiting: list[str], *, has_labels: b
     if waiting and job.version.selection.active and not job.settings.label_studio:
         return f"label this round: surfacevis label --version {version}"
     if waiting:
-        return f"waiting for {waiting[0]}" + (f", and for {len(waiting) - 1} more" if waiting[1:] else "")
+        return "\n".join([f"waiting for {waiting[0]}", *(f"Also waiting for {what}" for what in waiting[1:])])
     if not has_labels:
         return "all done."
     if users := _started_sets_that_unite(job):

@@ -6,6 +6,14 @@ from surfacevis.config.classes import Classes
 from surfacevis.prediction import table
 from surfacevis.prediction.measures import join_predictions, value_given_label
 
+MAX_DOUBTED_SHARE = 1 / 3
+FEW_DOUBTS = 20  # so few take people only minutes, and their share says little
+
+
+def doubts_too_many(doubted: int, checked: int) -> bool:
+    """People are rarely wrong this often, so the mistakes are mostly the model's own."""
+    return doubted > max(FEW_DOUBTS, MAX_DOUBTED_SHARE * checked)
+
 
 def type_suspects(labels: pd.DataFrame, predictions: pd.DataFrame, classes: Classes) -> pd.DataFrame:
     """Photos whose predicted type is not their label. The score is how much likelier the prediction is."""

@@ -8,6 +8,7 @@ import yaml
 
 from surfacevis.config.classes import Classes
 from surfacevis.publish.release_files import CHECKSUMS, is_divided, table_name
+from surfacevis.text import count
 
 CITATION = (
     "Kapp, Hoffmann, Weigmann and Mihaljević (2025). StreetSurfaceVis. *Scientific Data* 12, 92. "
@@ -31,7 +32,7 @@ def dataset_card(photos: pd.DataFrame, about: dict[str, Any], classes: Classes) 
     if about["scripted"]:
         parts.append(f"**{about['scripted']:,} of these labels are scripted, and no person gave them.**")
     if about["open_tasks"]:
-        parts.append(f"Annotation was not finished: {about['open_tasks']:,} tasks were open.")
+        parts.append(f"Annotation was not finished: {count(about['open_tasks'], 'task')} still open.")
     sections = {
         "Changes": _changes(about["changes"]),
         "Files": _files(about),
@@ -43,7 +44,7 @@ def dataset_card(photos: pd.DataFrame, about: dict[str, Any], classes: Classes) 
         "Dates": _dates(photos, about),
         "Settings": _settings(about["sources"]),
         "Licence and credit": _licences(photos),
-        "Citation": _citation(about["citation"]),
+        "Citation": _citation(about["citation"], classes),
     }
     return "\n\n".join([*parts, *(f"## {title}\n\n{text}" for title, text in sections.items() if text)]) + "\n"
 
@@ -75,7 +76,7 @@ def _changes(changes: list[dict[str, Any]]) -> str:
 
 
 def describe_change(change: dict[str, Any]) -> str:
-    counts = [f"{count:,} {what}" for what, count in change["photos"].items()]
+    counts = [f"{number:,} {what}" for what, number in change["photos"].items()]
     parts = [f"photos: {', '.join(counts)}"] if counts else []
     if "sizes" in change:
         before, after = (", ".join(sizes) or "none" for sizes in change["sizes"])
@@ -92,8 +93,9 @@ def _privacy(about: dict[str, Any]) -> str:
     return f"The pictures carry no metadata. {blurring[about['blurred_by']]}" if about["sizes"] else ""
 
 
-def _citation(own: str | None) -> str:
-    method = f"The method and the classes are those of:\n\n- {CITATION}\n- {DATASET_CITATION}"
+def _citation(own: str | None, classes: Classes) -> str:
+    borrowed = "The method and the classes are those" if classes.names == Classes().names else "The method is that"
+    method = f"{borrowed} of:\n\n- {CITATION}\n- {DATASET_CITATION}"
     if not own:
         return method
     own = own.strip()
@@ -117,7 +119,10 @@ def _files(about: dict[str, Any]) -> str:
 def _class_counts(photos: pd.DataFrame, classes: Classes) -> str:
     counts = photos.assign(test=photos["split"] == "test").value_counts(["surface_type", "surface_quality", "test"])
     rows = [(*pair, *(int(counts.get((*pair, test), 0)) for test in (False, True))) for pair in classes.pairs]
-    return _table(["Type", "Quality", "Train", "Test"], rows)
+    tables = [_table(["Type", "Quality", "Train", "Test"], rows)]
+    if classes.descriptions:
+        tables.append(_table(["Class", "Description for annotators"], classes.descriptions.items()))
+    return "\n\n".join(tables)
 
 
 def _agreement(sources: list[dict[str, Any]]) -> str:

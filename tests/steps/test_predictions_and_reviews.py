@@ -116,3 +116,15 @@ def test_audit_draws_a_tenth_of_all_discards_and_estimates_the_cost(world):
     cost = world.step7("checked").facts.filter_cost.model_dump()
     assert (cost["discards"], cost["audited"]) == (40, 4)
     assert cost["classes"] == {"sett/bad": {"found": 2, "lost": 20, "interval": [6, 34], "kept": 20, "share_lost": 0.5}}
+
+
+@pytest.mark.parametrize(("doubted", "sent"), [(30, 30), (31, 0)])
+def test_a_model_that_doubts_over_a_third_of_the_labels_sends_none_to_people(world, doubted, sent):
+    photos = [str(number) for number in range(100, 190)]
+    label(world, dict.fromkeys(photos, "asphalt/good"))
+    rows = [f"{photo},{'sett' if place < doubted else 'asphalt'}" for place, photo in enumerate(photos)]
+    bring(world, "image_id,model_prediction", *rows, version="checked")
+    outcome = TypeReview(world.job("checked")).run()
+    assert len(tasks(world, "checked", "type-review")) == sent
+    assert len(tables.read(world.job("checked"), "review")) == doubted
+    assert any("people are not asked" in note for note in outcome.notes) == (not sent)

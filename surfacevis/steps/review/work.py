@@ -8,7 +8,7 @@ from surfacevis.datasets import leaks, learning, tables
 from surfacevis.datasets.chunks import Chunks
 from surfacevis.datasets.lineage import source_labels
 from surfacevis.datasets.predictors import Purpose, predictor_for
-from surfacevis.prediction.review import quality_suspects, type_suspects
+from surfacevis.prediction.review import doubts_too_many, quality_suspects, type_suspects
 from surfacevis.runner.fingerprints import digest
 from surfacevis.runner.runner import digests_of
 from surfacevis.runner.stage import Outcome, Record
@@ -32,7 +32,9 @@ def review(step: Review) -> Outcome:
 
     sent = job.ledger.rows("handout", chunk=chunk, columns=["image_id"])
     seen = is_in(suspects["image_id"], [*sent["image_id"], *labels.loc[labels["chunk"] == chunk, "image_id"]])
-    photos = learning.with_paths(job, suspects.loc[~seen, ["image_id"]].merge(labels, on="image_id"))
+    is_poor_model = doubts_too_many(len(suspects), found.details["checked"])
+    to_send = suspects[:0] if is_poor_model else suspects[~seen]
+    photos = learning.with_paths(job, to_send[["image_id"]].merge(labels, on="image_id"))
     gone = photos["path"].isna()
     prefilled = photos[~gone].rename(columns={"surface_type": "surface", "surface_quality": "smoothness"})
     if len(prefilled):
@@ -49,6 +51,13 @@ def review(step: Review) -> Outcome:
         "earlier." + (f" No longer available: {gone.sum():,}." if gone.any() else ""),
         *found.details["notes"],
     ]
+    if is_poor_model and not seen.all():
+        notes.insert(
+            1,
+            "A model that doubts over a third of the labels is mostly wrong itself, so people are not asked. "
+            "The review runs again when there are new labels. To see the doubted labels: "
+            f"surfacevis export review --version {job.version.name} -o doubts.csv",
+        )
     outputs = [path, *task_files(job, chunk)]
     return Outcome(found.details["checked"], "labels", unchecked, notes, outputs, verbs=("checked", "skipped"))
 

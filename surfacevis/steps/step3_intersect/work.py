@@ -155,6 +155,7 @@ def _outcome(summaries: list[dict[str, Any]], folder: Path, matching: Matching) 
     if unmapped:
         commonest = ", ".join(f"{tag} ({photos:,})" for tag, photos in unmapped.most_common(5))
         notes.append(f"The most common tags that give no class (with the number of photos): {commonest}.")
+        notes.append("To use such photos, list the values under `classes.surface_tags` or `classes.smoothness_tags`.")
     if not kept and dropped.total():
         or_else = "" if matching.rule == "track" else ", or raise matching.max_distance_m"
         notes.append(f"No photo was matched to a road. Check that the extract covers the area{or_else}.")
