@@ -48,9 +48,9 @@ def run(version: str, chunk: str | None, until: int, dry_run: bool, refresh: boo
 
         opened = workspace()
         result = running.run(opened, version, chunk, until=until, refresh=refresh, report=say)
+        say(wording.run_result(result, until if until < running.LAST_STEP else None))
         if any("in annotations/" in what for what in result.waiting) and not opened.settings.label_studio:
             say(how_to_label(opened, result.version))
-        say(wording.run_result(result, until if until < running.LAST_STEP else None))
 
 
 @click.command("run-step")

@@ -18,7 +18,7 @@ from surfacevis.errors import UserError, nearest
 from surfacevis.pipeline.running import open_version, run_step
 from surfacevis.pipeline.setup import how_to_label
 from surfacevis.prediction import potholes
-from surfacevis.prediction.agreement import apply_filter
+from surfacevis.prediction.filtering import apply_filter
 from surfacevis.prediction.measures import class_counts
 from surfacevis.runner.workspace import Where
 from surfacevis.sampling.hashing import random_order

@@ -109,3 +109,10 @@ def test_the_card_of_own_classes_describes_them_and_does_not_credit_them_to_othe
     card = (surfacevis.release(dataset.root, "set", sizes=()).folder / "README.md").read_text()
     assert "| lajota | Blocos sextavados |" in card
     assert "The method is that of" in card
+
+
+def test_a_repeated_step_6_says_that_its_photos_are_not_new_work(dataset):
+    dataset.set(classes={"renamed": {"sett": "lajota"}})
+    said = []
+    dataset.run("set", report=said.append)
+    assert "  People got 4 of them earlier, and do not get them again." in said

@@ -2,7 +2,7 @@ import pandas as pd
 
 from surfacevis.config.classes import Classes
 from surfacevis.prediction import measures, table
-from surfacevis.prediction.agreement import apply_filter
+from surfacevis.prediction.filtering import apply_filter
 from surfacevis.prediction.renaming import under_current_names
 
 

@@ -11,7 +11,7 @@ from surfacevis.datasets.chunk_photos import chunk_photos
 from surfacevis.datasets.chunks import Chunks
 from surfacevis.datasets.job import Job
 from surfacevis.datasets.predictors import Purpose, predictor_for
-from surfacevis.prediction.agreement import Filtered, apply_filter
+from surfacevis.prediction.filtering import Filtered, apply_filter
 from surfacevis.runner.stage import Outcome
 from surfacevis.steps.step0_test_cities import LOST_PHOTOS
 from surfacevis.steps.step1_tiles import Tiles
@@ -59,6 +59,8 @@ def run(job: Job) -> Outcome:
 
     Chunks(job).record_size(job.chunk)
     handed_out = _ids(job, "handout", job.chunk)
+    if earlier := len(handed_out) - len(outgoing) + len(taken):
+        outcome.notes.append(f"People got {earlier:,} of them earlier, and do not get them again.")
     outcome.outputs = task_files(job, job.chunk)
     if outcome.outputs:
         outcome.notes.append(f"Tasks for Label Studio: {job.workspace.relative(outcome.outputs[0].parent)}")
