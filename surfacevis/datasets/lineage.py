@@ -1,13 +1,13 @@
 """Which versions and chunks a version's labels come from."""
 
-import pandas as pd
+from typing import TYPE_CHECKING
 
-from surfacevis.annotation import label_table
-from surfacevis.annotation.label_table import is_in
 from surfacevis.config.version import WHOLE
-from surfacevis.datasets import tables
 from surfacevis.datasets.chunks import Chunks
 from surfacevis.datasets.job import Job
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def lineage(job: Job) -> list[Job]:
@@ -26,11 +26,17 @@ def with_batches(job: Job) -> list[Job]:
     return [one for one in versions_of(lineage(job)) if one.ledger.stamp("handout")]
 
 
-def source_labels(source: Job) -> pd.DataFrame:
+def source_labels(source: Job) -> "pd.DataFrame":
+    # Imported here, because an idle run needs the rest of this module, and must not load pandas.
+    import pandas as pd
+
+    from surfacevis.annotation import label_table
+    from surfacevis.datasets import tables
+
     if not tables.table_files(source, "labels"):
         return label_table.typed(pd.DataFrame())
     labels = label_table.typed(tables.read(source, "labels"))
     if source.chunk is None or source.ledger.chunks("handout", "import") == [WHOLE]:
         return labels
     members = source.ledger.rows("handout", "import", chunk=source.chunk, columns=["image_id"])["image_id"]
-    return labels[is_in(labels["image_id"], members) | (labels["chunk"] == source.chunk)]
+    return labels[label_table.is_in(labels["image_id"], members) | (labels["chunk"] == source.chunk)]
