@@ -12,7 +12,7 @@ _LOSS = click.Choice(["bce", "dice", "combined"], case_sensitive=False)
 
 @click.group(cls=shared.Group)
 def skeleton() -> None:
-    """Turn thick, noisy road rasters into centre lines and a graph.
+    """Turn thick, noisy road rasters into connected centre lines.
 
     \b
     Example:
@@ -23,10 +23,10 @@ def skeleton() -> None:
 @skeleton.command()
 @click.argument("roads", type=FILE)
 @shared.folder_output
-@click.option("--count", type=shared.COUNT, metavar="N", help="How many pairs. Default: 500.")
+@click.option("--count", type=shared.COUNT, metavar="N", help="How many tiles. Default: 500.")
 @shared.seed_option
 def generate(**options: Any) -> None:
-    """Draw training pairs from the roads of an OSM extract or a map file.
+    """Draw training tiles from the roads of an OSM extract or a map file of lines.
 
     \b
     Example:
@@ -34,14 +34,14 @@ def generate(**options: Any) -> None:
     """
     from surfacevis.vision.skeleton.generate import generate
 
-    click.echo(generate(**options).summary("pairs"))
+    click.echo(generate(**options).summary("tiles"))
 
 
 @skeleton.command()
 @shared.pair_training_options
-@click.option("--loss", type=_LOSS, help="Default: combined.")
+@click.option("--loss", type=_LOSS, help="What training minimises. Default: combined (both).")
 def train(**options: Any) -> None:
-    """Train on thick roads and their centre lines, adding noise and blur. A stopped run goes on where it was.
+    """Train a model on road rasters and their centre lines. Repeat the command to resume a stopped run.
 
     \b
     Example:
@@ -55,7 +55,9 @@ def train(**options: Any) -> None:
 @skeleton.command()
 @shared.map_options
 def predict(**options: Any) -> None:
-    """Write one-pixel lines and their graph for a tile, a GeoTIFF of any size, or a folder of either.
+    """Write centre lines, as a mask and as vectors with junctions.
+
+    INPUT is a picture, a GeoTIFF of any size, or a folder of them, with light roads on black.
 
     \b
     Example:
@@ -63,14 +65,14 @@ def predict(**options: Any) -> None:
     """
     from surfacevis.vision.skeleton.predict import predict
 
-    click.echo(predict(**options).summary("masks with graphs"))
+    click.echo(predict(**options).summary("masks and vectors"))
 
 
 @skeleton.command()
 @shared.pair_evaluation_options
 @shared.views_option
 def evaluate(**options: Any) -> None:
-    """Print the measures on clean and distorted tiles, beside those of thinning.
+    """Score a model on tiles that it was not trained on, as they are and with noise and blur added.
 
     \b
     Example:
@@ -84,12 +86,20 @@ def evaluate(**options: Any) -> None:
 @skeleton.command()
 @shared.pair_options
 @shared.val_images_option
-@click.option("--losses", type=shared.CommaSeparated(_LOSS), default="bce,dice,combined", show_default=True)
-@click.option("--epochs", type=shared.CommaSeparated(shared.COUNT), default="1,3", show_default=True)
+@click.option(
+    "--losses",
+    type=shared.CommaSeparated(_LOSS),
+    default="bce,dice,combined",
+    help="With commas between.",
+    show_default=True,
+)
+@click.option(
+    "--epochs", type=shared.CommaSeparated(shared.COUNT), default="1,3", help="With commas between.", show_default=True
+)
 @shared.tuning_options
 @json_option
 def ablate(as_json: bool, **options: Any) -> None:
-    """Train with each loss for each number of epochs, and print the validation measures side by side.
+    """Compare training settings: train with each loss for each number of epochs, and print the scores.
 
     \b
     Example:

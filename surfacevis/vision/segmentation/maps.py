@@ -17,7 +17,7 @@ from rasterio.windows import Window
 from surfacevis.errors import UserError
 from surfacevis.files import PARTIAL_PREFIX
 from surfacevis.outputs import move_into_place
-from surfacevis.progress import track
+from surfacevis.progress import log, track
 from surfacevis.tabular import write_table
 from surfacevis.vision import pictures, rasters
 from surfacevis.vision.batch import Outcome, guard_inputs
@@ -75,7 +75,10 @@ def predict_maps(
                 _write_mask(raster, to_mask, mask_file)
                 with rasterio.open(mask_file.resolve()) as mask:
                     rasterio.shutil.copy(mask, picture_file.resolve(), driver="PNG")
-                    _write_shapes(to_shapes(mask), raster, output / f"{path.stem}.{vector_format}")
+                    shapes = to_shapes(mask)
+                _write_shapes(shapes, raster, output / f"{path.stem}.{vector_format}")
+                if shapes.empty:
+                    log.info("Nothing was found in %s.", path)
                 move_into_place([picture_file, mask_file] if raster.crs else [picture_file], output)
             outcome.done += 1
         except UserError as error:

@@ -81,7 +81,7 @@ def read_pairs(
     for _, pair in track(pictures.read_each(paths, read, skipped), "Reading", len(paths)):
         pairs.append(pair)
         size += pair.nbytes
-        _check_memory(size, images)
+        check_memory(size, images)
     if not pairs:
         raise UserError(f"No picture in {images} has a usable mask in {masks}. The first problem: {skipped[0]}")
     if not mask_threshold or mask_threshold < CLASS_VALUES:
@@ -92,11 +92,11 @@ def read_pairs(
         others = values * (values < threshold) if 1 < threshold <= _MAX_CLASSES else 0
         pairs[index] = replace(pairs[index], mask=values >= threshold, others=others)
         size += getattr(others, "nbytes", 0)
-        _check_memory(size, images)
+        check_memory(size, images)
     return pairs
 
 
-def _check_memory(size: int, images: Path) -> None:
+def check_memory(size: int, images: Path) -> None:
     if size > MAX_GIGABYTES * 1e9:
         raise UserError(
             f"With those in {images}, the pictures and masks take more than {MAX_GIGABYTES} GB of memory. "

@@ -16,7 +16,7 @@ from surfacevis.vision.segmentation.model import Segmenter, fit
 from surfacevis.vision.segmentation.pairs import Pair, read_split
 from surfacevis.vision.segmentation.runs import evaluate_with
 from surfacevis.vision.skeleton import distortions
-from surfacevis.vision.skeleton.lines import centre_lines, with_missed_roads
+from surfacevis.vision.skeleton.lines import centre_lines
 from surfacevis.vision.skeleton.metrics import measure
 from surfacevis.vision.skeleton.model import SKELETON, grey
 from surfacevis.vision.skeleton.predict import VIEWS
@@ -51,7 +51,7 @@ def _score(model: Segmenter, tiles: Sequence[Pair], views: int) -> tuple[dict[st
     found, raw = [], []
     for tile in track(tiles, "Predicting"):
         logits = model.logits(tile.picture, views=views)
-        found.append(centre_lines(with_missed_roads(logits, tile.picture)))
+        found.append(centre_lines(logits, tile.picture))
         raw.append((scores.cross_entropy(tile.mask, logits), scores.dice(tile.mask, logits > 0)))
     loss, dice = np.mean(raw, axis=0).tolist()
     return {"bce_loss": loss, "dice_before_thinning": dice, **measure([tile.mask for tile in tiles], found)}, found
@@ -80,9 +80,11 @@ def ablate(
     pairs, held = read_split(images, masks, val_images, prepare=grey, mask_threshold=mask_threshold)
     table = {}
     for loss, count in product(losses, epochs):
-        log.info("Loss %s, %d epochs.", loss, count)
+        log.info("Training with the loss %s for %d epochs.", loss, count)
         model, validation = fit(SKELETON, pairs, held, loss=loss, epochs=count, patience=None, **options)
         if not validation:
-            raise UserError("No tile is held out to compare on. Give --val-images, or raise --val-share.")
+            raise UserError(
+                "There are no validation tiles to compare the models on. Give --val-images, or raise --val-share."
+            )
         table[f"{loss}, {count}"], _ = _score(model, validation, VIEWS)
     return pd.DataFrame(table)

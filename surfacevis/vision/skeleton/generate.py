@@ -41,7 +41,7 @@ def generate(roads: Path, output: Path, *, count: int = 500, seed: int = 0) -> O
     is turned at random, so that a town built on a grid teaches other directions too.
     """
     if any(output.glob("images/[!.]*")) or any(output.glob("masks/[!.]*")):
-        raise UserError(f"{output} already holds pairs, which new ones would replace. Give -o another folder.")
+        raise UserError(f"{output} already holds tiles, which new ones would replace. Give -o another folder.")
     ways, rng = vectors.read_roads(roads), np.random.default_rng(seed)
     nodes = shapely.get_coordinates(ways.geometry)
     centres = nodes[rng.integers(len(nodes), size=count)]

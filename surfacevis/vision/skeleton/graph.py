@@ -19,11 +19,11 @@ def trace(mask_file: Any) -> geopandas.GeoDataFrame:
     parts = []
     for _, outer, core in windows(mask_file.shape, CORE, 1):
         lines = mask_file.read(1, window=outer) > 0
-        parts.append(chains(lines, core, (outer.col_off, outer.row_off)))
-    return graph(np.hstack(parts))
+        parts.append(pixel_lines(lines, core, (outer.col_off, outer.row_off)))
+    return build_graph(np.hstack(parts))
 
 
-def chains(lines: np.ndarray, core: tuple[slice, ...] = (), origin: tuple[int, int] = (0, 0)) -> np.ndarray:
+def pixel_lines(lines: np.ndarray, core: tuple[slice, ...] = (), origin: tuple[int, int] = (0, 0)) -> np.ndarray:
     """Lines through the pixel centres, from the links that start in `core`."""
     own = np.zeros_like(lines)
     own[core] = lines[core]
@@ -42,9 +42,9 @@ def chains(lines: np.ndarray, core: tuple[slice, ...] = (), origin: tuple[int, i
     return shapely.simplify(_merge(shapely.linestrings(np.concatenate(links))), 0)
 
 
-def graph(pieces: np.ndarray) -> geopandas.GeoDataFrame:
+def build_graph(pieces: np.ndarray) -> geopandas.GeoDataFrame:
     """Points of `kind` 'junction' or 'end', with `node` and `degree`; 'edge' lines, with `start` and `end`."""
-    edges = shapely.simplify(_merge(_contract(_merge(pieces))), 1.0)
+    edges = shapely.simplify(_merge(_collapse_short_edges(_merge(pieces))), 1.0)
     places, ends, degrees = _nodes(edges)
     nodes = {"kind": np.where(degrees == 1, "end", "junction"), "node": np.arange(len(places)), "degree": degrees}
     links = {"kind": "edge", "start": ends[:, 0], "end": ends[:, 1], "length_px": shapely.length(edges).round(1)}
@@ -64,7 +64,7 @@ def _nodes(edges: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return places, ends.reshape(-1, 2), degrees
 
 
-def _contract(edges: np.ndarray) -> np.ndarray:
+def _collapse_short_edges(edges: np.ndarray) -> np.ndarray:
     """Shrink the short edges to points: a crossing drawn in pixels is often two forks side by side."""
     if not len(edges):
         return edges

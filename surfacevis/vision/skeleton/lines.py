@@ -1,97 +1,119 @@
-"""From the network's map to lines that are one pixel wide."""
+"""From the network's map and the road raster to connected centre lines.
 
-import heapq
-from itertools import product
+The network is unsure inside a wide road, so side roads stop at its edge and the road itself may get no line. The raster
+shows where a line can run. Every decision looks only at nearby pixels, so overlapping windows agree.
+"""
+
+from collections.abc import Iterator
 
 import cv2
 import numpy as np
 from scipy import ndimage
+from skimage import draw
 from skimage.morphology import skeletonize
 
-FAINT_LOGIT = -2.0  # a line may pass through such a pixel
-END_LOGIT = 0.0  # and may end in such a one
+from surfacevis.vision.skeleton.thinning import EIGHT_NEIGHBOURS, END_LOGIT, thin, valences
 
-# Thinning leaves kinks, and cuts the corners off junctions and bends. In these patterns # is set, . is clear and
-# ? is either; + is clear and gets set, and - is set and gets cleared.
-_REPAIRS = [
-    np.array([list(row) for row in pattern.split()])
-    for pattern in ("... .-. #+#", "??? #+# .#.", "...? .+## .#.? ?#??")
-]
-
-_EIGHT = np.ones((3, 3), int)
-_RING = [(-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1)]  # clockwise from north
-# Tables by neighbourhood, which has one bit for each pixel of the ring.
-_BITS = np.arange(256)[:, None] >> np.arange(10) % 8 & 1
-_SIDE, _CORNER, _NEXT_SIDE = _BITS[:, 0:8:2], _BITS[:, 1:9:2], _BITS[:, 2:10:2]
-_HOLDS_TOGETHER = (((1 - _SIDE) & (_CORNER | _NEXT_SIDE)).sum(axis=1) > 1).tolist()
-_IS_ENCLOSED = (_SIDE.sum(axis=1) == 4).tolist()
+SURE_LOGIT = -0.5  # a stub with a mean below this may be noise
+ROAD_LOGIT = -4.0  # above this a join may pass even where blur has erased the road
+WIDE_PIXELS = 4  # a road is wide if its middle is further than this from its edges
+MIN_MIDDLE_PIXELS = 5  # a shorter piece of a road's middle is noise
+STUB_RATIO = 1.5  # a stub is at most this many times as long as its road's half width
+REACH_PIXELS = 32  # the longest join
+TAIL_PIXELS = 10  # a line's direction at its end is taken over this length
+STRAIGHT_DEGREES = 20  # a join may always turn this far
+TURN_DEGREES = 60  # and this far to reach a line that it has no other connection with nearby
+_LONGEST_STUB_PIXELS = 30
+_BORDER_PIXELS = 20
 
 
-def valences(lines: np.ndarray) -> np.ndarray:
-    """How many of each line pixel's eight neighbours are set; 0 off the lines."""
-    return (ndimage.correlate(lines.astype(np.uint8), _EIGHT, mode="constant") - 1) * lines
-
-
-def blocks(lines: np.ndarray) -> np.ndarray:
-    """The top left pixels of the 2 × 2 squares that are fully set. Lines one pixel wide have none."""
-    return np.argwhere(lines[:-1, :-1] & lines[1:, :-1] & lines[:-1, 1:] & lines[1:, 1:])
-
-
-def with_missed_roads(logits: np.ndarray, raster: np.ndarray) -> np.ndarray:
-    """Where the network marks nothing across a road, as on one wider than it has seen, the road's middle is used."""
-    road = cv2.medianBlur(raster, 5) > 127
-    middle, from_lines = skeletonize(road), _distance_to(logits > END_LOGIT)
-    missed = middle & (from_lines > _distance_to(~road))
-    leads_there = ndimage.binary_propagation(missed, _EIGHT, middle & (from_lines > 2))
-    leads_there = ndimage.binary_dilation(leads_there, _EIGHT, iterations=2, mask=middle)
-    return np.maximum(logits, np.select([missed, leads_there], [END_LOGIT, FAINT_LOGIT / 2], -np.inf))
+def centre_lines(logits: np.ndarray, raster: np.ndarray) -> np.ndarray:
+    """Lines one pixel wide, from the network's logits and the grey raster that it saw."""
+    road = cv2.medianBlur(raster, 3) > 127
+    logits = np.where(_missed_middles(logits > 0, raster), np.maximum(logits, END_LOGIT), logits)
+    lines = _without_stubs(thin(logits), logits, half_widths=_distance_to(~road))
+    joined = join_ends(lines, road | (logits > ROAD_LOGIT))
+    # Where a join runs beside a line, the join gives way.
+    return thin(np.select([lines, joined], [np.maximum(logits, 0) + 1, -1], -np.inf))
 
 
 def _distance_to(mask: np.ndarray) -> np.ndarray:
     return cv2.distanceTransform((~mask).astype(np.uint8), cv2.DIST_L2, 3)
 
 
-def centre_lines(logits: np.ndarray) -> np.ndarray:
-    """Thin the likely pixels, least likely first, so that the line that remains is the likeliest one."""
-    padded = np.pad(logits, 1, constant_values=-np.inf)
-    cells = bytearray((padded > FAINT_LOGIT).tobytes())
-    lines, pixel_logits = np.frombuffer(cells, bool).reshape(padded.shape), padded.ravel()
-    pixels = np.flatnonzero(lines)
-    pixels = pixels[np.argsort(pixel_logits[pixels], kind="stable")]
-    steps = [(down * padded.shape[1] + right, 1 << bit) for bit, (down, right) in enumerate(_RING)]
-
-    def ring(pixel: int) -> int:
-        return sum([bit for step, bit in steps if cells[pixel + step]])
-
-    waiting = list(zip(pixel_logits[pixels].tolist(), pixels.tolist(), strict=True))  # sorted, and so a heap
-    reached = FAINT_LOGIT  # every pixel below this has had its turn
-    while waiting:
-        logit, pixel = heapq.heappop(waiting)
-        reached = max(reached, logit)
-        around = ring(pixel)
-        is_end = around.bit_count() == 1 and logit >= END_LOGIT
-        if cells[pixel] and not (is_end or _HOLDS_TOGETHER[around] or _IS_ENCLOSED[around]):
-            cells[pixel] = False
-            for step, bit in steps:  # a neighbour that was needed until now may be free to go
-                if around & bit and pixel_logits[pixel + step] <= reached:
-                    heapq.heappush(waiting, (float(pixel_logits[pixel + step]), pixel + step))
-
-    for pattern, turns in product(_REPAIRS, range(4)):
-        _repair(np.rot90(lines, turns), pattern)
-    for top, left in blocks(lines):  # rare: two diagonals that cross between pixels
-        square = np.s_[top : top + 2, left : left + 2]
-        if lines[square].all():
-            lines[square].flat[padded[square].argmin()] = False
-    return lines[1:-1, 1:-1].copy()
+def _missed_middles(lines: np.ndarray, raster: np.ndarray) -> np.ndarray:
+    """The middle of each stretch of road that has no line."""
+    road = np.pad(cv2.medianBlur(raster, 5) > 127, _BORDER_PIXELS, mode="edge")  # roads go on beyond the border
+    half_widths = _distance_to(~road)
+    # Wide roads are thinned without their side roads, which would pull the middle aside.
+    wide = _distance_to(half_widths > WIDE_PIXELS) <= WIDE_PIXELS
+    inside = np.s_[_BORDER_PIXELS:-_BORDER_PIXELS, _BORDER_PIXELS:-_BORDER_PIXELS]
+    middles = np.where(wide, skeletonize(wide), skeletonize(road))[inside]
+    half_widths, from_lines = half_widths[inside], _distance_to(lines)
+    missed = middles & (from_lines > half_widths + 1)
+    clear_of_lines = middles & (from_lines > np.maximum(half_widths / 2, 2.5))
+    missed = ndimage.binary_propagation(missed, EIGHT_NEIGHBOURS, clear_of_lines)
+    pieces, _ = ndimage.label(missed, EIGHT_NEIGHBOURS)
+    return missed & (np.bincount(pieces.ravel()) >= MIN_MIDDLE_PIXELS)[pieces]
 
 
-def _repair(lines: np.ndarray, pattern: np.ndarray) -> None:
-    """Wherever the pattern fits, unless that would fill a 2 × 2 square."""
-    fits = ndimage.binary_hit_or_miss(lines, np.isin(pattern, ["#", "-"]), np.isin(pattern, [".", "+"]))
-    for top, left in np.argwhere(fits) - len(pattern) // 2:
-        patch = lines[top : top + len(pattern), left : left + len(pattern)]
-        row, column = np.argwhere(pattern == "+")[0] + (top, left)
-        before = patch.copy()
-        patch[pattern == "+"], patch[pattern == "-"] = True, False
-        if len(blocks(lines[row - 1 : row + 2, column - 1 : column + 2])):
-            patch[:] = before
+def _tails(lines: np.ndarray, length: int) -> Iterator[np.ndarray]:
+    """From each loose end, the line's pixels up to the first junction, its other end, or `length`."""
+    padded = np.pad(lines, 1)
+    for end in np.argwhere(valences(lines) == 1).tolist():
+        tail = [end]
+        while len(tail) < length:
+            row, column = tail[-1]
+            around = np.argwhere(padded[row : row + 3, column : column + 3]) + np.subtract(tail[-1], 1)
+            onward = [pixel for pixel in around.tolist() if pixel not in tail]
+            if len(onward) != 1:
+                break
+            tail += onward
+        yield np.array(tail)
+
+
+def _without_stubs(lines: np.ndarray, logits: np.ndarray, half_widths: np.ndarray) -> np.ndarray:
+    """Drop the faint branches and loose pieces that are too short to leave their road."""
+    kept, neighbours = lines.copy(), valences(lines)
+    for tail in _tails(lines, _LONGEST_STUB_PIXELS):
+        root = tuple(tail[-1])
+        is_short = neighbours[root] != 2 and len(tail) / STUB_RATIO <= half_widths[root]
+        if is_short and logits[tuple(tail.T)].mean() < SURE_LOGIT:
+            kept[tuple(tail[:-1].T)] = False
+    return kept & (valences(kept) > 0)
+
+
+def join_ends(lines: np.ndarray, road: np.ndarray) -> np.ndarray:
+    """Extend each loose end to the nearest line ahead of it, if the way there is all road."""
+    joined = lines.copy()
+    for tail in _tails(lines, TAIL_PIXELS):
+        end = tail[0]
+        leaves_raster = ((end == 0) | (end + 1 == lines.shape)).any()
+        is_loose = joined[_around(end, 1)].sum() == 2  # an earlier join may have reached it
+        if len(tail) < 3 or leaves_raster or not is_loose:
+            continue
+        for target in _targets(joined, end, end - tail[-1]):
+            if road[join := draw.line(*end, *target)].all():
+                joined[join] = True
+                break
+    return joined
+
+
+def _around(pixel: np.ndarray, radius: int) -> tuple[slice, ...]:
+    return tuple(slice(max(index - radius, 0), index + radius + 1) for index in pixel)
+
+
+def _targets(lines: np.ndarray, end: np.ndarray, heading: np.ndarray) -> np.ndarray:
+    """The line pixels ahead of an end, the nearest and straightest first."""
+    window = _around(end, REACH_PIXELS)
+    centre = end - [part.start for part in window]
+    pieces, _ = ndimage.label(lines[window], EIGHT_NEIGHBOURS)
+    offsets = np.argwhere(pieces) - centre
+    steps = offsets @ [1, 1j]
+    lengths, turns = np.abs(steps), np.abs(np.angle(steps / complex(*heading), deg=True))
+    is_connected = pieces[pieces > 0] == pieces[tuple(centre)]
+    ahead = (
+        (lengths > 1.5) & (lengths <= REACH_PIXELS) & (turns <= np.where(is_connected, STRAIGHT_DEGREES, TURN_DEGREES))
+    )
+    costs = lengths * (1 + (turns / STRAIGHT_DEGREES) ** 2)
+    return end + offsets[ahead][np.argsort(costs[ahead], kind="stable")]

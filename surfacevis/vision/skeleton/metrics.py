@@ -5,13 +5,14 @@ from typing import SupportsFloat
 
 import numpy as np
 import shapely
+from scipy import ndimage
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_flow
 from scipy.spatial import KDTree
 
 from surfacevis.vision import scores
-from surfacevis.vision.skeleton.graph import chains, graph
-from surfacevis.vision.skeleton.lines import blocks, valences
+from surfacevis.vision.skeleton.graph import build_graph, pixel_lines
+from surfacevis.vision.skeleton.thinning import EIGHT_NEIGHBOURS, blocks, valences
 
 MATCH_PIXELS = 3
 NODE_KINDS = {"valence_1": (1,), "valence_2": (2,), "valence_3": (3,), "valence_4": (4,), "valence_3_or_4": (3, 4)}
@@ -42,11 +43,24 @@ def matched(first: np.ndarray, second: np.ndarray, radius: float = MATCH_PIXELS)
 
 def junctions(lines: np.ndarray) -> np.ndarray:
     """One pixel for each place where three or more edges of the lines' graph meet."""
-    table = graph(chains(lines))
+    table = build_graph(pixel_lines(lines))
     places = shapely.get_coordinates(table.geometry[table["degree"].fillna(0) >= 3]).astype(int)
     marked = np.zeros_like(lines)
     marked[places[:, 1], places[:, 0]] = True
     return marked
+
+
+def connected_pairs(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """How many pairs of true pixels are connected by both masks' lines, by the predicted ones, and by the true ones.
+
+    A true pixel stands for the nearest predicted one, and is left out if there is none within MATCH_PIXELS.
+    """
+    true_pieces, found_pieces = (ndimage.label(lines, EIGHT_NEIGHBOURS)[0][lines] for lines in (truth, predicted))
+    distance, nearest = KDTree(np.argwhere(predicted)).query(np.argwhere(truth))
+    near = distance <= MATCH_PIXELS
+    pieces = np.column_stack([true_pieces[near], found_pieces[nearest[near]]])
+    sizes = [np.unique(part, axis=0, return_counts=True)[1] for part in (pieces, pieces[:, 1], pieces[:, 0])]
+    return np.array([(size * (size - 1) // 2).sum() for size in sizes])
 
 
 def measure(truth: Sequence[np.ndarray], predicted: Sequence[np.ndarray]) -> dict[str, float]:
@@ -60,6 +74,9 @@ def measure(truth: Sequence[np.ndarray], predicted: Sequence[np.ndarray]) -> dic
         "precision_within_2px": _share(np.hstack([distances(found, true) <= 2 for true, found in tiles])),
         "recall_within_2px": _share(np.hstack([distances(true, found) <= 2 for true, found in tiles])),
     }
+    by_both, by_found, by_truth = np.sum([connected_pairs(true, found) for true, found in tiles], axis=0)
+    measures["connection_precision"] = scores.ratio(by_both, by_found)
+    measures["connection_recall"] = scores.ratio(by_both, by_truth)
     nodes = {"graph_junction": [(junctions(true), junctions(found)) for true, found in tiles]}
     counted = [(valences(true), valences(found)) for true, found in tiles]
     for kind, wanted in NODE_KINDS.items():

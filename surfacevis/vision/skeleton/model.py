@@ -1,4 +1,4 @@
-"""The centre-line model: its recipe and its augmentation."""
+"""The centre-line model: its settings and its augmentation."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,8 +15,9 @@ from surfacevis.vision.skeleton.distortions import distort
 
 
 def grey(picture: np.ndarray) -> np.ndarray:
-    """The brightest channel, so that roads may be drawn in any colour on black."""
-    return picture.max(axis=2, keepdims=True)
+    """The brightest channel, so that roads may be drawn in any colour on black. A raster of 0 and 1 is scaled up."""
+    brightest = picture.max(axis=2, keepdims=True)
+    return brightest * 255 if brightest.max() == 1 else brightest
 
 
 def _sample(pair: Pair, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from surfacevis.progress import log
 from surfacevis.vision.batch import Outcome
 from surfacevis.vision.segmentation.maps import predict_maps
 from surfacevis.vision.segmentation.model import Segmenter
 from surfacevis.vision.skeleton.graph import trace
-from surfacevis.vision.skeleton.lines import centre_lines, with_missed_roads
+from surfacevis.vision.skeleton.lines import centre_lines
 from surfacevis.vision.skeleton.model import grey
 
 VIEWS = 4
@@ -20,9 +21,14 @@ def predict(
 ) -> Outcome:
     """The options and the files written are those of `predict_maps`."""
     segmenter = Segmenter.load(model, "skeleton", device)
+    mostly_light = []
 
     def to_lines(rgb: np.ndarray) -> np.ndarray:
         raster = grey(rgb)
-        return centre_lines(with_missed_roads(segmenter.logits(raster, views=views), raster))
+        mostly_light.append((raster > 127).mean() > 0.5)
+        return centre_lines(segmenter.logits(raster, views=views), raster)
 
-    return predict_maps(source, output, to_lines, trace, **options)
+    outcome = predict_maps(source, output, to_lines, trace, **options)
+    if any(mostly_light):
+        log.warning("Part of %s is mostly light. Roads must be light on black: if yours are dark, invert it.", source)
+    return outcome

@@ -36,6 +36,17 @@ def test_trained_model_turns_a_georeferenced_crossing_into_a_graph(cli, tmp_path
     (junction,) = graph.geometry[graph["kind"] == "junction"]
     row, column = thin.all(axis=1).argmax(), thin.all(axis=0).argmax()
     assert junction.distance(shapely.Point(400_000.5 + column, 5_799_999.5 - row)) < 1
+    edges = graph.geometry[graph["kind"] == "edge"]
+    assert len(edges) == 4 and edges.boundary.intersects(junction).all()
+
+    def predict(name, pixels):
+        Image.fromarray(pixels.astype(np.uint8)).save(tmp_path / name)
+        return cli("skeleton", "predict", model, tmp_path / name, "-o", tmp_path / "out").stderr
+
+    assert "invert" not in predict("ones.png", thick)
+    assert len(geopandas.read_file(tmp_path / "out/ones.geojson")) == len(graph)
+    assert "invert" in predict("dark.png", ~thick * 255)
+    assert "Nothing was found" in predict("black.png", thick * 0)
 
 
 def test_ablation_has_a_column_for_each_loss_and_length(cli, tmp_path):

@@ -7,8 +7,8 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from surfacevis.vision import losses, scores
-from surfacevis.vision.skeleton.lines import valences
 from surfacevis.vision.skeleton.metrics import distance_mse, matched, measure
+from surfacevis.vision.skeleton.thinning import valences
 
 
 def drawn(*rows):
@@ -61,6 +61,14 @@ def test_matching_reaches_three_pixels(offset, pairs):
     first, second = np.zeros((2, 5, 5), bool)
     first[0, 0] = second[offset] = True
     assert matched(first, second) == pairs
+
+
+def test_connections_by_hand():
+    whole, broken = drawn("#######"), drawn("####.##")
+    # The pixel in the gap goes with one of the two pieces, which leaves 5 + 2 or 4 + 3 of the 7.
+    assert measure([whole], [broken])["connection_recall"] in (11 / 21, 9 / 21)
+    assert measure([whole], [broken])["connection_precision"] == 1
+    assert measure([broken], [whole])["connection_precision"] == (6 + 1) / 15
 
 
 def test_node_precision_and_recall_by_hand():
