@@ -3,12 +3,13 @@
     SURFACEVIS_TEST_DATA=DIR python -m scripts.evaluate_classifier [PART ...] [--cache DIR]
 
 The parts are accuracy, ladder, unknown, tuning, review, search and speed. `review` needs cleanlab.
- Embedding takes about ten minutes of one core, once for each cache.
+Embedding takes about ten minutes of one core, once for each cache.
 """
 
 import argparse
 import tempfile
 import time
+from collections.abc import Collection
 from pathlib import Path
 from unittest import mock
 
@@ -36,9 +37,9 @@ from surfacevis.vision.classifier.embedding import Embedder, Site
 from surfacevis.vision.classifier.encoder import read_crop
 from surfacevis.vision.classifier.fitting import fit
 from surfacevis.vision.classifier.head import Targets
-from surfacevis.vision.classifier.judge import fit_judge
-from surfacevis.vision.classifier.self_teaching import teach
-from surfacevis.vision.classifier.teaching import similarities, varied_sample
+from surfacevis.vision.classifier.pseudo_labels import similarities, varied_sample
+from surfacevis.vision.classifier.scorer import fit_scorer
+from surfacevis.vision.classifier.self_training import fit_to_pseudo_labels
 from surfacevis.vision.classifier.transplants import draw_pairs
 from surfacevis.vision.classifier.words import Reader
 from surfacevis.vision.device import has_bfloat16
@@ -144,94 +145,107 @@ def accuracy(photos: Photos) -> None:
         print(f"rtk, trained without it, concrete counted as {concrete}: macro-F1 {ours:.3f}; probe {probe:.3f}")
 
 
-def with_more_photos(photos: Photos) -> tuple[pd.DataFrame, np.ndarray, torch.Tensor]:
-    """All street views, with `truth`; their features; and what the image-text model makes of each."""
-    folder = real_data() / "street"
-    streets = photos.rows[photos.rows["view"] == "street"]
-    web = pd.read_csv(folder / "more_photos/web_sett_unpaved/labels.csv").assign(source="web_sett_unpaved")
-    web_paths = [folder / "more_photos/web_sett_unpaved" / name for name in web["file"]]
-    settings, site = Classifier(), photos.embedder.site
-    features = np.concatenate([photos.features[streets.index], Embedder.of(settings, site).embed(web_paths, [])[1]])
-    paths = [*(folder / "photos" / name for name in streets["image_id"]), *web_paths]
-    rows = pd.concat([streets, web.rename(columns={"file": "image_id"})], ignore_index=True)
-    rows = rows[["image_id", "source", "group"]].assign(truth=rows["surface_type"], is_labelled=False)
-    return rows, features, Reader(str(settings.image_text_model), CLASSES, "focus", site).logits(paths)
+class Pool:
+    """Photos to learn from without labels, as in a town's map. `truth` is each one's type."""
+
+    def __init__(self, rows: pd.DataFrame, features: np.ndarray, reader: Reader) -> None:
+        self.rows, self.features, self.similar = rows.reset_index(drop=True), features, similarities(features)
+        sample, self.words = varied_sample(self.similar), torch.full((len(rows), len(CLASSES.types) + 1), torch.nan)
+        self.words[sample] = reader.logits(list(self.rows["path"][sample]))
+        self.types = self.rows["truth"].replace(PAVED, "paving_stones")
+
+    def predict(self, labelled: Collection[int] = (), **columns) -> pd.DataFrame:
+        """Without transplants, which would take 400 more embeddings for each of some eighty models."""
+        is_labelled = self.rows.index.isin(labelled)
+        rows = self.rows.assign(is_labelled=is_labelled, surface_type=self.types.where(is_labelled), **columns)
+        result = fit_to_pseudo_labels(rows, self.features, self.similar, self.words, self.features[:0], CLASSES, 30)
+        folds = torch.tensor([result.fold_of_way.get(way, -1) for way in rows.get("way_id", rows["image_id"])])
+        said = result.scorer.head.describe(*result.scorer(torch.from_numpy(self.features), folds))
+        types = said["surface_type"].mask(rows["source"] == "rtk", said["surface_type"].replace(AS_RTK))
+        rows = rows.assign(said=types, is_right=types == rows["truth"], is_sure=said["type_probability"] >= SURE)
+        return rows[~is_labelled]
+
+
+class Pools:
+    def __init__(self, photos: Photos) -> None:
+        street, site = real_data() / "street", photos.embedder.site
+        web = pd.read_csv(street / "more_photos/web_sett_unpaved/labels.csv").assign(source="web_sett_unpaved")
+        roofs = pd.DataFrame({"path": sorted((real_data() / "roofs/images").glob("*.png"))[:12], "source": "roofs"})
+        more = pd.concat([web.assign(path=street / "more_photos/web_sett_unpaved" / web["file"]), roofs])
+        labelled = photos.rows.assign(path=street / "photos" / photos.rows["image_id"])
+        rows = pd.concat([labelled, more], ignore_index=True)
+        self.rows = rows[["source", "sequence_id", "path"]].assign(truth=rows["surface_type"])
+        self.rows["image_id"] = rows.index.astype(str)
+        more_features = Embedder.of(Classifier(), site).embed(list(more["path"]), [])[1]
+        self._features = np.concatenate([photos.features, more_features])
+        self._readers = {crop: Reader(Classifier().image_text_model, CLASSES, crop, site) for crop in ("focus", "none")}
+
+    def of(self, *sources: str) -> Pool:
+        return self.at(list(self.rows.index[self.rows["source"].isin(sources)]))
+
+    def at(self, index: list[int]) -> Pool:
+        rows = self.rows.loc[index]
+        crop = "none" if rows["source"].eq("deep_pavements").all() else "focus"
+        return Pool(rows, self._features[index], self._readers[crop])
 
 
 def ladder(photos: Photos) -> None:
-    """No labels, tags, and a few labels. The scored photos are among those learnt from, as in a town's map."""
-    everything, all_features, all_words = with_more_photos(photos)
-
-    def taught(rows: pd.DataFrame) -> pd.DataFrame:
-        """Without transplants, which would take 400 more embeddings for each of some thirty models."""
-        features, words = all_features[rows.index], torch.full_like(all_words[: len(rows)], torch.nan)
-        similar = similarities(features)
-        sample = varied_sample(similar)
-        words[sample] = all_words[rows.index[sample].tolist()]
-        result = teach(rows, features, similar, words, features[:0], CLASSES, 30)
-        spares = torch.tensor([result.spare_of_way.get(way, -1) for way in rows.get("way_id", rows["image_id"])])
-        said = result.judge.head.describe(*result.judge(torch.from_numpy(features), spares)).set_axis(rows.index)
-        types = said["surface_type"].mask(rows["source"] == "rtk", said["surface_type"].replace(AS_RTK))
-        return rows.assign(said=types, is_right=types == rows["truth"], is_sure=said["type_probability"] >= SURE)
-
-    together = taught(everything)
-    for source, rows in everything.groupby("source"):
-        right, alone = together["is_right"][rows.index], taught(rows)["is_right"]
-        print(f"no labels, {source}: {right.mean():.3f} ({right.sum()}) right in one pool; {alone.mean():.3f} alone")
-
-    rtk = everything[everything["source"] == "rtk"]
-    rtk = rtk.assign(kind=rtk["truth"].replace(PAVED, "paving_stones"), way_id=rtk["group"] + rtk["truth"])
-    scores = []
-    for seed in range(5):
-        tags, rng = (
-            rtk.groupby("way_id")["kind"].first().sample(frac=0.5, random_state=seed),
-            np.random.default_rng(seed),
-        )
-        for way in tags.sample(frac=0.2, random_state=seed).index:
-            tags[way] = rng.choice(sorted(set(rtk["kind"]) - {tags[way]}))
-        said = taught(rtk.assign(tag_type=rtk["way_id"].map(tags)))["said"]
-        scores.append(macro_f1(rtk.assign(surface_type=rtk["truth"]), said))
-    print(f"rtk, tags on half of the ways, a fifth of them wrong: macro-F1 {spread(scores)}")
-
-    def labelled(rows: pd.DataFrame, chosen: pd.Index) -> pd.DataFrame:
-        is_labelled, kinds = rows.index.isin(chosen), rows["truth"].replace(PAVED, "paving_stones")
-        return taught(rows.assign(is_labelled=is_labelled, surface_type=kinds.where(is_labelled)))[~is_labelled]
-
-    for source in ("rtk", "web_sett_unpaved", "berlin_asphalt"):
-        rows = everything[everything["source"] == source]
-        before = taught(rows)["is_right"]
-        runs = (labelled(rows, rows.sample(20, random_state=seed).index)["is_right"] for seed in range(5))
-        after, gains = zip(*((right.mean(), right.mean() - before[right.index].mean()) for right in runs), strict=True)
-        print(f"{source}, 20 labels: {spread(after)} of the others right; gain over none {spread(gains)}")
-
-    for kind in rtk["truth"].unique():
-        said = labelled(rtk, rtk[rtk["truth"] != kind].sample(100, random_state=0).index)
-        left_out, known = said[said["truth"] == kind], said[said["truth"] != kind]
-        wrong, unanswered = (left_out["is_sure"] & ~left_out["is_right"]).mean(), 1 - known["is_sure"].mean()
+    """No labels, a few labels, and tags. The scored photos are among those learnt from."""
+    pools, streets = Pools(photos), ["ssv_examples", "web_sett_unpaved", "berlin_asphalt", "rtk"]
+    together = pools.of(*streets).predict().groupby("source")["is_right"].mean()
+    print(f"no labels, in one pool: {together.round(3).to_dict()}")
+    for source in (*streets, "deep_pavements"):
+        pool = pools.of(source)
+        said = pool.predict()
+        right, sure = said["is_right"], said["is_sure"]
         print(
-            f"rtk, 100 labels but none of {kind}: {wrong:.2f} of it surely wrong; {unanswered:.2f} of the rest unsure"
+            f"no labels, {source} alone: {right.mean():.3f} ({right.sum()}) right; {sure.mean():.2f} at {SURE} or "
+            f"more, and {right[sure].mean():.3f} of those right"
         )
+        if len(right) > 50:
+            runs = [pool.predict(pool.rows.sample(20, random_state=seed).index)["is_right"] for seed in range(5)]
+            gains = [run.mean() - right[run.index].mean() for run in runs]
+            print(f"  20 labels: {spread([run.mean() for run in runs])} of the others right; gain {spread(gains)}")
+
+    pool, ours = pools.of("rtk"), []
+    ways, truth = pool.rows["sequence_id"] + pool.rows["truth"], pool.rows.assign(surface_type=pool.rows["truth"])
+    for seed in range(10):
+        tags, rng = pool.types.groupby(ways).first().sample(frac=0.5, random_state=seed), np.random.default_rng(seed)
+        for way in tags.sample(frac=0.2, random_state=seed).index:
+            tags[way] = rng.choice(sorted(set(pool.types) - {tags[way]}))
+        ours.append(macro_f1(truth, pool.predict(way_id=ways, tag_type=ways.map(tags))["said"]))
+    print(f"rtk, tags on half of the ways, a fifth of them wrong: macro-F1 {spread(ours)}")
+
+    sources = pools.rows.groupby("source").groups
+    roads = [np.random.default_rng(0).choice(sources[source], 57, replace=False) for source in streets[1:]]
+    sure = [pools.at([*own, roof]).predict()["is_sure"][57] for own in roads for roof in sources["roofs"]]
+    print(f"a picture of roofs among 57 photos: a type at {SURE} or more in {sum(sure)} of {len(sure)} trials")
 
 
 def unknown(photos: Photos) -> None:
-    """Leave a type out of the labels, with no descriptions to make up for it."""
+    """Leave a type out of the labels. The map's model has the descriptions too, and the photos without their labels."""
+    pools = Pools(photos)
     for source in ("rtk", "deep_pavements"):
-        rows = photos.of(source)
+        rows, pool = photos.of(source), pools.of(source)
         for kind in rows["surface_type"].unique():
             parts = []
             for train, test in outer_folds(rows, "surface_type", 0)[: 5 if source == "rtk" else 2]:
                 train, seen = train[train["surface_type"] != kind], torch.from_numpy(photos.features[test.index])
                 features, targets = photos.features[train.index], Targets.of(train, WITH_RTK)
-                judge, *_ = fit_judge(features, features[:0], targets, WITH_RTK, grouped_folds(train), 30)
-                outputs, familiarity = judge(seen)
-                plain, wary = (judge.head.describe(outputs, each)["type_probability"] for each in (None, familiarity))
-                parts.append(test.assign(was_sure=plain.to_numpy() >= SURE, is_sure=wary.to_numpy() >= SURE))
+                scorer, *_ = fit_scorer(features, features[:0], targets, WITH_RTK, grouped_folds(train), 30)
+                outputs, familiarity = scorer(seen)
+                plain, wary = (scorer.head.describe(outputs, each)["type_probability"] for each in (None, familiarity))
+                said = pool.predict(rows.index.get_indexer(train.index)).loc[rows.index.get_indexer(test.index)]
+                parts.append(said.assign(head=plain.to_numpy() >= SURE, labels=wary.to_numpy() >= SURE))
             said = pd.concat(parts)
-            left_out, known = said[said["surface_type"] == kind], said[said["surface_type"] != kind]
+            left_out, known = said[said["truth"] == kind], said[said["truth"] != kind]
+            wrong = left_out["head"], left_out["labels"], left_out["is_sure"] & ~left_out["is_right"]
+            lost = known["head"] & ~known["labels"], known["head"] & ~known["is_sure"]
             print(
-                f"{source} without {kind}: {left_out['is_sure'].mean():.2f} of it get another type at {SURE} "
-                f"({left_out['was_sure'].mean():.2f} by the head alone); "
-                f"{(known['was_sure'] & ~known['is_sure']).mean():.3f} of the known lose their answer"
+                "{} without {}: another type at 0.7 or more: {:.2f} by the head alone, {:.2f} by the model of labels, "
+                "{:.2f} by the map's; of the known, {:.3f} and {:.3f} fall below it; the map's names {:.2f}".format(
+                    source, kind, *(each.mean() for each in (*wrong, *lost, left_out["is_right"]))
+                )
             )
 
 
@@ -343,7 +357,7 @@ def published_prediction(paths: list[Path]) -> int:
 
 
 def speed() -> None:
-    """Photos a second from JPEG files 1,024 px wide, decoding included and loading the networks not."""
+    """Photos a second from JPEG files, decoding included and loading the networks not. Theirs are 1,024 px wide."""
     sources = sorted((real_data() / "street/photos/berlin_asphalt").rglob("*.jpg"))[:128]
     with tempfile.TemporaryDirectory() as scratch:
         paths = [Path(scratch, "photos", f"{number}.jpg") for number in range(len(sources))]
@@ -354,10 +368,16 @@ def speed() -> None:
         labels = pd.DataFrame({"path": paths[:10], "surface_type": "asphalt", "surface_quality": "good"})
         labels["image_id"] = labels.index.astype(str)
         trained = model.train(labels, Path(scratch, "model"), CLASSES, Classifier(), Site("cpu"))
-        theirs, ours = timed(published_prediction, paths[:24]), {}
+        large = Path(scratch, "large", "0.jpg")
+        large.parent.mkdir()
+        Image.open(real_data() / "street/geotagged/berlin_03.jpg").resize((4000, 3000)).save(large, quality=95)
+        for number in range(1, len(paths)):
+            large.with_stem(str(number)).hardlink_to(large)
+        theirs, ours = timed(published_prediction, paths[:48]), {}
         for bfloat16 in {has_bfloat16(torch.device("cpu")), False}:
-            timing = timed(our_prediction, trained.path, paths[0].parent, paths[0], bfloat16)
-            ours["bfloat16" if bfloat16 else "float32"] = timing
+            for size, first in (("1,024 px", paths[0]), ("12 megapixels", large)):
+                timing = timed(our_prediction, trained.path, first.parent, first, bfloat16)
+                ours[f"{'bfloat16' if bfloat16 else 'float32'}, {size}"] = timing
     for precision, timing in ours.items():
         for unit, field in (("a second", "seconds"), ("a CPU second", "cpu_seconds")):
             fast, slow = (each.result / getattr(each, field) for each in (timing, theirs))

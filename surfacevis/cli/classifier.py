@@ -17,6 +17,7 @@ from surfacevis.cli.options import (
     version_as,
     workspace,
 )
+from surfacevis.text import count
 
 if TYPE_CHECKING:
     from surfacevis.runner.workspace import Workspace
@@ -57,7 +58,7 @@ def _site(opened: "Workspace") -> "Site":
 
 @click.group()
 def classifier() -> None:
-    """Train, use and score the street-photo model, on a version or on plain folders.
+    """Train, use and test the model that reads a road's surface from a photo.
 
     \b
     Example:
@@ -67,9 +68,7 @@ def classifier() -> None:
 
 @classifier.command()
 @version_as()
-@click.option(
-    "--images", type=FOLDER, help="Instead of a version: a folder of type/[quality/]*.jpg. Any folder for words."
-)
+@click.option("--images", type=FOLDER, help="Instead of a version: photos in folders such as asphalt/good/.")
 @click.option("-o", "--output", type=OUTPUT, metavar="MODEL", help="The model file. Default: in the version's folder.")
 @click.option(
     "--labels",
@@ -77,20 +76,24 @@ def classifier() -> None:
     default="people",
     help="What to learn from: people's labels (default), OSM's tags, the types' descriptions, or all three.",
 )
-@click.option("--backbone", metavar="NAME", help="A name on Hugging Face, or a folder.")
+@click.option("--backbone", metavar="NAME", help="The pretrained network: a name on Hugging Face, or a folder.")
 @click.option("--width", type=click.IntRange(32, 1024), help="The width of what the model sees, in pixels.")
 @click.option(
-    "--fine-tune", "fine_tune_epochs", type=click.IntRange(0, 1000), metavar="EPOCHS", help="Train the backbone too."
+    "--fine-tune",
+    "fine_tune_epochs",
+    type=click.IntRange(0, 1000),
+    metavar="EPOCHS",
+    help="Train the whole network. It needs a GPU to be quick.",
 )
 @click.option(
     "--tune-last-blocks/--no-tune-last-blocks",
     default=None,
-    help="Try training the backbone's last blocks, and keep that if it wins. Default: from 300 labels.",
+    help="Also train the network's last layers, if a test shows a gain. Default: from 300 labels.",
 )
 @_crop
 @device_option
 def train(version: str | None, images: Path | None, output: Path | None, labels: str, **flags: Any) -> None:
-    """Train a model. After a kill, the same command goes on where it stopped.
+    """Train a model. If it is interrupted, the same command goes on where it stopped.
 
     \b
     Example:
@@ -155,8 +158,8 @@ def predict(
         rows = folders.predict(model, images, output, crop=crop, site=site)
     else:
         raise click.UsageError("Give either --version V [--chunk C], or MODEL DIR -o FILE [--crop none].")
-    unreadable = f"; {count:,} could not be read" if (count := rows.attrs["unreadable"]) else ""
-    click.echo(f"Predicted {len(rows):,} photos{unreadable}." + (f" Table: {output}" if output else ""))
+    unreadable = f"; {number:,} could not be read" if (number := rows.attrs["unreadable"]) else ""
+    click.echo(f"Predicted {count(len(rows), 'photo')}{unreadable}." + (f" Table: {output}" if output else ""))
 
 
 @classifier.command()
@@ -180,7 +183,7 @@ def evaluate(
     device: str | None,
     as_json: bool,
 ) -> None:
-    """Score a model beside the no-image baselines, and picture its worst mistakes.
+    """Compare a model's answers with people's labels, and show its worst mistakes.
 
     \b
     Example:
@@ -206,7 +209,7 @@ def _worded(result: "Evaluation") -> str:
     lines = [result.verdict, f"Scored on {result.scored_on}."]
     for group, scores in result.shown.items():
         title = f"{_TITLES[group]} ({scores['photos']:,.0f} photos)"
-        lines += ["", f"{title:<50}{'model':>7}{'no image':>10}"]
+        lines += ["", f"{title:<50}{'model':>7}{'guessing':>10}"]
         for name in (name for name in scores if name != "photos"):
             baseline = result.no_image.get(group, {}).get(name)
             guessed = "" if baseline is None else f"{baseline:.2f}"

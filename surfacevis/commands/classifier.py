@@ -8,7 +8,7 @@ import pandas as pd
 from surfacevis.annotation.class_changes import check_classes
 from surfacevis.annotation.ledger import all_ledgers
 from surfacevis.config.version import TEST_SET, WHOLE
-from surfacevis.datasets import free_learning, leaks, learning, tables
+from surfacevis.datasets import leaks, learning, tables, weak_learning
 from surfacevis.datasets.chunk_photos import downloaded
 from surfacevis.datasets.job import Job
 from surfacevis.datasets.predictors import ModelFile, Purpose, model_path, predictor_for
@@ -16,12 +16,13 @@ from surfacevis.errors import UserError
 from surfacevis.extras import require_extra
 from surfacevis.pipeline.running import open_version, refresh_labels, run
 from surfacevis.runner.workspace import Where
+from surfacevis.text import count
 
 if TYPE_CHECKING:
     from surfacevis.vision.classifier.evaluation import Evaluation
     from surfacevis.vision.classifier.model import Model
 
-SOURCES = {"people": ["labels"], "osm": ["osm"], "words": ["words"], "all": list(free_learning.EVERYTHING)}
+SOURCES = {"people": ["labels"], "osm": ["osm"], "words": ["words"], "all": list(weak_learning.EVERYTHING)}
 
 
 def train(
@@ -41,7 +42,7 @@ def train(
     if labels == "osm" and photos.reindex(columns=["surface"])["surface"].isna().all():
         raise UserError(f"The photos of {job.version.name} have no OSM tags to learn from. Leave out --labels osm.")
     with job.workspace.lock(job.version.name):
-        return free_learning.train(job, photos, path, SOURCES[labels])
+        return weak_learning.train(job, photos, path, SOURCES[labels])
 
 
 def predict(
@@ -107,7 +108,7 @@ def _refuse_leaked_model(job: Job, predictor: ModelFile, tested: pd.DataFrame) -
     reasons = leaks.leaking(job.workspace, pd.concat([trained_on, tested], ignore_index=True)).dropna()
     if len(reasons):
         raise UserError(
-            f"{predictor.path} learnt from {len(reasons):,} photos that give away the test set "
+            f"{predictor.path} learnt from {count(len(reasons), 'photo')} that give away the test set "
             f"({reasons.iloc[0]}), so its score would be too good. Train it again, which leaves "
             f"them out: surfacevis classifier train --version {job.version.name}"
         )

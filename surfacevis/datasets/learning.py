@@ -15,6 +15,7 @@ from surfacevis.extras import require_extra
 from surfacevis.imagery.photos import PhotoStore
 from surfacevis.prediction import table
 from surfacevis.progress import log
+from surfacevis.text import count
 
 if TYPE_CHECKING:
     from surfacevis.vision.classifier.embedding import Site
@@ -54,8 +55,8 @@ def examples(job: Job, labels: pd.DataFrame, *, test: bool = False) -> pd.DataFr
         labels = labels[is_verdict & leaks.is_test(labels)]
     else:
         reasons = leaks.leaking(job.workspace, labels)
-        for reason, count in reasons[is_verdict].value_counts().items():
-            log.warning(f"Not learnt from, as they would give away the test set: {count:,} photos {reason}.")
+        for reason, number in reasons[is_verdict].value_counts().items():
+            log.warning(f"Not learnt from, as they would give away the test set: {count(number, 'photo')} {reason}.")
         labels = labels[is_verdict & ~leaks.is_test(labels) & reasons.isna()]
     return on_disk(job, labels.assign(surface_type=labels["surface_type"].where(is_usable(labels))))
 
@@ -123,7 +124,7 @@ def predict(job: Job, model: "Model", photos: pd.DataFrame) -> pd.DataFrame:
         return model.predict(ids, paths, site(job), [], ways=ways)
 
     rows = table.with_missing(model.out_of_fold(), photos, look_at)
-    if model.spare_of_way and "way_id" in photos:
+    if model.fold_of_way and "way_id" in photos:
         rows = rows.merge(photos[["image_id", "way_id"]].drop_duplicates("image_id"))
     if rates := model.miss_rates:
         rows = rows.assign(**{table.MISS_RATES: rates})

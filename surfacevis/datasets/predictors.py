@@ -13,8 +13,9 @@ from surfacevis.config.version import TEST_SET, WHOLE
 from surfacevis.datasets.job import Job
 from surfacevis.datasets.model_header import stored_settings
 from surfacevis.errors import UserError
-from surfacevis.extras import has_extra, require_extra
+from surfacevis.extras import has_extra, install_command, require_extra
 from surfacevis.progress import log
+from surfacevis.text import count
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,7 +61,7 @@ def model_path(job: Job, name: str = "classifier") -> Path:
 def predictor_for(job: Job, purpose: Purpose, model: Path | None = None) -> Predictor:
     """`model` is a file that the user named. Raises `UserError` if nothing can serve the purpose."""
     if purpose in (Purpose.TYPE_REVIEW, Purpose.QUALITY_REVIEW):
-        return Impartial(job, "type" if purpose is Purpose.TYPE_REVIEW else "quality")
+        return OutOfFold(job, "type" if purpose is Purpose.TYPE_REVIEW else "quality")
     if purpose is Purpose.MAP:
         return _for_map(job, model)
     if purpose is Purpose.REQUEST:
@@ -84,16 +85,18 @@ def _for_map(job: Job, model: Path | None) -> Predictor:
     """The model that the user named or trained, else imported predictions, else a model made now."""
     own, name = model_path(job), job.version.name
     has_predictions = bool(job.ledger.stamp("predictions"))
-    # To a model of few labels the automatic one is preferred: it learns from the same labels, and from more.
-    has_own = own.exists() and (has_extra("vision") if has_predictions else not stored_settings(own).get("few_labels"))
+    if has_predictions:
+        has_own = own.exists() and has_extra("vision")
+    else:
+        has_own = own.exists() and not stored_settings(own).get("prefer_automatic")
     if model or has_own:
         require_extra("vision", "A model")
-        return Remembered(job, model or own)
+        return CachedModel(job, model or own)
     if has_predictions:
         return Stored(job, with_automatic=True)
     if not has_extra("vision"):
         raise UserError(
-            f'{name} has no model. With the vision extra, map-roads builds one: pip install ".[vision]"\n'
+            f"{name} has no model. With the vision extra, map-roads builds one: {install_command('vision')}\n"
             f"Or bring predictions: surfacevis import FILE --version {name}"
         )
     return Automatic(job)
@@ -116,8 +119,8 @@ def require_model(job: Job, purpose: str) -> None:
     if not has_extra("vision"):
         chunk = f" --chunk {job.chunk}" if job.chunk else ""
         raise UserError(
-            f"{purpose} needs predictions. Either install the model, in the surfacevis checkout: "
-            f'pip install ".[vision]"; or bring your own: surfacevis import FILE --version {job.version.name}{chunk}'
+            f"{purpose} needs predictions. Install the model: {install_command('vision')}\n"
+            f"Or bring your own: surfacevis import FILE --version {job.version.name}{chunk}"
         )
 
 
@@ -166,7 +169,7 @@ class ModelFile(Predictor):
         return self._job.workspace.digests.of(self.path)
 
 
-class Remembered(ModelFile):
+class CachedModel(ModelFile):
     """A model that sees each photo once, whichever version or area asks."""
 
     @cached_property
@@ -180,7 +183,7 @@ class Remembered(ModelFile):
         from surfacevis.prediction.table import complete
 
         rows = under_current_names(complete(self._cache.predict(photos)), self._job.settings.classes)
-        self.notes = [f"{self._job.workspace.relative(self.path)} predicted {self._cache.new:,} new photos."]
+        self.notes = [f"{self._job.workspace.relative(self.path)} predicted {count(self._cache.new, 'new photo')}."]
         return rows
 
 
@@ -188,22 +191,23 @@ class Automatic(Predictor):
     """The map's own model. It learns from the first photos that it is asked about, so it costs no other downloads."""
 
     def __init__(self, job: Job) -> None:
-        self._job, self._lesson = job, list[str]()
-        self._trained: Remembered | None = None
+        self._job, self._training_notes = job, list[str]()
+        self._trained: CachedModel | None = None
 
     def predict(self, photos: "pd.DataFrame") -> "pd.DataFrame":
         if self._trained is None:
-            from surfacevis.datasets import free_learning
+            from surfacevis.datasets import weak_learning
 
             path = model_path(self._job, "automatic")
             first = "There is no model yet, so one is built now. That takes a few minutes."
-            log.info("The map's model learns again, from the labels and photos of now." if path.exists() else first)
-            model = free_learning.train(self._job, photos, path)
-            self._trained, self._lesson = Remembered(self._job, model.path), ["Built a model.", *model.notes()]
+            log.info("The map's model learns again, from today's labels and photos." if path.exists() else first)
+            model = weak_learning.train(self._job, photos, path)
+            self._trained, self._training_notes = CachedModel(self._job, model.path), ["Built a model.", *model.notes()]
             if model_path(self._job).exists():
-                self._lesson.append("The version's own model has few labels, and is used only if given with --model.")
+                unused = "The version's own model has few labels or lacks a type. To use it anyway, add --model."
+                self._training_notes.append(unused)
         rows = self._trained.predict(photos)
-        self.notes = [*self._lesson, *self._trained.notes]
+        self.notes = [*self._training_notes, *self._trained.notes]
         return rows
 
     def fingerprint(self) -> Any:
@@ -240,7 +244,7 @@ class Trained(Predictor):
         return rows
 
 
-class Impartial(Predictor):
+class OutOfFold(Predictor):
     """Judges labelled photos without having learnt their labels: imported predictions, or else held-out folds.
 
     It never uses those of `classifier predict`, whose model may have learnt the very errors that are looked for.
@@ -250,13 +254,14 @@ class Impartial(Predictor):
         self._job, self._field = job, field
 
     def predict(self, photos: "pd.DataFrame") -> "pd.DataFrame":
+        from surfacevis.annotation.label_table import is_in
         from surfacevis.datasets import learning, predictions
 
         job, column = self._job, "surface_type" if self._field == "type" else "quality_value"
         imported = predictions.imported_predictions(job).dropna(subset=column)
         if photos.empty:
             return imported
-        if imported["image_id"].isin(photos["image_id"]).any():
+        if is_in(imported["image_id"], photos["image_id"]).any():
             self.notes = ["Used the imported predictions. They find errors only if their model never saw these labels."]
             return imported
         require_model(job, f"The {self._field} review of {job.version.name}")

@@ -89,12 +89,6 @@ def meaningful(scores: Scores, labels: pd.DataFrame) -> Scores:
     return {group: values for group, values in scores.items() if varies.get(group.partition("_")[0], True)}
 
 
-def headline(scores: Scores) -> str:
-    wanted = [("type", "accuracy"), ("type", "macro_f1"), ("quality", "mae"), ("quality", "spearman")]
-    present = [(group, name) for group, name in wanted if name in scores.get(group, {})]
-    return ", ".join(f"{group} {name} {scores[group][name]:.2f}" for group, name in present)
-
-
 def _type_scores(both: pd.DataFrame, classes: Classes) -> dict[str, float]:
     if both.empty:
         return {}

@@ -2,16 +2,19 @@
 
 from surfacevis.config.classes import Classes
 
-# What the OSM wiki's `surface` values look like, with the kinds that each type takes in.
+# What the OSM wiki's `surface` values look like, with the kinds that each type takes in. Plain "concrete" would
+# fit any grey ground, and most pavers are made of it, so its phrases name the joints.
 _TYPES = {
     "asphalt": ["asphalt", "smooth grey tarmac", "old cracked and patched asphalt", "asphalt with road markings"],
-    "concrete": ["large concrete slabs with joints", "poured concrete", "concrete plates"],
+    "concrete": ["large concrete slabs with joints", "concrete plates", "cast concrete panels with straight seams"],
     "paving_stones": [
         "paving stones",
         "interlocking concrete pavers",
         "brick block paving",
         "square paving tiles",
         "hexagonal pavers",
+        "concrete block paving",
+        "grey concrete paving blocks",
     ],
     "sett": ["cobblestones", "granite setts", "rough natural stone cobbles"],
     "unpaved": ["unpaved dirt", "gravel", "sand and earth", "mud and soil", "grass and dirt tracks", "compacted earth"],
@@ -36,6 +39,9 @@ NO_SURFACE = [
     "a close-up photo of a car.",
     "a photo of a person.",
     "a photo of water.",
+    "an aerial photo of roofs.",
+    "a screenshot.",
+    "a photo of a document with text.",
 ]
 """What a photo may show in place of a surface that can be judged."""
 

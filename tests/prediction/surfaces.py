@@ -51,5 +51,5 @@ def read_by_colour(monkeypatch, mistakes=None):
                 row[self.kinds.index((mistakes or {}).get(kind, kind))] = 4
             return logits
 
-    monkeypatch.setattr("surfacevis.vision.classifier.self_teaching.Reader", Reader)
+    monkeypatch.setattr("surfacevis.vision.classifier.self_training.Reader", Reader)
     return shown

@@ -73,7 +73,7 @@ def test_tags_mend_the_words_but_none_vouches_for_itself(tmp_path, monkeypatch):
     assert "OSM's tags" in checks["learnt_from"][1]
 
     model = Model(tmp_path / MODEL)
-    assert set(model.spare_of_way) >= set(map(str, tags))
+    assert set(model.fold_of_way) >= set(map(str, tags))
 
 
 def test_the_only_way_with_a_tag_is_judged_as_if_it_had_none(tmp_path, monkeypatch):
@@ -83,13 +83,13 @@ def test_the_only_way_with_a_tag_is_judged_as_if_it_had_none(tmp_path, monkeypat
 
 
 def test_test_photos_and_their_neighbours_are_not_learnt_from(tmp_path, monkeypatch):
-    from surfacevis.datasets import free_learning
+    from surfacevis.datasets import weak_learning
 
     shown, site = read_by_colour(monkeypatch), town(tmp_path)
     job, photos = Job(site.workspace, site.workspace.versions["own"]), site.photos
     photos = photos.assign(path="photos/" + photos["file"], surface=photos["surface_type"], way_id=photos["way"])
     job.ledger.add("handout", "c1", photos[["image_id", "sequence_id"]][:1].assign(split="test"))
-    learnt = free_learning.train(job, photos, tmp_path / "model").settings["photos"]
+    learnt = weak_learning.train(job, photos, tmp_path / "model").settings["photos"]
     assert set(learnt) == {path.stem for path in shown} == set(photos["image_id"][photos["way"] != 1])
 
 

@@ -104,7 +104,7 @@ def test_weak_model_is_marked_and_still_doubts_a_wrong_tag(cli, tmp_path):
     job = with_downloads(world, photos)
     command = ["-C", tmp_path, "classifier", "train", "--version", "more"]
     assert "--labels osm" in cli(*command, exit_code=2).stderr
-    assert "weak labels from OSM" in cli(*command, "--labels", "osm").stdout
+    assert "without its own tag" in cli(*command, "--labels", "osm").stdout
     for _ in range(2):
         cli("-C", tmp_path, "classifier", "predict", "--version", "more", "--chunk", "c1")
     assert len(job.ledger.entries("predictions")) == 1

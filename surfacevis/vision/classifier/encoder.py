@@ -18,11 +18,14 @@ _DEPTHS = (-7, -5, -3, -1)  # of a transformer's blocks
 
 
 def read_crop(path: Path, size: tuple[int, int], crop: str) -> np.ndarray:
-    zoom = 2 if crop == "focus" else 1
+    """`crop` is `focus`, `none`, or `roadside`: the focus area with what lies left and right of it."""
+    zoom = 1 if crop == "none" else 2
     picture = Image.fromarray(read_rgb(path, at_least=(zoom * size[0], zoom * size[1])))
-    if crop == "focus":
-        return np.asarray(focus_area(picture, size, focus_box(path)))
-    return np.asarray(picture.resize(size, Image.Resampling.BICUBIC))
+    if crop == "none":
+        return np.asarray(picture.resize(size, Image.Resampling.BICUBIC))
+    left, top, right, bottom = focus_box(path)
+    box = (left, top, right, bottom) if crop == "focus" else (0, max(top - 0.05, 0), 1, bottom)
+    return np.asarray(focus_area(picture, size, box))
 
 
 class Encoder(nn.Module):

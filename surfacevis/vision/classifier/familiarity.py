@@ -6,7 +6,7 @@ from torch import nn
 from torch.nn import functional
 
 from surfacevis.prediction.splits import Fold
-from surfacevis.vision.classifier.teaching import varied_sample
+from surfacevis.vision.classifier.pseudo_labels import varied_sample
 
 SIZE = 2000  # the most photos that are remembered
 NO_SURFACE = -2  # the kind of a remembered photo that shows none
@@ -21,7 +21,7 @@ _FEWEST = 8  # held-out photos to set a limit by
 
 class Memory(nn.Module):
     photos: torch.Tensor  # their features, of unit length
-    kinds: torch.Tensor  # a row for each spare head, and last the head's own. -1 where it did not learn from the photo
+    kinds: torch.Tensor  # a row for each fold head, and last the head's own. -1 where it did not learn from the photo
     limit: torch.Tensor
 
     def __init__(self, photos: torch.Tensor, kinds: torch.Tensor, limit: torch.Tensor) -> None:
@@ -30,10 +30,10 @@ class Memory(nn.Module):
             self.register_buffer(name, tensor.clone())
         self._photos = functional.normalize(photos.float())
 
-    def forward(self, features: torch.Tensor, kinds: torch.Tensor, spare: torch.Tensor) -> torch.Tensor:
+    def forward(self, features: torch.Tensor, kinds: torch.Tensor, fold: torch.Tensor) -> torch.Tensor:
         """From 0 to 1, by how far each photo is from remembered ones of the kind that it is taken for."""
-        apart, remembered = 1 - functional.normalize(features.float()) @ self._photos.T, self.kinds[spare]
-        is_another = apart > _SAME_PHOTO  # an odd photo that was learnt from must not vouch for itself
+        apart, remembered = 1 - functional.normalize(features.float()) @ self._photos.T, self.kinds[fold]
+        is_another = apart > _SAME_PHOTO  # or an odd photo that was learnt from would be its own neighbour
         distance = _mean_of_nearest(apart, (remembered == kinds[:, None]) & is_another)
         is_no_surface = _mean_of_nearest(apart, remembered == NO_SURFACE, 1) < distance
         return _familiarity(distance, self.limit).masked_fill(is_no_surface, 0)
@@ -43,13 +43,13 @@ def remember(
     features: np.ndarray,
     kinds: torch.Tensor,
     folds: list[Fold],
-    spares: list[torch.Tensor] | None = None,
+    kinds_by_fold: list[torch.Tensor] | None = None,
     *,
     has_places: bool = True,
 ) -> tuple[Memory, torch.Tensor]:
-    """The memory, and how familiar each photo is to the folds that lack it. `spares` are the spare heads' `kinds`.
+    """The memory, and how familiar each photo is to the folds that lack it. `kinds_by_fold` are the fold heads'.
 
-    Without places, the folds part frames that are nearly the same. The limit would then be too tight for any new
+    Without places, the folds separate frames that are nearly the same. The limit would then be too tight for any new
     road, so photos that look most alike are not compared for it.
     """
     photos, kept = functional.normalize(torch.from_numpy(features).float()), _kept(kinds)
@@ -58,14 +58,14 @@ def remember(
     for fold in folds:
         held_out[fold.held_out] = True
         may_compare[fold.held_out] = torch.isin(kept, torch.from_numpy(fold.train))
-    is_kin = may_compare & (kinds[kept] == kinds[:, None]) & (apart > _SAME_PHOTO)
+    is_neighbour = may_compare & (kinds[kept] == kinds[:, None]) & (apart > _SAME_PHOTO)
     if not has_places and len(kept) >= _LOOKALIKES * _FEWEST:
         group = apart[:, varied_sample(1 - apart[kept], len(kept) // _LOOKALIKES)].argmin(dim=1)
-        is_kin &= group[kept] != group[:, None]
-    distances = _mean_of_nearest(apart, is_kin)
+        is_neighbour &= group[kept] != group[:, None]
+    distances = _mean_of_nearest(apart, is_neighbour)
     tested = distances[held_out & (kinds >= 0) & distances.isfinite()]
     limit = tested.quantile(1 - _DOUBTED, interpolation="higher") if len(tested) >= _FEWEST else torch.tensor(torch.inf)
-    memory = Memory(photos[kept].half(), torch.stack([*(spares or []), kinds])[:, kept], limit)
+    memory = Memory(photos[kept].half(), torch.stack([*(kinds_by_fold or []), kinds])[:, kept], limit)
     # Compared with any type, so that a photo's own label has no say in it.
     return memory, _familiarity(_mean_of_nearest(apart, may_compare & (kinds[kept] >= 0)), limit)
 
@@ -74,8 +74,8 @@ def _kept(kinds: torch.Tensor) -> torch.Tensor:
     """The positions of at most `SIZE` photos. Kinds take turns, so the rare ones are all there."""
     shuffled = torch.randperm(len(kinds), generator=torch.Generator().manual_seed(0))
     shuffled = shuffled[kinds[shuffled] != -1]
-    is_kind = functional.one_hot(kinds[shuffled] - NO_SURFACE)
-    turn = (is_kind.cumsum(dim=0) * is_kind).sum(dim=1)
+    is_neighbourd = functional.one_hot(kinds[shuffled] - NO_SURFACE)
+    turn = (is_neighbourd.cumsum(dim=0) * is_neighbourd).sum(dim=1)
     return shuffled[turn.argsort(stable=True)[:SIZE]]
 
 

@@ -111,7 +111,7 @@ def fine_tune(
     """
     task = _Task(network, paths, targets, fold, crop)
     recipe = trainer.Recipe(epochs, learning_rate=1e-3, backbone_rate=0.01, patience=5)
-    inputs = trainer.fingerprint(paths, crop, network.encoder.size, *map(np.asarray, (*targets, *fold)))
+    inputs = trainer.fingerprint(paths, crop, network.encoder.size, *map(np.asarray, (*targets[:3], *fold)))
     history = trainer.train(
         network, task, recipe, devices.choose(device), checkpoint=resume, inputs=inputs + network.encoder.architecture
     )

@@ -24,34 +24,34 @@ def fit(
     classes: Classes,
     folds: list[Fold],
     min_rejections: int,
-    trust: torch.Tensor | None = None,
+    importance: torch.Tensor | None = None,
 ) -> tuple[Head, torch.Tensor]:
     """The head, and each photo's outputs from a head that saw neither it nor its place (NaN if there is none).
 
-    `shifts` are changes of the features that should leave the type alone. They carry no labels. `trust` is how much
-    each photo counts, where a person's label has 1. With no folds and no shifts, this takes a single solution.
+    `shifts` are changes of the features that should leave the type alone. They carry no labels. `importance` is how
+    much each photo counts, where a person's label has 1.
     """
     head, rows = Head(features.shape[1], classes), torch.from_numpy(features).float()
     head.mean, head.scale = standardising(rows)
-    rows, idle = head.standardised(rows), torch.from_numpy(shifts).float() / head.scale
-    trust = torch.ones(len(rows)) if trust is None else trust
+    rows, moves = head.standardised(rows), torch.from_numpy(shifts).float() / head.scale
+    importance = torch.ones(len(rows)) if importance is None else importance
     judges_usable = min(targets.usable.sum(), (1 - targets.usable).sum()).item() >= min_rejections
 
     unseen = torch.full((len(rows), len(head.learnt)), torch.nan)
     for train, held_out in folds:
-        weights, biases = _solve(head, rows[train], idle, targets.at(train), trust[train], judges_usable)
+        weights, biases = _solve(head, rows[train], moves, targets.at(train), importance[train], judges_usable)
         unseen[held_out] = rows[held_out] @ weights.T + biases
-    weights, biases = _solve(head, rows, idle, targets, trust, judges_usable)
+    weights, biases = _solve(head, rows, moves, targets, importance, judges_usable)
     head.learnt = ~biases.isnan()
     head.linear.load_state_dict({"weight": weights, "bias": biases.nan_to_num()})
     return head, calibrate(head, unseen, targets)
 
 
-def refit(head: Head, features: np.ndarray, shifts: np.ndarray, targets: Targets, trust: torch.Tensor) -> Head:
+def refit(head: Head, features: np.ndarray, shifts: np.ndarray, targets: Targets, importance: torch.Tensor) -> Head:
     """A head that has learnt other targets, with the calibration of one that was just fitted."""
     other, (gain, shift) = deepcopy(head), head.calibration
-    rows, idle = head.standardised(torch.from_numpy(features)), torch.from_numpy(shifts).float() / head.scale
-    weights, biases = _solve(head, rows, idle, targets, trust, bool(head.learnt[head.usable_part]))
+    rows, moves = head.standardised(torch.from_numpy(features)), torch.from_numpy(shifts).float() / head.scale
+    weights, biases = _solve(head, rows, moves, targets, importance, bool(head.learnt[head.usable_part]))
     other.learnt = ~biases.isnan()
     other.learnt[head.value_part] &= head.learnt[head.value_part]
     other.linear.load_state_dict({"weight": weights * gain[:, None], "bias": (biases * gain + shift).nan_to_num()})
@@ -76,26 +76,32 @@ def withhold_grades(head: Head, unseen: torch.Tensor, targets: Targets) -> None:
 
 
 def _solve(
-    head: Head, rows: torch.Tensor, idle: torch.Tensor, targets: Targets, trust: torch.Tensor, judges_usable: bool
+    head: Head,
+    rows: torch.Tensor,
+    shifts: torch.Tensor,
+    targets: Targets,
+    importance: torch.Tensor,
+    judges_usable: bool,
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Ridge regressions for the type, for each type's quality, and for usable. An output not learnt has a NaN bias."""
     weights, biases = torch.zeros_like(head.linear.weight), torch.full_like(head.linear.bias, torch.nan)
     counts = torch.bincount(targets.kinds[targets.kinds >= 0], minlength=len(head.types))
-    known = (counts >= MIN_EXAMPLES).nonzero()[:, 0]
+    # Pseudo-labels tell of every type, if only that it is unlikely.
+    known = ((counts >= MIN_EXAMPLES) | targets.shares.frac().any()).nonzero()[:, 0]
     if len(known):
         typed = torch.isin(targets.kinds, known)
-        one_hot = _LOGIT * (targets.kinds[typed, None] == known)
-        importance = _balancing(targets.kinds[typed]) * trust[typed]
-        weights[known], biases[known] = _ridge(rows[typed], one_hot, importance, idle)
+        logits = _LOGIT * targets.shares[typed][:, known]
+        balanced = _balancing(targets.kinds[typed]) * importance[typed]
+        weights[known], biases[known] = _ridge(rows[typed], logits, balanced, shifts)
     for kind in known.tolist():
         graded = (targets.kinds == kind) & ~targets.ranks.isnan()
         if graded.sum() >= MIN_EXAMPLES:
             output = [head.value_part.start + kind]
-            weights[output], biases[output] = _ridge(rows[graded], targets.ranks[graded, None], trust[graded])
+            weights[output], biases[output] = _ridge(rows[graded], targets.ranks[graded, None], importance[graded])
     if judges_usable and len(targets.usable.unique()) == 2:
         output = [head.usable_part]
         logits = _LOGIT * (targets.usable[:, None] - 0.5)
-        weights[output], biases[output] = _ridge(rows, logits, _balancing(targets.usable) * trust)
+        weights[output], biases[output] = _ridge(rows, logits, _balancing(targets.usable) * importance)
     return weights, biases
 
 
@@ -106,18 +112,18 @@ def _balancing(labels: torch.Tensor) -> torch.Tensor:
 
 
 def _ridge(
-    rows: torch.Tensor, wanted: torch.Tensor, importance: torch.Tensor, idle: torch.Tensor | None = None
+    rows: torch.Tensor, wanted: torch.Tensor, importance: torch.Tensor, shifts: torch.Tensor | None = None
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Solves whichever system is smaller: photos by photos, or features by features.
 
-    The `idle` directions are fitted to change nothing, and together weigh as much as the photos.
+    The `shifts` are fitted to change nothing, and together weigh as much as the photos.
     """
     share, root = importance / importance.sum(), importance.sqrt()[:, None]
     centre, average = share @ rows, share @ wanted
     rows, wanted = (rows - centre).mul_(root), (wanted - average) * root
-    if idle is not None and len(idle):
-        wanted = torch.cat([wanted, torch.zeros(len(idle), wanted.shape[1])])
-        rows = torch.cat([rows, idle * (importance.sum() / len(idle)) ** 0.5])
+    if shifts is not None and len(shifts):
+        wanted = torch.cat([wanted, torch.zeros(len(shifts), wanted.shape[1])])
+        rows = torch.cat([rows, shifts * (importance.sum() / len(shifts)) ** 0.5])
     few = rows.shape[0] < rows.shape[1]
     gram = rows @ rows.T if few else rows.T @ rows
     gram.diagonal().add_(PENALTY)
@@ -131,24 +137,25 @@ def calibrate(head: Head, unseen: torch.Tensor, targets: Targets) -> torch.Tenso
     gain, shift = torch.ones(unseen.shape[1]), torch.zeros(unseen.shape[1])
     own_logit = unseen[:, head.type_part].gather(1, targets.kinds.clamp(min=0)[:, None])[:, 0]
     typed = (targets.kinds >= 0) & ~own_logit.isnan()
-    logits, kinds = head.type_logits(unseen[typed]), targets.kinds[typed]
-    temperature = _likeliest(lambda log: (logits * log.exp()).softmax(dim=1), kinds, torch.tensor(0.0))
+    logits, shares = head.type_logits(unseen[typed]), targets.shares[typed]
+    temperature = _likeliest(lambda log: (logits * log.exp()).softmax(dim=1), shares, torch.tensor(0.0))
     gain[head.type_part] = temperature.exp()
 
     values = head.value_of(unseen, targets.kinds)
     graded = typed & ~values.isnan() & ~targets.ranks.isnan()
     by_grade = partial(head.grade_probabilities, values[graded], targets.kinds[graded])
-    head.curves = _likeliest(by_grade, targets.ranks[graded].long() - 1, head.curves)
+    grades = targets.ranks[graded, None] == torch.arange(len(head.classes.qualities)) + 1
+    head.curves = _likeliest(by_grade, grades, head.curves)
 
     judged = ~unseen[:, head.usable_part].isnan()
-    scores, usable = unseen[judged, head.usable_part], targets.usable[judged].long()
+    scores, usable = unseen[judged, head.usable_part], targets.usable[judged]
 
     def no_and_yes(line: torch.Tensor) -> torch.Tensor:
         return torch.stack([torch.zeros_like(scores), scores * line[0].exp() + line[1]], dim=1).softmax(dim=1)
 
-    line = _likeliest(no_and_yes, usable, torch.zeros(2))
+    line = _likeliest(no_and_yes, torch.stack([1 - usable, usable], dim=1), torch.zeros(2))
     gain[head.usable_part], shift[head.usable_part] = line[0].exp(), line[1]
-    head.learnt[head.usable_part] &= len(usable.unique()) == 2  # an untested veto could throw good photos away
+    head.learnt[head.usable_part] &= len(usable.unique()) == 2  # untested, it could make the filter discard good photos
 
     with torch.no_grad():
         head.linear.weight *= gain[:, None]
@@ -160,13 +167,13 @@ def calibrate(head: Head, unseen: torch.Tensor, targets: Targets) -> torch.Tenso
 def _likeliest(
     probabilities: Callable[[torch.Tensor], torch.Tensor], truths: torch.Tensor, start: torch.Tensor
 ) -> torch.Tensor:
-    """The parameters that make the truths likeliest. They are held near `start`: a few photos prove no certainty."""
+    """The parameters that make the truths likeliest. A penalty keeps them near `start` when photos are few."""
     parameters = start.double().clone().requires_grad_()
     optimiser = torch.optim.LBFGS([parameters], max_iter=50, line_search_fn="strong_wolfe")
 
     def loss() -> torch.Tensor:
         optimiser.zero_grad()
-        negative_log_likelihood = -(probabilities(parameters).gather(1, truths[:, None]) + 1e-9).log().sum()
+        negative_log_likelihood = -(truths * (probabilities(parameters) + 1e-9).log()).sum()
         total = (negative_log_likelihood + (parameters - start).square().sum()) / (len(truths) + 1)
         total.backward()
         return total

@@ -14,7 +14,7 @@ from surfacevis.sampling.hashing import random_order
 from surfacevis.tabular import write_table
 from surfacevis.vision.classifier import evaluation, model
 from surfacevis.vision.classifier.embedding import Site
-from surfacevis.vision.classifier.self_teaching import open_reader, self_teach
+from surfacevis.vision.classifier.self_training import open_reader, self_train
 from surfacevis.vision.pictures import list_pictures
 
 _HERE = Site()
@@ -83,7 +83,7 @@ def train(
         log.info("Folders tell no sequences or places, so similar photos may flatter the held-out figures.")
     if labels == "people":
         return model.train(photos, output, classes, settings, site)
-    return self_teach(photos, output, classes, settings, site, *open_reader(photos, classes, settings, site))
+    return self_train(photos, output, classes, settings, site, *open_reader(photos, classes, settings, site))
 
 
 def predict(

@@ -12,17 +12,19 @@ from surfacevis.prediction import table
 
 
 class Targets(NamedTuple):
-    """One value a photo. A rejected photo has no type; a photo may have a type and no quality."""
+    """One entry a photo. A rejected photo has no type; a photo may have a type and no quality."""
 
     kinds: torch.Tensor  # the type's position among the classes, or -1
     ranks: torch.Tensor  # the quality's rank, or NaN
     usable: torch.Tensor  # 1 or 0
+    shares: torch.Tensor  # each type's probability: 1 or 0, except in a pseudo-label
 
     @staticmethod
     def of(labels: pd.DataFrame, classes: Classes) -> "Targets":
         kinds = torch.tensor(pd.Index(list(classes.types)).get_indexer(labels["surface_type"]))
         ranks = torch.tensor(table.ranks(labels["surface_quality"], classes).to_numpy(), dtype=torch.float32)
-        return Targets(kinds, ranks, (kinds >= 0).float())
+        shares = kinds[:, None] == torch.arange(len(classes.types))
+        return Targets(kinds, ranks, (kinds >= 0).float(), shares.float())
 
     def at(self, rows: np.ndarray | torch.Tensor) -> "Targets":
         return Targets(*(values[rows] for values in self))

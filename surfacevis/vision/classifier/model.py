@@ -24,7 +24,7 @@ from surfacevis.vision.classifier.familiarity import remember
 from surfacevis.vision.classifier.fine_tuning import Network, fine_tune
 from surfacevis.vision.classifier.fitting import fit, withhold_grades
 from surfacevis.vision.classifier.head import Head, Targets
-from surfacevis.vision.classifier.judge import Judge, fit_judge
+from surfacevis.vision.classifier.scorer import Scorer, fit_scorer
 from surfacevis.vision.classifier.transplants import draw_pairs
 from surfacevis.vision.trainer import checkpoint_for, fingerprint
 
@@ -33,7 +33,7 @@ SOURCES = {
     "osm": "OSM's tags on {:,} photos",
     "words": "the descriptions of the types",
 }
-FEW_LABELS = 200  # with fewer, the map does better to learn from descriptions and tags too
+FEW_LABELS = 200
 
 
 @dataclass
@@ -46,7 +46,7 @@ class Fitted:
     features: np.ndarray
     shifts: np.ndarray
     folds: list[Fold]
-    judge: Judge
+    scorer: Scorer
     unseen: torch.Tensor
     familiarity: torch.Tensor
     """Like `unseen`, as if each photo had not been learnt from."""
@@ -57,7 +57,7 @@ class Fitted:
 
         They are for finding wrong labels, so none is damped as unfamiliar and no grade is withheld.
         """
-        rows = _rows(self.judge.head, self.unseen, None, self.labels["image_id"], "out of fold")
+        rows = _rows(self.scorer.head, self.unseen, None, self.labels["image_id"], "out of fold")
         return rows.dropna(subset="surface_type")
 
 
@@ -71,15 +71,15 @@ def fit_head(labels: pd.DataFrame, classes: Classes, settings: Classifier, site:
     if not folds:
         notes.append("All photos share one sequence or place, so the model is neither tested nor calibrated.")
     targets, placed = Targets.of(labels, classes), has_places(labels)
-    judged = fit_judge(features, shifts, targets, classes, folds, settings.min_rejections, has_places=placed)
-    return Fitted(embedder, labels, features, shifts, folds, *judged, notes)
+    scored = fit_scorer(features, shifts, targets, classes, folds, settings.min_rejections, has_places=placed)
+    return Fitted(embedder, labels, features, shifts, folds, *scored, notes)
 
 
 def embed_readable(embedder: Embedder, photos: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray, list[str]]:
     """The readable photos, indexed by position, their features, and a note on the others."""
     skipped = list[str]()
     readable, features = embedder.embed([Path(path) for path in photos["path"]], skipped)
-    notes = [f"{len(skipped):,} unreadable photos were left out."] if skipped else []
+    notes = [f"Left out, because they cannot be read: {len(skipped):,} of {len(photos):,} photos."] if skipped else []
     return photos.iloc[readable].reset_index(drop=True), features, notes
 
 
@@ -108,7 +108,10 @@ def train(labels: pd.DataFrame, output: Path, classes: Classes, settings: Classi
     elif settings.tune_last_blocks or (settings.tune_last_blocks is None and count >= last_blocks.FROM_LABELS):
         tuned, history = _try_last_blocks(fitted, settings)
     is_plain = (settings.backbone, settings.crop, tuned) == (Classifier().backbone, "focus", None)
-    return save(fitted, output, {"labels": count}, tuned, history, few_labels=is_plain and count < FEW_LABELS)
+    # The map's automatic model learns the same labels. The descriptions then cover the types that nobody labelled,
+    # which this model would often take for another one.
+    is_lacking = count < FEW_LABELS or not fitted.scorer.head.learnt[fitted.scorer.head.type_part].all()
+    return save(fitted, output, {"labels": count}, tuned, history, prefer_automatic=is_plain and is_lacking)
 
 
 def guard_output(output: Path) -> None:
@@ -126,10 +129,10 @@ def save(
     **facts: Any,
 ) -> "Model":
     """`learnt_from` counts the photos for each of the `SOURCES`. `facts` join the file's settings."""
-    source, judge, labels = fitted.embedder.source, fitted.judge, fitted.labels
-    encoder, classes = tuned or source.build(), judge.head.classes
-    unseen = judge.head.without_withheld_grades(fitted.unseen)
-    held_out = _rows(judge.head, unseen, fitted.familiarity, labels["image_id"], "").dropna(subset="surface_type")
+    source, scorer, labels = fitted.embedder.source, fitted.scorer, fitted.labels
+    encoder, classes = tuned or source.build(), scorer.head.classes
+    unseen = scorer.head.without_withheld_grades(fitted.unseen)
+    held_out = _rows(scorer.head, unseen, fitted.familiarity, labels["image_id"], "").dropna(subset="surface_type")
     scores = measures.measure(labels, held_out, classes) if len(held_out) else {}
     weights = encoder.state_dict(prefix="encoder.")
     stored = {
@@ -147,14 +150,14 @@ def save(
         "miss_rates": measures.miss_rates(labels, held_out),
         "notes": fitted.notes,
     }
-    weights |= judge.state_dict() | {"unseen": unseen, "familiarity": fitted.familiarity}
+    weights |= scorer.state_dict() | {"unseen": unseen, "familiarity": fitted.familiarity}
     modelfile.save(output, TASK, weights, stored | facts, history or [])
     return Model(output)
 
 
 def _try_last_blocks(fitted: Fitted, settings: Classifier) -> tuple[Encoder | None, modelfile.History]:
     """Tunes the last blocks without one fold. If that fold shows a gain, changes `fitted` to go with them."""
-    encoder, head = fitted.embedder.source.build(), fitted.judge.head
+    encoder, head = fitted.embedder.source.build(), fitted.scorer.head
     if not (fitted.folds and last_blocks.can_tune(encoder)):
         if settings.tune_last_blocks:
             fitted.notes.append("The last blocks were not tuned: that takes a vision transformer, and two places.")
@@ -164,7 +167,7 @@ def _try_last_blocks(fitted: Fitted, settings: Classifier) -> tuple[Encoder | No
     if len(inputs) < len(fitted.labels):
         raise UserError("A photo changed during training. Run the command again.")
     tuned = last_blocks.tune(encoder, inputs, fitted.features, targets, fold, head, fitted.embedder.site.device)
-    judge, unseen, _ = fit_judge(
+    scorer, unseen, _ = fit_scorer(
         tuned.features,
         fitted.shifts,
         targets,
@@ -181,7 +184,7 @@ def _try_last_blocks(fitted: Fitted, settings: Classifier) -> tuple[Encoder | No
         return None, []
     fitted.notes.append(f"The last blocks are tuned, since that did better on {len(held_out):,} held-out photos.")
     # The other photos keep their outputs from the frozen backbone: the tuned one has seen them.
-    fitted.judge, fitted.unseen = judge, fitted.unseen.index_copy(0, held_out, unseen[held_out])
+    fitted.scorer, fitted.unseen = scorer, fitted.unseen.index_copy(0, held_out, unseen[held_out])
     return tuned.encoder, tuned.history
 
 
@@ -189,7 +192,7 @@ def _fine_tune(fitted: Fitted, settings: Classifier, resume: Path) -> tuple[Enco
     """Trains the whole backbone, and changes `fitted` to go with it."""
     if not fitted.folds:
         raise UserError("Fine-tuning needs photos from two sequences or places, one of them to choose the epoch by.")
-    fold, classes = fitted.folds[-1], fitted.judge.head.classes
+    fold, classes = fitted.folds[-1], fitted.scorer.head.classes
     targets, inner = Targets.of(fitted.labels, classes), grouped_folds(fitted.labels.iloc[fold.train])
     # The head starts without the held-out photos too, or they could not judge the epochs.
     features = fitted.features[fold.train]
@@ -202,7 +205,7 @@ def _fine_tune(fitted: Fitted, settings: Classifier, resume: Path) -> tuple[Enco
     # The other photos keep their outputs from the frozen backbone: the tuned one has seen them.
     fitted.unseen = fitted.unseen.index_copy(0, torch.from_numpy(fold.held_out), outputs)
     withhold_grades(head, fitted.unseen, targets)
-    fitted.judge = Judge(head, remember(features, targets.kinds, [fold], has_places=has_places(fitted.labels))[0])
+    fitted.scorer = Scorer(head, remember(features, targets.kinds, [fold], has_places=has_places(fitted.labels))[0])
     return network.encoder, history
 
 
@@ -222,8 +225,8 @@ class Model:
         for name, count in file.settings["counts"].items():
             counts[self.classes.current_name(name)] += count
         self.settings: dict[str, Any] = file.settings | {"counts": dict(counts)}
-        self.judge = Judge.from_file(file, learnt)
-        self.head = self.judge.head
+        self.scorer = Scorer.from_file(file, learnt)
+        self.head = self.scorer.head
         self._unseen, self._familiarity = file.weights["unseen"].clone(), file.weights.get("familiarity")
         digest = fingerprint(self.settings["weights_id"], self.head.linear.weight.detach().numpy())[:8]
         self.name = f"{'weak-' if self.settings['weak'] else ''}classifier-{digest}"
@@ -246,9 +249,9 @@ class Model:
         With each photo's OSM way, a photo on a way whose tag was learnt from is judged without that tag.
         """
         outputs, familiarity, done = torch.empty(len(paths), len(self.head.learnt)), torch.empty(len(paths)), []
-        spares = torch.tensor([self.spare_of_way.get(way, -1) for way in ways or [""] * len(paths)])
+        folds = torch.tensor([self.fold_of_way.get(way, -1) for way in ways or [""] * len(paths)])
         for positions, features in self.embedder(site, crop).batches(paths, skipped):
-            outputs[positions], familiarity[positions] = self.judge(torch.from_numpy(features), spares[positions])
+            outputs[positions], familiarity[positions] = self.scorer(torch.from_numpy(features), folds[positions])
             done += positions
         done.sort()
         return self._described(outputs[done], familiarity[done], [ids[position] for position in done]).set_axis(done)
@@ -258,13 +261,13 @@ class Model:
         return self._described(self._unseen, self._familiarity, self.settings["photos"]).dropna(subset="surface_type")
 
     def _described(self, outputs: torch.Tensor, familiarity: torch.Tensor | None, ids: list[str]) -> pd.DataFrame:
-        rows = _rows(self.head, outputs, None if self.judge.memory is None else familiarity, ids, self.name)
+        rows = _rows(self.head, outputs, None if self.scorer.memory is None else familiarity, ids, self.name)
         return under_current_names(rows.assign(**{table.LEARNT_FROM: self.learnt_from}), self.classes)
 
     @property
-    def spare_of_way(self) -> dict[str, int]:
-        """For each way whose tag it learnt from, the spare head that did not."""
-        return self.settings.get("spare_of_way", {})
+    def fold_of_way(self) -> dict[str, int]:
+        """For each way whose tag it learnt from, the fold head that did not."""
+        return self.settings.get("fold_of_way", {})
 
     @property
     def miss_rates(self) -> str:
@@ -286,25 +289,26 @@ class Model:
         types, knows, grades = np.array(head.types), learnt[head.type_part], learnt[head.value_part]
         notes = [f"{self.name} learnt from {self.learnt_from}.", *self.settings["notes"]]
         if "osm" in self.settings.get("learnt_from", {}):
-            notes.append("Some weak labels from OSM are wrong, so each way is judged without its own tag.")
+            notes.append("OSM's tags can be wrong, so each way is predicted without its own tag.")
         scores = self.settings["validation"]
-        if 0 < scores.get("type", {}).get("photos", 0) < measures.TOO_FEW:
-            notes.append(f"How often it is right is not known: that takes {measures.TOO_FEW} labels or more.")
-        elif headline := measures.headline(scores):
-            notes.append(f"On held-out folds: {headline}.")
-        elif self.settings["weak"]:
-            notes.append("How often it is right is not known: that takes people's labels of two types or more.")
+        tested = {name: group for name, group in scores.items() if group.get("photos", 0) >= measures.TOO_FEW}
+        if "type" in tested:
+            notes.append(f"It gets {tested['type']['accuracy']:.0%} of types right on labels that it had not seen.")
+        else:
+            notes.append(f"How often it is right is not known: that takes {measures.TOO_FEW} labels of several types.")
+        if "quality" in tested:
+            notes.append(f"Its quality is off by {tested['quality']['mae']:.1f} grades on average.")
         if not knows.all():
-            has_words = "words" in self.settings.get("learnt_from", {})
-            why = "Not found in these photos, so never predicted" if has_words else "Too few labels to recognise"
-            notes.append(f"{why}: {', '.join(types[~knows])}.")
+            notes.append(
+                f"Too few labels to recognise: {', '.join(types[~knows])}. It often takes such photos for another type."
+            )
         if (knows & ~grades).any():
             notes.append(
-                f"No grade is given for {', '.join(types[knows & ~grades])}: it takes labels of several grades, and "
-                "a test in which the model does better than always naming the same grade."
+                f"No grade is given for {', '.join(types[knows & ~grades])}. That takes labels of several grades, "
+                "enough for the model to beat always giving the same one."
             )
         if not learnt[head.usable_part] and not self.settings["weak"]:
-            notes.append("Too few rejected photos to judge whether a photo is usable, so none is vetoed for that.")
+            notes.append("Too few photos were rejected for it to learn which are unusable.")
         return notes
 
 

@@ -52,7 +52,11 @@ def _load(kind: str, folder: Path) -> Any:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
-        network, report = getattr(transformers, kind).from_pretrained(folder, output_loading_info=True)
+        network, report = getattr(transformers, kind).from_pretrained(
+            folder,
+            output_loading_info=True,
+            attn_implementation="eager",  # for so few tokens, quicker on a CPU than the fused kernel
+        )
     except Exception as error:  # transformers and safetensors raise many kinds
         raise UserError(f"The image-text model in {folder} cannot be read ({error}). Fetch it again.") from None
     if report["missing_keys"]:
@@ -87,7 +91,9 @@ class Reader:
     def __init__(self, source: str, classes: Classes, crop: str, site: Site) -> None:
         self._folder, self._phrases = fetch(source), list(type_phrases(classes).values())
         self._weights_id = sha256(self._folder / "model.safetensors")
-        self._embedder = Embedder(_Source(self._folder, self._weights_id), crop, site)
+        # It learnt from captioned photos, and makes more of a road with its edges than of bare ground.
+        view = "roadside" if crop == "focus" else crop
+        self._embedder = Embedder(_Source(self._folder, self._weights_id), view, site)
 
     def logits(self, paths: Sequence[Path]) -> torch.Tensor:
         """A column for each type, and a last one for a photo that shows no surface. NaN for an unreadable photo."""

@@ -18,21 +18,21 @@ from surfacevis.vision.classifier.embedding import Embedder, Site
 from surfacevis.vision.classifier.familiarity import NO_SURFACE, remember
 from surfacevis.vision.classifier.fitting import fit, refit, withhold_grades
 from surfacevis.vision.classifier.head import Head, Targets
-from surfacevis.vision.classifier.judge import Judge
-from surfacevis.vision.classifier.teaching import Clues, Teacher, similarities, varied_sample
+from surfacevis.vision.classifier.pseudo_labels import Evidence, PseudoLabeller, similarities, varied_sample
+from surfacevis.vision.classifier.scorer import Scorer
 from surfacevis.vision.classifier.words import Reader, UnavailableError
 
-ENOUGH = 50  # with so many labels of every type, the descriptions have nothing to add
+ENOUGH_LABELS = 50  # with so many labels of every type, the descriptions have nothing to add
 _COLUMNS = ["surface_type", "surface_quality", "tag_type", "tag_quality", "way_id", "sequence_id"]
 
 
-class Taught(NamedTuple):
-    judge: Judge
+class SelfTrained(NamedTuple):
+    scorer: Scorer
     folds: list[Fold]
     unseen: torch.Tensor
     familiarity: torch.Tensor
     """Like `unseen`, for a photo with a label or a tag, as if it had neither."""
-    spare_of_way: dict[str, int]
+    fold_of_way: dict[str, int]
 
 
 def open_reader(
@@ -41,7 +41,7 @@ def open_reader(
     """The image-text model, if it is wanted, and a note if enough labels have to do without it."""
     labels = labels.reindex(columns=["surface_type"])
     counts = labels["surface_type"].value_counts().reindex(list(classes.types), fill_value=0)
-    if not settings.image_text_model or counts.min() >= ENOUGH:
+    if not settings.image_text_model or counts.min() >= ENOUGH_LABELS:
         return None, []
     try:
         return Reader(settings.image_text_model, classes, settings.crop, site), []
@@ -55,7 +55,7 @@ def open_reader(
         raise
 
 
-def self_teach(
+def self_train(
     photos: pd.DataFrame,
     output: Path,
     classes: Classes,
@@ -70,7 +70,7 @@ def self_teach(
     photo with no type was rejected.
     """
     model.guard_output(output)
-    photos = _complete(photos)
+    photos = _with_all_columns(photos)
     named = photos["surface_type"].fillna(photos["tag_type"])
     if reader is None and not table.enough_to_train(named.to_frame()):
         raise UserError(
@@ -85,22 +85,22 @@ def self_teach(
         sample, words = varied_sample(similar), torch.full((len(photos), len(classes.types) + 1), torch.nan)
         words[sample] = reader.logits([Path(path) for path in photos["path"][sample]])
     shifts = model.shifts_of(embedder, photos[photos["surface_type"].notna() | ~photos["is_labelled"]], features)
-    taught = teach(photos, features, similar, words, shifts, classes, settings.min_rejections)
+    trained = fit_to_pseudo_labels(photos, features, similar, words, shifts, classes, settings.min_rejections)
 
     counts = {"labels": int(photos["surface_type"].count()), "osm": int(photos["tag_type"].count())}
     counts["words"] = 0 if words is None else int((~words[:, 0].isnan()).sum())
-    judge, folds, unseen, familiarity, spare_of_way = taught
-    fitted = model.Fitted(embedder, photos, features, shifts, folds, judge, unseen, familiarity, notes + unreadable)
+    scorer, folds, unseen, familiarity, fold_of_way = trained
+    fitted = model.Fitted(embedder, photos, features, shifts, folds, scorer, unseen, familiarity, notes + unreadable)
     learnt_from = {source: count for source, count in counts.items() if count}
-    return model.save(fitted, output, learnt_from, spare_of_way=spare_of_way)
+    return model.save(fitted, output, learnt_from, fold_of_way=fold_of_way)
 
 
-def _complete(photos: pd.DataFrame) -> pd.DataFrame:
+def _with_all_columns(photos: pd.DataFrame) -> pd.DataFrame:
     photos = photos.assign(**photos.reindex(columns=_COLUMNS).astype("str"))
     return photos.assign(tag_type=photos["tag_type"].mask(photos["is_labelled"])).reset_index(drop=True)
 
 
-def teach(
+def fit_to_pseudo_labels(
     photos: pd.DataFrame,
     features: np.ndarray,
     similar: torch.Tensor,
@@ -108,56 +108,59 @@ def teach(
     shifts: np.ndarray,
     classes: Classes,
     min_rejections: int,
-) -> Taught:
+) -> SelfTrained:
     """The work on features alone. `similar` is their `similarities`, and `words` the reader's logits or NaN."""
-    photos = _complete(photos)
-    clues = _clues(photos, classes, words)
-    teacher = Teacher(similar, clues)
-    lesson = teacher.lesson(clues)
-    if not (lesson.targets.kinds[lesson.targets.kinds >= 0].bincount() >= table.MIN_EXAMPLES).any():
+    photos = _with_all_columns(photos)
+    evidence = _evidence(photos, classes, words)
+    labeller = PseudoLabeller(similar, evidence)
+    pseudo = labeller.pseudo_labels(evidence)
+    if not (pseudo.targets.kinds[pseudo.targets.kinds >= 0].bincount() >= table.MIN_EXAMPLES).any():
         raise UserError(
             f"No surface could be recognised in {table.MIN_EXAMPLES} or more of the {len(photos):,} photos. Give more "
             "photos, check that their focus area shows the road (surfacevis doctor), or label some."
         )
     # A town may have a single ride, so whole ways are held out, not whole sequences.
     groups = ("way " + photos["way_id"]).fillna(photos["sequence_id"])
-    places = photos.assign(sequence_id=groups, surface_type=lesson.kinds.numpy())
-    folds, rows = grouped_folds(places), lesson.rows
+    places = photos.assign(sequence_id=groups, surface_type=pseudo.kinds.numpy())
+    folds, rows = grouped_folds(places), pseudo.rows
     inner = [Fold(*(np.flatnonzero(np.isin(rows, part)) for part in fold)) for fold in folds]
     inner = [fold for fold in inner if len(fold.train)]
-    head, unseen = fit(features[rows], shifts, lesson.targets, classes, inner, min_rejections, lesson.trust)
-    withhold_grades(head, unseen, lesson.targets)
+    head, unseen = fit(features[rows], shifts, pseudo.targets, classes, inner, min_rejections, pseudo.weights)
+    withhold_grades(head, unseen, pseudo.targets)
 
-    has_clue = ((clues.labels.kinds >= 0) | (clues.tags.kinds >= 0)).numpy()
-    spares, their_kinds, spare = list[Head](), [], torch.full((len(photos),), -1)
-    for train, held_out in _covering(folds, has_clue):
-        other = teacher.lesson(clues.only(train))
-        spare[held_out] = len(spares)
-        spares.append(refit(head, features[other.rows], shifts, other.targets, other.trust))
-        their_kinds.append(_to_remember(other.kinds, clues))
-    memory, _ = remember(features, _to_remember(lesson.kinds, clues), folds, their_kinds, has_places=has_places(places))
-    judge = Judge(head, memory, spares)
-    outputs, familiarity = judge(torch.from_numpy(features), spare)
-    outputs[~has_clue] = torch.nan
+    is_named = ((evidence.labels.kinds >= 0) | (evidence.tags.kinds >= 0)).numpy()
+    fold_heads, kinds_by_fold, fold_of = list[Head](), [], torch.full((len(photos),), -1)
+    for train, held_out in _holding_out_all(folds, is_named):
+        other = labeller.pseudo_labels(evidence.only(train))
+        fold_of[held_out] = len(fold_heads)
+        fold_heads.append(refit(head, features[other.rows], shifts, other.targets, other.weights))
+        kinds_by_fold.append(_to_remember(other.kinds, evidence))
+    kinds = _to_remember(pseudo.kinds, evidence)
+    memory, _ = remember(features, kinds, folds, kinds_by_fold, has_places=has_places(places))
+    scorer = Scorer(head, memory, fold_heads)
+    outputs, familiarity = scorer(torch.from_numpy(features), fold_of)
+    outputs[~is_named] = torch.nan
     on_tagged_way = photos["tag_type"].notna() & photos["way_id"].notna()
-    spare_of_way = dict(zip(photos["way_id"][on_tagged_way], spare.numpy()[on_tagged_way].tolist(), strict=True))
-    return Taught(judge, folds, outputs, familiarity, spare_of_way)
+    fold_of_way = dict(zip(photos["way_id"][on_tagged_way], fold_of.numpy()[on_tagged_way].tolist(), strict=True))
+    return SelfTrained(scorer, folds, outputs, familiarity, fold_of_way)
 
 
-def _covering(folds: list[Fold], has_clue: np.ndarray) -> list[Fold]:
+def _holding_out_all(folds: list[Fold], is_named: np.ndarray) -> list[Fold]:
     """Folds that hold out every label and tag. Where all are in one place, a fold keeps none of them."""
-    left = np.setdiff1d(np.arange(len(has_clue)), [row for fold in folds for row in fold.held_out])
-    return [fold for fold in [*folds, Fold(left[:0], left)] if has_clue[fold.held_out].any()]
+    left = np.setdiff1d(np.arange(len(is_named)), [row for fold in folds for row in fold.held_out])
+    return [fold for fold in [*folds, Fold(left[:0], left)] if is_named[fold.held_out].any()]
 
 
-def _to_remember(kinds: torch.Tensor, clues: Clues) -> torch.Tensor:
-    return kinds.masked_fill(kinds == clues.types, NO_SURFACE)
+def _to_remember(kinds: torch.Tensor, evidence: Evidence) -> torch.Tensor:
+    return kinds.masked_fill(kinds == evidence.types, NO_SURFACE)
 
 
-def _clues(photos: pd.DataFrame, classes: Classes, words: torch.Tensor | None) -> Clues:
+def _evidence(photos: pd.DataFrame, classes: Classes, words: torch.Tensor | None) -> Evidence:
     types, labels = len(classes.types), Targets.of(photos, classes)
     is_rejected = torch.tensor((photos["is_labelled"] & photos["surface_type"].isna()).to_numpy(bool))
     tags = photos.assign(surface_type=photos["tag_type"], surface_quality=photos["tag_quality"])
     ways = pd.factorize(("way " + photos["way_id"]).fillna(photos["image_id"]))[0]
     labels = labels._replace(kinds=labels.kinds.masked_fill(is_rejected, types))
-    return Clues(types, labels, Targets.of(tags, classes), torch.tensor(ways), torch.tensor(stretches(photos)), words)
+    return Evidence(
+        types, labels, Targets.of(tags, classes), torch.tensor(ways), torch.tensor(stretches(photos)), words
+    )

@@ -15,6 +15,7 @@ from surfacevis.errors import UserError
 from surfacevis.prediction.table import POOL
 from surfacevis.progress import log
 from surfacevis.sampling.hashing import random_order
+from surfacevis.text import count
 
 if TYPE_CHECKING:
     from surfacevis.vision.classifier.model import Model
@@ -30,7 +31,7 @@ def train(job: Job, photos: pd.DataFrame, path: Path, sources: Collection[str] =
     `photos` has `image_id`, and where known `way_id`, `surface`, `smoothness`, `sequence_id`, `lon` and `lat`.
     """
     site, settings = learning.site(job), learning.model_settings(job)
-    from surfacevis.vision.classifier.self_teaching import open_reader, self_teach
+    from surfacevis.vision.classifier.self_training import open_reader, self_train
 
     labels = learning.labels_of(job, [job.version.name])
     photos = _with_clean_tags(job, photos, use_tags="osm" in sources)
@@ -47,7 +48,7 @@ def train(job: Job, photos: pd.DataFrame, path: Path, sources: Collection[str] =
             f"{job.version.name} has no photos to learn from: they are gone, or too close to the test photos. Map a "
             "larger area, or give a model with --model."
         )
-    return self_teach(rows, path, job.settings.classes, settings, site, reader, notes)
+    return self_train(rows, path, job.settings.classes, settings, site, reader, notes)
 
 
 def _with_clean_tags(job: Job, photos: pd.DataFrame, *, use_tags: bool) -> pd.DataFrame:
@@ -72,8 +73,8 @@ def _far_from_tests(job: Job, photos: pd.DataFrame, labels: pd.DataFrame) -> pd.
     placed = photos[["lon", "lat"]].astype(float).dropna()
     photos.loc[placed.index, "tile"] = geo.tiles_of(placed["lon"].to_numpy(), placed["lat"].to_numpy())
     reasons = leaks.leaking(job.workspace, pd.concat([photos[_PLACE], tests], ignore_index=True))[: len(photos)]
-    for reason, count in reasons.value_counts().items():
-        log.warning(f"Not learnt from, as they would give away the test set: {count:,} photos {reason}.")
+    for reason, number in reasons.value_counts().items():
+        log.warning(f"Not learnt from, as they would give away the test set: {count(number, 'photo')} {reason}.")
     return photos[reasons.isna()]
 
 

@@ -17,9 +17,9 @@ from surfacevis.vision.classifier.embedding import Embedder, Site  # noqa: E402
 from surfacevis.vision.classifier.encoder import read_crop  # noqa: E402
 from surfacevis.vision.classifier.fitting import fit  # noqa: E402
 from surfacevis.vision.classifier.head import Targets  # noqa: E402
-from surfacevis.vision.classifier.judge import fit_judge  # noqa: E402
-from surfacevis.vision.classifier.self_teaching import teach  # noqa: E402
-from surfacevis.vision.classifier.teaching import similarities  # noqa: E402
+from surfacevis.vision.classifier.pseudo_labels import similarities  # noqa: E402
+from surfacevis.vision.classifier.scorer import fit_scorer  # noqa: E402
+from surfacevis.vision.classifier.self_training import fit_to_pseudo_labels  # noqa: E402
 from surfacevis.vision.classifier.words import Reader  # noqa: E402
 from tests.prediction.surfaces import TINY, paint, read_by_colour  # noqa: E402
 
@@ -39,15 +39,30 @@ def town(kinds, seed=0):
 
 
 def said(photos, features, words):
-    taught = teach(photos, features, similarities(features), words, features[:0], CLASSES, 30)
-    spares = torch.tensor([taught.spare_of_way.get(way, -1) for way in photos["way_id"]])
-    return taught.judge.head.describe(*taught.judge(torch.from_numpy(features), spares))
+    taught = fit_to_pseudo_labels(photos, features, similarities(features), words, features[:0], CLASSES, 30)
+    fold_heads = torch.tensor([taught.fold_of_way.get(way, -1) for way in photos["way_id"]])
+    return taught.scorer.head.describe(*taught.scorer(torch.from_numpy(features), fold_heads))
 
 
 def test_the_photos_mend_the_words_mistakes():
     photos, features, words = town(["asphalt", "sett", "unpaved"])
     assert (np.array([*TYPES, ""])[words.argmax(dim=1)] == photos["truth"]).mean() < 0.88
     assert (said(photos, features, words)["surface_type"] == photos["truth"]).mean() > 0.93
+
+
+def test_a_type_that_the_words_are_unsure_of_stays_unsure():
+    photos, features, words = town(["asphalt", "paving_stones", "unpaved"])
+    words[60:120] = torch.tensor([0, 2.0, 2, 0, 0, 0])  # concrete or paving stones
+    words[120:, 4] += 2
+    probability = said(photos, features, words)["type_probability"]
+    assert probability[60:120].max() < 0.7 < probability[120:].median()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_picture_of_no_road_among_few_photos_gets_no_answer(seed):
+    photos, features, words = town(["asphalt"], seed)
+    words[0, -1] = words[0].max() + 0.5
+    assert said(photos, features, words)["type_probability"][0] < 0.3
 
 
 def test_labels_correct_one_type_and_leave_the_others_to_the_words():
@@ -67,17 +82,17 @@ def test_a_ways_own_tag_has_no_say_in_its_answer():
         assert set(said(tagged, features, words)["surface_type"][:6]) == {"asphalt"}
 
 
-def judge_of(labels, features):
+def scorer_of(labels, features):
     labels = labels.assign(surface_type=labels["truth"], sequence_id=labels["way_id"])
-    return fit_judge(features, features[:0], Targets.of(labels, CLASSES), CLASSES, grouped_folds(labels), 30)[0]
+    return fit_scorer(features, features[:0], Targets.of(labels, CLASSES), CLASSES, grouped_folds(labels), 30)[0]
 
 
 @pytest.mark.parametrize("taught", [["asphalt"], ["asphalt", "sett"]])
 def test_a_surface_that_was_never_taught_gets_a_low_probability(taught):
     labels, features, _ = town(taught)
-    judge = judge_of(labels.assign(surface_quality=None), features)
+    scorer = scorer_of(labels.assign(surface_quality=None), features)
     photos, features, _ = town([*taught, "unpaved"], seed=1)
-    is_sure = judge.head.describe(*judge(torch.from_numpy(features)))["type_probability"] >= 0.7
+    is_sure = scorer.head.describe(*scorer(torch.from_numpy(features)))["type_probability"] >= 0.7
     assert not is_sure[photos["truth"] == "unpaved"].any()
     assert is_sure[photos["truth"] != "unpaved"].mean() > 0.9
 
@@ -87,8 +102,8 @@ def test_a_grade_is_given_only_where_it_beats_a_constant():
     shows = np.where(features[:60, 0] > LOOKS["asphalt"][0], "good", "bad")
     features[:60, :10] += (shows == "good")[:, None]
     labels["surface_quality"] = [*shows, *np.random.default_rng(2).choice(["good", "bad"], 60), *["bad"] * 60]
-    judge = judge_of(labels, features)
-    grades = judge.head.describe(*judge(torch.from_numpy(features)))["surface_quality"]
+    scorer = scorer_of(labels, features)
+    grades = scorer.head.describe(*scorer(torch.from_numpy(features)))["surface_quality"]
     assert grades[:60].notna().all() and grades[60:].isna().all()
 
 
@@ -104,6 +119,17 @@ def test_words_train_on_a_flat_folder_and_are_scored_in_plain_words(cli, tmp_pat
     assert "weak-" in notes and "How often it is right is not known" in notes and "accuracy" not in notes
     scores = cli("classifier", "evaluate", tmp_path / "m", tmp_path / "test").stdout
     assert scores.startswith("The model tells the types apart well.") and "spearman" not in scores
+
+
+@pytest.mark.parametrize(("kinds", "prefer_automatic"), [(["asphalt", "sett"], False), (["asphalt"], True)])
+def test_a_model_that_lacks_a_type_leaves_the_map_to_the_automatic_one(tmp_path, monkeypatch, kinds, prefer_automatic):
+    monkeypatch.setattr("surfacevis.vision.classifier.model.FEW_LABELS", 10)
+    monkeypatch.setattr("surfacevis.vision.classifier.model.Classifier", lambda: Classifier(**TINY))
+    for number, kind in enumerate(kinds * 10):
+        paint(tmp_path / "in" / kind / f"{number}.jpg", kind)
+    classes = Classes(types={"asphalt": ["bad"], "sett": ["bad"]})
+    model = folders.train(tmp_path / "in", tmp_path / "m", classes, Classifier(**TINY))
+    assert model.settings["prefer_automatic"] == prefer_automatic
 
 
 def test_a_users_own_type_is_described_by_its_name_and_its_descriptions():
