@@ -12,6 +12,7 @@ from surfacevis.datasets.chunks import Chunks, check_references
 from surfacevis.datasets.job import Job
 from surfacevis.errors import SurfacevisError, UserError, explain
 from surfacevis.extras import has_extra, install_command
+from surfacevis.pipeline.false_starts import refuse_lost_recipes
 from surfacevis.pipeline.status import started
 from surfacevis.roads.credential import CREDENTIAL_FILE, read_credential
 from surfacevis.runner.workspace import Where, Workspace, opened
@@ -76,6 +77,8 @@ def _versions(workspace: Workspace) -> str:
             if catalog.own_file(name) or name in started(workspace):
                 raise
             broken.append(name)
+        if catalog.own_file(name) or name == workspace.settings.version:
+            refuse_lost_recipes(Job(workspace, catalog[name]))
     if not broken:
         return f"{count(len(catalog.names()), 'version')} are valid."
     return (

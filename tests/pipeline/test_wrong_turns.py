@@ -31,8 +31,8 @@ def rename_recipe(site, old, new):
 def test_a_renamed_labelled_set_is_neither_emptied_nor_started_again(dataset, cli):
     labels = dataset.table("labels", "set")
     rename_recipe(dataset, "set", "final")
-    for line in ("run --version set", "release --table-only --version set", "run --version final"):
-        assert "configs/set.yaml is missing" in cli("-C", dataset.root, *line.split(), exit_code=2).stderr
+    for line in ("run --version set", "release --table-only --version set", "run --version final", "doctor"):
+        assert "configs/set.yaml is missing" in cli("-C", dataset.root, *line.split(), exit_code=2).output
     rename_recipe(dataset, "final", "set")
     dataset.version("final", kind="labelled", labels=["set"])
     dataset.run("final")
