@@ -55,7 +55,7 @@ def test_missing_prediction_is_neither_kept_nor_discarded(world):
 
 
 def test_without_model_or_predictions_both_remedies_are_named(world):
-    with pytest.raises(UserError, match=r"\[vision\].*surfacevis import FILE --version pool --chunk c1"):
+    with pytest.raises(UserError, match=r"\[vision\].\n.*surfacevis import FILE --version pool --chunk c1"):
         filter_chunk(world.job().of("pool/c1"), world.photos("1"))
 
 
