@@ -126,7 +126,7 @@ def _known_to_be_gone(job: Job, store: PhotoStore, photos: pd.DataFrame) -> dict
             f"The creator and licence of {count(unknown, 'photo')} are unknown, and a release must credit every photo. "
             f"To download them: surfacevis run --version {job.version.name}"
         )
-    return gone
+    return store.found_deleted() | gone
 
 
 def _gather_hand_edits(

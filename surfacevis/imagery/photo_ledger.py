@@ -23,6 +23,7 @@ Kind = Literal[
     "store",  # the name under which the folder's photos are stored
     "ids",  # which content, name and place each id of the folder's photos stands for
     "credits",  # creator, licence and page of photos that went to people
+    "deleted",  # photos that a release found deleted from the service, or available again
     "withdrawal",  # photos and creators that were withdrawn
 ]
 

@@ -125,7 +125,18 @@ class PhotoStore:
         deleted = {image_id: reason for image_id, reason in reasons.items() if reason}
         if self._source.is_remote and len(deleted) == len(ids) - len(gone) >= self._settings.max_gone_in_a_row:
             raise self._too_many_failures(_Attempt("", 0, GoneError(next(iter(deleted.values())))), len(deleted))
+        before = self.found_deleted()
+        changed = [one for one in ids if one not in gone and deleted.get(one) != before.get(one)]
+        if changed and self._source.is_remote:
+            PhotoLedger(self._workspace).add(
+                "deleted", photos=[{"id": one, "reason": deleted.get(one)} for one in changed]
+            )
         return gone | deleted
+
+    def found_deleted(self) -> dict[str, str]:
+        """Id → reason for the photos that the service no longer had when `recheck` last asked. Makes no request."""
+        latest = {record["id"]: record["reason"] for record in PhotoLedger(self._workspace).photos("deleted")}
+        return {image_id: reason for image_id, reason in latest.items() if reason}
 
     def follow_source(self) -> None:
         """Update our copies of a folder's photos: replace those that were edited, and set aside those now deleted."""

@@ -156,6 +156,16 @@ def test_no_table_is_released_with_blank_credits(town):
     assert pd.read_csv(town.root / "releases/mine/attribution.csv").notna().all(axis=None)
 
 
+def test_a_photo_found_deleted_stays_out_of_a_table_until_it_is_back(town):
+    town.server.deleted.add(town.table("labels", "mine")["image_id"][0])
+    surfacevis.release(town.root, "mine")
+    shutil.rmtree(town.root / "data")
+    assert surfacevis.release(town.root, "mine", sizes=()).left_out == {"gone: deleted from Mapillary": 1}
+    town.server.deleted.clear()
+    surfacevis.release(town.root, "mine")
+    assert surfacevis.release(town.root, "mine", sizes=()).left_out == {}
+
+
 def test_photos_are_rechecked_in_batches(town):
     ids = town.server.photos["image_id"].tolist()
     town.server.deleted.add(ids[5])
