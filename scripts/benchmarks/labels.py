@@ -31,7 +31,6 @@ def rows(folder: Path, scale: int) -> Iterator[Row]:
     for name in ("first", "later"):
         (folder / name).mkdir()
     yield from _first_labels(folder / "first", 2_000 * scale)
-    shutil.rmtree(folder / "first")
     yield _one_more_export(folder / "later", 10_000 * scale)
 
 
@@ -139,6 +138,4 @@ def _plain_script(folder: Path) -> list[str]:
             target.mkdir(parents=True)
             for photo in group["image_id"]:
                 shutil.copy(folder / f"photos/{photo}.jpg", target)
-    filed = _filed(folder / "plain")
-    shutil.rmtree(folder / "plain")
-    return filed
+    return _filed(folder / "plain")

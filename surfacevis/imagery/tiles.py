@@ -196,11 +196,13 @@ def is_withdrawn(photos: pa.Table, withdrawals: Withdrawn) -> np.ndarray:
 
 def remove_withdrawn(workspace: Workspace) -> None:
     """Rewrite the snapshots of every source that list withdrawn photos. Nothing else ever changes a snapshot."""
+    withdrawals = withdrawn(workspace)
+    id_columns = ["image_id", "creator_id"] if withdrawals.creator_ids else ["image_id"]
     for path in track(sorted(workspace.data.glob("tiles/*/*/[!.]*.parquet")), "Checking tiles"):
         with suppress(ValueError):  # a damaged snapshot is never used
-            facts, photos = _facts_of(path), pq.ParquetFile(path).read().drop_columns("tile")
-            if len(kept := _without_withdrawn(workspace, photos, facts)) < len(photos):
-                _write_snapshot(kept, facts, path)
+            if is_withdrawn(pq.ParquetFile(path).read(id_columns, use_threads=False), withdrawals).any():
+                facts, photos = _facts_of(path), pq.ParquetFile(path).read().drop_columns("tile")
+                _write_snapshot(_without_withdrawn(workspace, photos, facts), facts, path)
 
 
 def _without_withdrawn(workspace: Workspace, photos: pa.Table, facts: dict) -> pa.Table:
