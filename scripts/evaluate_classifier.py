@@ -155,10 +155,10 @@ class Pool:
         self.types = self.rows["truth"].replace(PAVED, "paving_stones")
 
     def predict(self, labelled: Collection[int] = (), **columns) -> pd.DataFrame:
-        """Without transplants, which would take 400 more embeddings for each of some eighty models."""
+        """The other photos' results, if those at these positions have labels."""
         is_labelled = self.rows.index.isin(labelled)
         rows = self.rows.assign(is_labelled=is_labelled, surface_type=self.types.where(is_labelled), **columns)
-        result = fit_to_pseudo_labels(rows, self.features, self.similar, self.words, self.features[:0], CLASSES, 30)
+        result = fit_to_pseudo_labels(rows, self.features, self.similar, self.words, CLASSES, 30)
         folds = torch.tensor([result.fold_of_way.get(way, -1) for way in rows.get("way_id", rows["image_id"])])
         said = result.scorer.head.describe(*result.scorer(torch.from_numpy(self.features), folds))
         types = said["surface_type"].mask(rows["source"] == "rtk", said["surface_type"].replace(AS_RTK))

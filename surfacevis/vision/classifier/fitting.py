@@ -47,11 +47,11 @@ def fit(
     return head, calibrate(head, unseen, targets)
 
 
-def refit(head: Head, features: np.ndarray, shifts: np.ndarray, targets: Targets, importance: torch.Tensor) -> Head:
+def refit(head: Head, features: np.ndarray, targets: Targets, importance: torch.Tensor) -> Head:
     """A head that has learnt other targets, with the calibration of one that was just fitted."""
     other, (gain, shift) = deepcopy(head), head.calibration
-    rows, moves = head.standardised(torch.from_numpy(features)), torch.from_numpy(shifts).float() / head.scale
-    weights, biases = _solve(head, rows, moves, targets, importance, bool(head.learnt[head.usable_part]))
+    rows = head.standardised(torch.from_numpy(features))
+    weights, biases = _solve(head, rows, rows[:0], targets, importance, bool(head.learnt[head.usable_part]))
     other.learnt = ~biases.isnan()
     other.learnt[head.value_part] &= head.learnt[head.value_part]
     other.linear.load_state_dict({"weight": weights * gain[:, None], "bias": (biases * gain + shift).nan_to_num()})

@@ -67,7 +67,9 @@ def fit_head(labels: pd.DataFrame, classes: Classes, settings: Classifier, site:
     embedder = Embedder.of(settings, site)
     labels, features, notes = embed_readable(embedder, labels)
     require_labels(labels)
-    folds, shifts = grouped_folds(labels), shifts_of(embedder, labels.dropna(subset="surface_type"), features)
+    folds, typed = grouped_folds(labels), labels.dropna(subset="surface_type")
+    pairs = draw_pairs(list(typed["image_id"]))
+    shifts = embedder.shifts([Path(path) for path in typed["path"]], features[typed.index], pairs)
     if not folds:
         notes.append("All photos share one sequence or place, so the model is neither tested nor calibrated.")
     targets, placed = Targets.of(labels, classes), has_places(labels)
@@ -81,12 +83,6 @@ def embed_readable(embedder: Embedder, photos: pd.DataFrame) -> tuple[pd.DataFra
     readable, features = embedder.embed([Path(path) for path in photos["path"]], skipped)
     notes = [f"Left out, because they cannot be read: {len(skipped):,} of {len(photos):,} photos."] if skipped else []
     return photos.iloc[readable].reset_index(drop=True), features, notes
-
-
-def shifts_of(embedder: Embedder, photos: pd.DataFrame, features: np.ndarray) -> np.ndarray:
-    """What transplants do to the features. The photos' index gives their rows in `features`."""
-    pairs = draw_pairs(list(photos["image_id"]))
-    return embedder.shifts([Path(path) for path in photos["path"]], features[photos.index], pairs)
 
 
 def require_labels(labels: pd.DataFrame) -> None:

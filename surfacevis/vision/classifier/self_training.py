@@ -84,13 +84,14 @@ def self_train(
     if reader:
         sample, words = varied_sample(similar), torch.full((len(photos), len(classes.types) + 1), torch.nan)
         words[sample] = reader.logits([Path(path) for path in photos["path"][sample]])
-    shifts = model.shifts_of(embedder, photos[photos["surface_type"].notna() | ~photos["is_labelled"]], features)
-    trained = fit_to_pseudo_labels(photos, features, similar, words, shifts, classes, settings.min_rejections)
+    trained = fit_to_pseudo_labels(photos, features, similar, words, classes, settings.min_rejections)
 
     counts = {"labels": int(photos["surface_type"].count()), "osm": int(photos["tag_type"].count())}
     counts["words"] = 0 if words is None else int((~words[:, 0].isnan()).sum())
     scorer, folds, unseen, familiarity, fold_of_way = trained
-    fitted = model.Fitted(embedder, photos, features, shifts, folds, scorer, unseen, familiarity, notes + unreadable)
+    fitted = model.Fitted(
+        embedder, photos, features, features[:0], folds, scorer, unseen, familiarity, notes + unreadable
+    )
     learnt_from = {source: count for source, count in counts.items() if count}
     return model.save(fitted, output, learnt_from, fold_of_way=fold_of_way)
 
@@ -105,7 +106,6 @@ def fit_to_pseudo_labels(
     features: np.ndarray,
     similar: torch.Tensor,
     words: torch.Tensor | None,
-    shifts: np.ndarray,
     classes: Classes,
     min_rejections: int,
 ) -> SelfTrained:
@@ -125,7 +125,8 @@ def fit_to_pseudo_labels(
     folds, rows = grouped_folds(places), pseudo.rows
     inner = [Fold(*(np.flatnonzero(np.isin(rows, part)) for part in fold)) for fold in folds]
     inner = [fold for fold in inner if len(fold.train)]
-    head, unseen = fit(features[rows], shifts, pseudo.targets, classes, inner, min_rejections, pseudo.weights)
+    # No transplants: the photos to predict come from the same streets, and they then cost accuracy.
+    head, unseen = fit(features[rows], features[:0], pseudo.targets, classes, inner, min_rejections, pseudo.weights)
     withhold_grades(head, unseen, pseudo.targets)
 
     is_named = ((evidence.labels.kinds >= 0) | (evidence.tags.kinds >= 0)).numpy()
@@ -133,7 +134,7 @@ def fit_to_pseudo_labels(
     for train, held_out in _holding_out_all(folds, is_named):
         other = labeller.pseudo_labels(evidence.only(train))
         fold_of[held_out] = len(fold_heads)
-        fold_heads.append(refit(head, features[other.rows], shifts, other.targets, other.weights))
+        fold_heads.append(refit(head, features[other.rows], other.targets, other.weights))
         kinds_by_fold.append(_to_remember(other.kinds, evidence))
     kinds = _to_remember(pseudo.kinds, evidence)
     memory, _ = remember(features, kinds, folds, kinds_by_fold, has_places=has_places(places))

@@ -39,7 +39,7 @@ def town(kinds, seed=0):
 
 
 def said(photos, features, words):
-    taught = fit_to_pseudo_labels(photos, features, similarities(features), words, features[:0], CLASSES, 30)
+    taught = fit_to_pseudo_labels(photos, features, similarities(features), words, CLASSES, 30)
     fold_heads = torch.tensor([taught.fold_of_way.get(way, -1) for way in photos["way_id"]])
     return taught.scorer.head.describe(*taught.scorer(torch.from_numpy(features), fold_heads))
 
