@@ -26,6 +26,11 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"
 
 
+def kilometres(length_km: float) -> str:
+    """`12.3`, but `0.04` for a length that would otherwise read as none. Halves round up, as in spreadsheets."""
+    return f"{length_km + 1e-9:,.{2 if 0.005 <= length_km < 0.05 else 1}f}"
+
+
 def some_of(names: list[str]) -> str:
     """The first five, and how many more there are."""
     return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if names[5:] else "")

@@ -7,7 +7,7 @@ import click
 
 from surfacevis.cli.options import FILE, OUTPUT, version_option, workspace
 from surfacevis.cli.pipeline import printer, quiet_option
-from surfacevis.text import count
+from surfacevis.text import count, kilometres
 
 
 @click.command()
@@ -79,10 +79,12 @@ def map_roads(version: str | None, quiet: bool, **options: Any) -> None:
 
     say = printer(quiet)
     made = library.map_roads(workspace(), version, report=say, **options)
-    poor = f"{made.poor_km:,.1f} km are poor" if made.has_grades else "Grades need labels, so no road has one yet"
-    say(f"{made.surveyed_km:,.1f} of {made.length_km:,.1f} km are surveyed. {poor}.")
+    poor = (
+        f"{kilometres(made.poor_km)} km are poor" if made.has_grades else "Grades need labels, so no road has one yet"
+    )
+    say(f"{kilometres(made.surveyed_km)} of {made.length_km:,.1f} km are surveyed. {poor}.")
     if made.has_grades and made.ungraded_km:
-        say(f"{made.ungraded_km:,.2f} km of the surveyed roads have no grade yet, and may be poor too.")
+        say(f"{kilometres(made.ungraded_km)} km of the surveyed roads have no grade yet, and may be poor too.")
     if made.learnt_from:
         say(f"The model learnt from {made.learnt_from}.{' To label: surfacevis label' if made.ungraded_km else ''}")
     unchanged = "" if made.ran else " (up to date)"

@@ -188,12 +188,12 @@ def changes(before: Estimates, after: Estimates, was_surveyed_since: pd.Series, 
     other_type = 1 - (before.type_probabilities * after.type_probabilities).sum(axis=1)
     other_grade = 1 - (before.grade_probabilities * after.grade_probabilities).sum(axis=1)
     same_type = old["surface_type"] == new["surface_type"]
-    worse_by = (new["quality_value"] - old["quality_value"]).fillna(0)
+    worse_by = new["quality_value"] - old["quality_value"]
     findings = [
         (old["surface_type"].isna() | new["surface_type"].isna() | ~was_surveyed_since, "unknown"),
         (_is_on_a_border(old, new, partner), "unknown"),
         (~same_type & (other_type >= _SURELY_CHANGED), "resurfaced"),
-        (~same_type, "unknown"),
+        (~same_type | worse_by.isna(), "unknown"),  # without both grades, new asphalt on old would pass as the same
         ((worse_by.abs() < _LEAST_CHANGE) | (other_grade < _PROBABLY_SAME), "same"),
         (other_grade < _SURELY_CHANGED, "unknown"),
         (worse_by > 0, "worse"),

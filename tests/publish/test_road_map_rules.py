@@ -17,6 +17,7 @@ from surfacevis.survey.photo_choice import MAX_DOWNLOADS, choose_and_predict
 from surfacevis.survey.segment_table import segment_table
 from surfacevis.survey.segments import cut_segments
 from surfacevis.survey.visits import count_photos, place_visits
+from surfacevis.text import kilometres
 from tests.roads.world import GEOD, HOME, at
 
 CLASSES = Classes()
@@ -170,6 +171,13 @@ def test_compare_names_each_kind_of_change():
     assert segments.loc[6, ["before_type", "before_quality", "before_date"]].tolist() == ["sett", "bad", "2023-06-01"]
 
 
+@pytest.mark.parametrize("was, now", [(WORN, "asphalt/"), ("asphalt/", WORN), ("asphalt/", "asphalt/")])
+def test_without_a_grade_in_both_years_only_a_new_type_is_known(was, now):
+    before, after = ride([was] * 20 + [SETT] * 20, "2023-06-01"), ride([now] * 40)
+    rides = (each.replace({"surface_quality": {"": None}}) for each in (before, after))
+    assert Mapped(*rides, compare=date(2024, 1, 1)).segments["change"].tolist() == ["unknown"] * 4 + ["resurfaced"] * 4
+
+
 def test_compare_parts_rides_that_are_days_apart_and_ignores_a_slip_across_a_grade_line():
     segments = Mapped(ride([SETT] * 40, "2024-05-28"), ride([ASPHALT] * 40), compare=date(2024, 6, 1)).segments
     assert set(segments["change"]) == {"resurfaced"}
@@ -215,3 +223,7 @@ def test_a_tag_is_contradicted_only_by_an_answer_that_it_rules_out(tag, found, c
     empty = ["name", "highway", "osm_smoothness", "surface_quality", "source", "last_date", "photo_ids", "geometry"]
     way = way.assign(**dict.fromkeys(empty, pd.Series([None], dtype="str")))
     assert ways.to_check(way, CLASSES, str)["problem"].tolist() == ["surface contradicted"] * contradicted
+
+
+def test_a_short_poor_stretch_is_not_rounded_to_nothing():
+    assert [kilometres(km) for km in (0, 0.043, 0.05, 0.25, 1234.56)] == ["0.0", "0.04", "0.1", "0.3", "1,234.6"]
