@@ -97,7 +97,9 @@ def test_the_demo_says_what_is_generated_and_ends_with_both_pages(newcomer):
     assert re.match(r"The town, its photos and the predictions are generated, .*\sscripts", newcomer.story)
     for name, line in zip(["survey.html", "report.html"], newcomer.story.splitlines()[-2:], strict=True):
         assert f"my demo/{name}" in line
-        assert "generated" in (newcomer.demo / name).read_text()
+        page = (newcomer.demo / name).read_text()
+        assert re.search(r"<body>\s*<p.*This is a demo.*photos.*are generated.*labels are scripted", page)
+        assert "by a person" not in page
     folders = newcomer.demo / "data/versions/reviewed/annotated"
     assert all(any(folders.joinpath(*pair).glob("*.jpg")) for pair in demo_town.CLASSES.pairs)
 

@@ -25,15 +25,14 @@ from surfacevis.files import PARTIAL_PREFIX
 from surfacevis.outputs import CLUTTER, MARKS, place_to_keep, write_output
 from surfacevis.pipeline.running import Report, run
 from surfacevis.pipeline.status import status
-from surfacevis.runner.workspace import Workspace
+from surfacevis.runner.workspace import DEMO_HEADING, Workspace
 from surfacevis.text import count, some_of
 
 POOL, REVIEWED, PRACTICE = "demo", "reviewed", "practice"
 
 _MISTAKEN_FOR = {"asphalt": "concrete", "concrete": "asphalt", "sett": "paving_stones", "paving_stones": "sett"}
-_FIRST_WORDS = "# The demo's workspace."
 _SETTINGS = f"""\
-{_FIRST_WORDS} The town, its photos and the predictions are generated, and the annotators are scripts.
+{DEMO_HEADING} The town, its photos and the predictions are generated, and the annotators are scripts.
 version: {REVIEWED}
 osm: {demo_town.ROADS}
 imagery: {{source: folder, path: {demo_town.PHOTOS}, creator: the demo (generated), licence: CC0-1.0, anonymised: true}}
@@ -98,16 +97,15 @@ def demo(folder: str | Path = "demo", *, report: Report = lambda line: None) -> 
 
 
 def _prepare_folder(root: Path, report: Report) -> None:
-    settings = root / SETTINGS_FILE
     present = [path for path in root.glob("*") if not path.name.startswith((MARKS, PARTIAL_PREFIX, *CLUTTER))]
-    if present and not (settings.exists() and settings.read_bytes().startswith(_FIRST_WORDS.encode())):
+    if present and not Workspace(root).is_demo:
         raise UserError(f"{root} holds other files, and stays as it is. Give an empty folder: surfacevis demo DIR")
     if (root / "configs" / "demo-filtered.yaml").exists():  # release 0.1.0 generated another town
         kept = place_to_keep(present)
         for path in present:
             path.rename(kept / path.name)
         report(f"The demo of an earlier release has moved to {kept}.\n")
-    write_output(settings, _SETTINGS.encode())
+    write_output(root / SETTINGS_FILE, _SETTINGS.encode())
     for name, recipe in _VERSIONS.items():
         write_output(root / "configs" / f"{name}.yaml", recipe.encode())
 

@@ -45,6 +45,7 @@ def report(workspace: Where, version: str, output: str | Path | None = None) -> 
     page = build_page(
         "report.html",
         ["report.js"],
+        is_demo=workspace.is_demo,
         status=state,
         description=target.description,
         figures=report_facts.figures(photos),

@@ -17,6 +17,8 @@ FORMAT = 1
 """Of the files inside a workspace that carry one: ledger entries, tiles, road snapshots and the like."""
 WORKSPACE_FORMAT = 2
 """Of the whole. An earlier release must not open it: it would overlook retractions and withdrawals."""
+DEMO_HEADING = "# The demo's workspace."
+"""How the demo's settings file begins."""
 
 
 class Workspace:
@@ -47,6 +49,11 @@ class Workspace:
         """Without the file the defaults apply, so that importing and listing need none."""
         path = self.root / SETTINGS_FILE
         return yaml_file.validate(yaml_file.read(path) if path.exists() else {}, Settings, path)
+
+    @property
+    def is_demo(self) -> bool:
+        path = self.root / SETTINGS_FILE
+        return path.exists() and path.read_bytes().startswith(DEMO_HEADING.encode())
 
     @cached_property
     def versions(self) -> Catalog:

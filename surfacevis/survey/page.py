@@ -16,6 +16,7 @@ from surfacevis.survey import page_map, page_photos
 from surfacevis.survey.page_map import CHANGE_COLOURS, SOURCES, grades, type_colours
 from surfacevis.survey.result import PROBLEMS, WAY_URL, Survey, km_column, problem_column
 from surfacevis.survey.totals import longest
+from surfacevis.text import kilometres
 
 MAX_SEGMENTS = 200_000
 MAX_SHARED_MB = 25  # what mail servers commonly accept
@@ -47,6 +48,7 @@ def write_survey(job: Job, survey: Survey, path: Path, *, version: str, layers_f
         "left_out": len(survey.segments) - len(segments),
         "version": version,
         "layers_file": layers_file,
+        "is_demo": job.workspace.is_demo,
     }
 
     def page(photos: pd.DataFrame, *, is_shared: bool) -> bytes:
@@ -91,11 +93,12 @@ def _summary(survey: Survey, classes: Classes) -> dict[str, Any]:
     if survey.districts is not None:
         breakdowns = {"District": [(row["district"], row) for row in _records(survey.districts)], **breakdowns}
     graded_km = total["surveyed_km"] - total["ungraded_km"]
-    among = f", of {graded_km:,.1f} km with a grade" if survey.has_grades and total["ungraded_km"] else ""
+    poor_km = f"{kilometres(total['poor_km'])} km"
+    among = f", of {kilometres(graded_km)} km with a grade" if survey.has_grades and total["ungraded_km"] else ""
     return {
         "figures": {
-            f"surveyed, of {total['length_km']:,.1f} km": f"{total['surveyed_km']:,.1f} km",
-            f"poor: {_poor(classes)}{among}": f"{total['poor_km']:,.1f} km" if survey.has_grades else "not graded",
+            f"surveyed, of {total['length_km']:,.1f} km": f"{kilometres(total['surveyed_km'])} km",
+            f"poor: {_poor(classes)}{among}": poor_km if survey.has_grades else "not graded",
             "streets with a poor stretch": poor_streets if survey.has_grades else "not graded",
             "photos as evidence": len(survey.photos),
         },
@@ -129,7 +132,7 @@ def _subtitle(survey: Survey, creator: str | None) -> str:
         return ""
     period = " to ".join(dict.fromkeys([dates.min(), dates.max()]))
     comparison = f" Compared with the state before {survey.compared_at}." if survey.compared_at else ""
-    return f"Photos{f' by {creator}' if creator else ''}, taken {period}.{comparison}"
+    return f"Photos{f' by {creator},' if creator else ''} taken {period}.{comparison}"
 
 
 def _lengths(survey: Survey, classes: Classes) -> dict[str, list[tuple[str, float, str]]]:
@@ -173,8 +176,9 @@ def _details(
         all_photos=ids.map(survey.photos["segment_id"].value_counts()).fillna(0).astype(int),
     )
     worst_segment = pd.Series(pd.Index(ids).get_indexer(streets["worst_segment_id"]), streets.index, dtype="Int64")
+    has_grade = streets["quality_value"].notna()  # a street without one would rank as better than the best
     street_facts = streets.filter([*_STREET_FACTS, *map(km_column, classes.qualities)]).assign(
-        rank=pd.Series(range(1, len(streets) + 1), streets.index, dtype="Int64").where(streets["surveyed_km"] > 0),
+        rank=pd.Series(range(1, len(streets) + 1), streets.index, dtype="Int64").where(has_grade),
         worst_segment=worst_segment.mask(worst_segment < 0),
         osm_name=streets["street_id"].map(longest(survey.segments, "street_id", "name")),
     )

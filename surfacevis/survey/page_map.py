@@ -11,7 +11,7 @@ from surfacevis.config.classes import Classes
 from surfacevis.publish.web import colours
 from surfacevis.publish.web.drawing import Drawing, Layer
 from surfacevis.survey.result import PROBLEMS, Survey, problem_column
-from surfacevis.text import count
+from surfacevis.text import count, kilometres
 
 PROBLEM_COLOURS = dict(zip(PROBLEMS, [colours.DISTINCT[number] for number in (2, 4, 0, 1)], strict=True))
 CHANGE_COLOURS = {
@@ -21,7 +21,7 @@ CHANGE_COLOURS = {
     "resurfaced": "#1b2a7a",
     "unknown": "#767676",
 }
-SOURCES = {"people": "people's labels", "model": "the model", "overhead": "overhead imagery"}
+SOURCES = {"people": "labelled photos", "model": "the model", "overhead": "overhead imagery"}
 
 _CONFIDENCE_BANDS = {0.95: "95% and over", 0.85: "85% to 95%", 0.7: "70% to 85%", 0: "under 70%"}
 _YEARS_SHOWN = 4
@@ -150,7 +150,7 @@ class _Views:
     def _layer(self, view: str, name: str, rows: pd.Series, colour: str, width: float, amount: str = "") -> None:
         if members := np.flatnonzero(rows).tolist():
             length_m = self._segments.loc[rows & self._segments["in_totals"], "length_m"].sum()
-            amount = amount or f"{length_m / 1000:,.1f} km"
+            amount = amount or f"{kilometres(length_m / 1000)} km"
             self._drawing.layers.append(Layer("lines", colour, members, name, amount, view, round(width, 2)))
 
 

@@ -1,7 +1,10 @@
 """What a town gets from `map-roads`: its totals, its own districts and register, and each format."""
 
+import base64
+import gzip
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -110,8 +113,10 @@ def test_a_road_without_a_grade_is_not_passed_off_as_sound(cli, tmp_path):
     assert read(result.path, "streets").set_index("name")["ungraded_km"].to_dict() == {"Street 1": 0, "Street 3": 0.3}
     page = result.page.read_text("utf-8")
     assert "of 0.1 km with a grade" in page and "But 0.3 km have no grade yet" in page
+    details = json.loads(gzip.decompress(base64.b64decode(re.search(r'id="survey">(.+?)<', page)[1])))
+    assert {street["name"]: street["rank"] for street in details["streets"]} == {"Street 1": 1, "Street 3": None}
     said = cli("-C", tmp_path, "map-roads", "--version", "city").stdout
-    assert "0.30 km of the surveyed roads have no grade yet" in said
+    assert "0.3 km of the surveyed roads have no grade yet" in said
 
 
 def test_districts_add_up_and_the_register_names_streets_but_not_their_pavements(town, tmp_path):

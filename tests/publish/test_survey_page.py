@@ -185,8 +185,8 @@ def test_a_correction_made_in_the_page_reaches_the_next_map(moved_town, browser,
     with opened(browser, moved_town / "map/roads.html") as page:
         open_street(page, HILL)
         assert page.inner_text("#details .position") == stretch
-        assert "Concrete, bad" in page.inner_text(".answer") and "people's labels" in page.inner_text(".answer")
-        assert page.locator(".badge.person").all_inner_texts() == ["Labelled by a person: concrete, bad"]
+        assert "Concrete, bad" in page.inner_text(".answer") and "labelled photos" in page.inner_text(".answer")
+        assert page.locator(".badge.person").all_inner_texts() == ["Labelled: concrete, bad"]
         assert page.locator("#details figure").count() == 4
 
 

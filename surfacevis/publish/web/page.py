@@ -13,7 +13,7 @@ import jinja2
 import pandas as pd
 from markupsafe import Markup
 
-from surfacevis.text import count
+from surfacevis.text import count, kilometres
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _SCRIPTS = Path(__file__).with_name("scripts")
@@ -37,7 +37,7 @@ def render(template: str, **content: Any) -> str:
         "percent": _rounded(".0%"),
         "decimal": _rounded(".2f"),
     }
-    environment.filters |= {"km": _rounded(",.1f"), "words": words, "with_commands": with_commands, "packed": _packed}
+    environment.filters |= {"km": kilometres, "words": words, "with_commands": with_commands, "packed": _packed}
     return environment.get_template(template).render(content)
 
 

@@ -77,12 +77,14 @@ class StretchPanel {
     ];
   }
 
-  change({ change, surface_type, before_type, before_quality, before_date, last_date }) {
+  change({ change, surface_type, surface_quality, before_type, before_quality, before_date, last_date }) {
     if (!change || !(surface_type || before_type)) return "";
     if (!before_type) return "Change unknown: there is no earlier result.";
     if (before_date === last_date) return "Change unknown: not surveyed again.";
     const verdict = { same: "No change", unknown: "Change unclear" }[change] ?? capitalised(change);
-    return `${verdict}: it was ${className(before_type, before_quality)} on ${before_date}.`;
+    const lacksGrade = surface_type === before_type && !(surface_quality && before_quality);
+    const why = lacksGrade ? " To compare, both surveys need a grade." : "";
+    return `${verdict}: it was ${className(before_type, before_quality)} on ${before_date}.${why}`;
   }
 
   photos(segment) {
@@ -107,7 +109,7 @@ class StretchPanel {
       {},
       element("b", {}, photo.date ?? "No date"),
       " ",
-      element("span", { className: isLabelled ? "badge person" : "badge" }, `${isLabelled ? "Labelled by a person" : "The model says"}: ${said}`),
+      element("span", { className: isLabelled ? "badge person" : "badge" }, `${isLabelled ? "Labelled" : "The model says"}: ${said}`),
       " ",
       photo.outdated && element("span", { className: "badge" }, "Replaced by newer photos"),
       element("p", {}, photo.credit && `${photo.credit} · `, photo.original && link(photo.original_name, photo.original)),
