@@ -45,9 +45,11 @@ def status(result: "Status") -> str:
 
 
 def nothing_started(workspace: "Workspace") -> str:
-    from surfacevis.pipeline.setup import first_steps, nearby_workspace, numbered
+    from surfacevis.pipeline.setup import first_steps, has_map, nearby_workspace, numbered
 
     steps = numbered(first_steps(workspace))
+    if has_map(workspace, workspace.settings.version or "city"):
+        return f"You have a first map, but no labels yet. Next:\n{steps}"
     return nearby_workspace(workspace) or f"No version has been started. To start one:\n{steps}"
 
 

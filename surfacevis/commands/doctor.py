@@ -8,11 +8,13 @@ from functools import cache
 from surfacevis import geo
 from surfacevis.annotation.class_changes import check_classes
 from surfacevis.config.settings import SETTINGS_FILE
+from surfacevis.config.version import Version
 from surfacevis.datasets.chunks import Chunks, check_references
 from surfacevis.datasets.job import Job
 from surfacevis.errors import SurfacevisError, UserError, explain
 from surfacevis.extras import has_extra, install_command
 from surfacevis.pipeline.false_starts import refuse_lost_recipes
+from surfacevis.pipeline.setup import require_workspace
 from surfacevis.pipeline.status import started
 from surfacevis.roads.credential import CREDENTIAL_FILE, read_credential
 from surfacevis.runner.workspace import Where, Workspace, opened
@@ -54,6 +56,7 @@ def _check(name: str, look: Callable[[Workspace], str], workspace: Workspace) ->
 
 
 def _settings(workspace: Workspace) -> str:
+    require_workspace(workspace, None)
     if not (workspace.root / SETTINGS_FILE).exists():
         raise UserError(f"{workspace.root} has no {SETTINGS_FILE}. Run: surfacevis init")
     cities = workspace.settings.test_cities
@@ -98,6 +101,8 @@ def _extract(workspace: Workspace) -> str:
         return "Not used: the roads come from the database."
     path = workspace.path(workspace.settings.osm)
     extract.check(path)
+    if workspace.settings.imagery.source == "folder":
+        _check_same_town(workspace)
     return f"{path.name} is complete ({path.stat().st_size / 1e6:,.1f} MB)."
 
 
@@ -113,6 +118,20 @@ def _imagery(workspace: Workspace) -> str:
     from surfacevis.imagery import sources
 
     return sources.check(workspace)
+
+
+def _check_same_town(workspace: Workspace) -> None:
+    """It imports the roads, which the first run then need not do."""
+    from surfacevis.datasets.places import refuse_roads_of_another_town
+    from surfacevis.imagery.sources import open_source
+    from surfacevis.steps.roads.work import snapshot
+
+    try:
+        photos = open_source(workspace).all_photos()
+    except UserError:
+        return  # the check of the imagery says why
+    job = Job(workspace, Version(name="doctor"))
+    refuse_roads_of_another_town(job, snapshot(job), photos)
 
 
 def _focus_area(workspace: Workspace) -> str:

@@ -81,7 +81,8 @@ def init(
     is_new = not (root / SETTINGS_FILE).exists()
     if not is_new and (roads or photos or not dataset):
         raise UserError(
-            f"{root / SETTINGS_FILE} exists already, and stays as it is. Edit it, or delete it first. "
+            f"{root / SETTINGS_FILE} exists already, and stays as it is. To use other roads or photos, change `osm` "
+            "or `imagery` in that file. To start again, delete it.\n"
             "To add the recipes for a dataset: surfacevis init --dataset NAME"
         )
     services = [name for name in SOURCES if name != "folder"]
@@ -134,6 +135,9 @@ def _extract(root: Path, roads: str | None) -> Path | None:
         return found[0] if len(found) == 1 else None
     for path in (Path(roads), root / roads):
         if path.is_file():
+            from surfacevis.roads.extract import file_format
+
+            file_format(path)  # refuses a file of another kind, before it gets into the settings
             return path
     if roads.lower().endswith((".pbf", ".osm")) and "://" not in roads:
         raise UserError(

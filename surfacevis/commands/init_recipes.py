@@ -60,12 +60,16 @@ review: [type, quality]
 
 
 def write_city(workspace: Workspace, *, is_active: bool) -> None:
-    """Unless `city` has run here before, or the user has their own."""
+    """Unless `city` has run here before, or the user has their own. What an earlier `init` wrote is replaced."""
     has_run = (workspace.annotations / "city").exists() or workspace.version_dir("city").exists()
-    if not (has_run or workspace.versions.own_file("city")):
-        description = _ACTIVE_DESCRIPTION if is_active else yaml_file.read(PACKAGED / "city.yaml")["description"]
-        recipe = _CITY.format(description=json.dumps(description)) + (_ACTIVE if is_active else "")
-        write_bytes(workspace.root / "configs" / "city.yaml", recipe.encode())
+    own = workspace.versions.own_file("city")
+    if not has_run and (not own or own.read_bytes() == _city_recipe(is_active=not is_active)):
+        write_bytes(own or workspace.root / "configs" / "city.yaml", _city_recipe(is_active=is_active))
+
+
+def _city_recipe(*, is_active: bool) -> bytes:
+    description = _ACTIVE_DESCRIPTION if is_active else yaml_file.read(PACKAGED / "city.yaml")["description"]
+    return (_CITY.format(description=json.dumps(description)) + (_ACTIVE if is_active else "")).encode()
 
 
 def dataset_recipes(workspace: Workspace, name: str) -> dict[str, str]:

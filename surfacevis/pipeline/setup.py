@@ -11,6 +11,7 @@ from surfacevis.errors import UserError
 from surfacevis.extras import has_extra, install_command
 from surfacevis.imagery import mapillary_token
 from surfacevis.roads.credential import CREDENTIAL_FILE
+from surfacevis.runner.stage import record_path
 from surfacevis.runner.workspace import Workspace
 
 
@@ -69,12 +70,21 @@ def first_steps(workspace: Workspace, version: str | None = None) -> list[str]:
     """How to begin in a workspace where nothing has run. A town begins with its map, and a lab with `run`."""
     settings = workspace.settings
     version = version or settings.version or "city"
-    is_town = settings.imagery.source == "folder" and version == "city"
+    town = ["label", "map-roads"] if has_map(workspace, version) else ["map-roads", "label"]
     option = "" if version == settings.version else f" --version {version}"
     steps = missing_setup(workspace)
-    if (is_town or workspace.versions[version].review) and not has_extra("vision"):
+    if (is_town(workspace, version) or workspace.versions[version].review) and not has_extra("vision"):
         steps.append(f"{install_command('vision')}   # the models that recognise surfaces")
-    return [*steps, *(command(workspace, name + option) for name in (["map-roads", "label"] if is_town else ["run"]))]
+    return [*steps, *(command(workspace, name + option) for name in (town if is_town(workspace, version) else ["run"]))]
+
+
+def is_town(workspace: Workspace, version: str) -> bool:
+    """Whether the version is for mapping a town from one's own photos, rather than for a dataset."""
+    return workspace.settings.imagery.source == "folder" and version == "city"
+
+
+def has_map(workspace: Workspace, version: str) -> bool:
+    return record_path(workspace.version_dir(f"{version}.map"), "layers").exists()
 
 
 def how_to_label(workspace: Workspace, version: str) -> str:

@@ -13,7 +13,7 @@ from surfacevis.datasets.job import Job
 from surfacevis.errors import UserError
 from surfacevis.pipeline.plan import Plan, WayBack
 from surfacevis.pipeline.running import find_version
-from surfacevis.pipeline.setup import first_steps
+from surfacevis.pipeline.setup import first_steps, is_town
 from surfacevis.runner.runner import Runner, StateName
 from surfacevis.runner.stage import Record
 from surfacevis.runner.workspace import Where, Workspace, opened
@@ -158,7 +158,9 @@ def _advice(job: Job, steps: list[StepRow], waiting: list[str], *, has_labels: b
             return f"surfacevis run --version {version}"
         return "\nThen: ".join(first_steps(job.workspace, version))
     if waiting and job.version.selection.active and not job.settings.label_studio:
-        return f"label this round: surfacevis label --version {version}"
+        to_map = f"\nTo map with the labels so far: surfacevis map-roads --version {version}"
+        can_map = has_labels and is_town(job.workspace, version)
+        return f"label this round: surfacevis label --version {version}{to_map if can_map else ''}"
     if waiting:
         return "\n".join([f"waiting for {waiting[0]}", *(f"Also waiting for {what}" for what in waiting[1:])])
     if not has_labels:

@@ -7,7 +7,7 @@ import pandas as pd
 import shapely
 
 from surfacevis import geo
-from surfacevis.datasets import tables
+from surfacevis.datasets import places, tables
 from surfacevis.datasets.job import Job
 from surfacevis.datasets.snapshots import Snapshots
 from surfacevis.errors import UserError
@@ -36,7 +36,9 @@ def run(job: Job, request: Request) -> Outcome:
         raise UserError(f"The area has {len(tiles):,} tiles, and the limit is {MAX_TILES:,}. Map a part with --area.")
     if request.source.ledger.table("images"):
         return imported_table.run(job, request.source.ledger, "images")
-    outside = _photos_outside(job, tiles)
+    own = open_source(job.workspace).all_photos()
+    places.refuse_roads_of_another_town(job, job.roads, own)
+    outside = [] if own is None else own.loc[~own["tile"].isin(tiles), "source_file"].tolist()
     if (listing := Snapshots(job).store.listing()) is not None:
         tiles &= listing
     tables.write(job, "tiles", pd.DataFrame({"tile": sorted(tiles)}, dtype="str"))
@@ -45,12 +47,6 @@ def run(job: Job, request: Request) -> Outcome:
     if outside:
         notes.append(f"Outside the area, or far from every road of the extract: {some_of(sorted(set(outside)))}.")
     return replace(outcome, dropped={**outcome.dropped, "outside the area": len(outside)}, notes=notes)
-
-
-def _photos_outside(job: Job, tiles: set[str]) -> list[str]:
-    """The file of each of the user's own photos and frames that lies in none of these tiles."""
-    photos = open_source(job.workspace).all_photos()
-    return [] if photos is None else photos.loc[~photos["tile"].isin(tiles), "source_file"].tolist()
 
 
 def area_roads(job: Job, request: Request) -> "geopandas.GeoDataFrame":

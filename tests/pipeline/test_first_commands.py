@@ -14,9 +14,10 @@ from surfacevis import geo
 from surfacevis.annotation.ledger import Ledger
 from surfacevis.annotation.scripted import answer_open_tasks
 from surfacevis.extras import has_extra
+from tests.imagery.world import save_photo
 from tests.label_studio import annotate
 from tests.prediction.surfaces import TINY
-from tests.roads.world import write_osm
+from tests.roads.world import at, write_osm
 from tests.stand_ins.mapillary import TOKEN, Mapillary
 from tests.towns import grid_town
 
@@ -164,3 +165,60 @@ def test_status_and_init_send_a_town_the_same_way(tmp_path, cli, monkeypatch):
     (tmp_path / "rides").mkdir()
     for said in (cli("init", "--photos", "rides").stdout, cli("status").stdout, surfacevis.status(".").next):
         assert re.findall(r"surfacevis ([a-z-]+)$", said, re.MULTILINE) == ["map-roads", "label"]
+
+
+@pytest.fixture
+def mill_lane(tmp_path, monkeypatch):
+    """A folder with a ride, the extract of its town, and that of a town 50 km north."""
+    monkeypatch.chdir(tmp_path)
+    for name, north in (("town", 0), ("other", 50_000)):
+        write_osm(tmp_path / f"{name}.osm", {1: ([at(0, north), at(100, north)], {"highway": "residential"})})
+    for east in range(5, 100, 10):
+        lon, lat = at(east, 1)
+        save_photo(tmp_path / "rides" / f"{east}.jpg", lon=lon, lat=lat, seed=east)
+    return tmp_path
+
+
+def import_predictions(cli):
+    surfacevis.run(".", "city", until=2)
+    surfacevis.read_table(".", "images", "city")[["image_id"]].assign(model_prediction="sett").to_csv("predictions.csv")
+    cli("import", "predictions.csv")
+
+
+def test_the_extract_of_another_town_is_refused_and_replaces_no_map(mill_lane, cli):
+    cli("init", "town.osm", "--photos", "rides")
+    cli("doctor")
+    import_predictions(cli)
+    assert "0.1 of 0.1 km are surveyed" in cli("map-roads", "-o", "roads.gpkg").stdout
+    good_map = (mill_lane / "roads.gpkg").read_bytes()
+    change_settings(mill_lane, osm="other.osm")
+    for command in (["doctor"], ["map-roads", "-o", "roads.gpkg"]):
+        assert "other.osm and your 10 photos are in different places" in cli(*command, exit_code=2).output
+    assert (mill_lane / "roads.gpkg").read_bytes() == good_map
+
+
+def test_after_the_first_map_status_advises_labelling(mill_lane, cli):
+    cli("init", "town.osm", "--photos", "rides")
+    import_predictions(cli)
+    cli("map-roads")
+    shutil.rmtree(mill_lane / "annotations/city")  # the automatic model leaves nothing there
+    shutil.rmtree(mill_lane / "data/logs/city", ignore_errors=True)
+    assert "You have a first map, but no labels yet. Next:\n  1. surfacevis label\n" in cli("status").stdout
+
+
+def test_starting_again_with_photos_gives_the_towns_recipe_but_keeps_an_edited_one(mill_lane, cli):
+    def start_again(*options):
+        (mill_lane / "surfacevis.yaml").unlink(missing_ok=True)
+        cli("init", "town.osm", *options)
+        return surfacevis.Workspace().versions["city"]
+
+    assert not start_again().selection.active
+    assert start_again("--photos", "rides").selection.active
+    with (mill_lane / "configs/city.yaml").open("a") as recipe:
+        recipe.write("seed: 5\n")
+    assert start_again().seed == 5
+
+
+def test_init_refuses_a_file_that_is_no_extract_and_doctor_shows_both_ways_to_start(mill_lane, cli):
+    assert "not an OpenStreetMap extract" in cli("init", "rides/5.jpg", "--photos", "rides", exit_code=2).stderr
+    assert "init town.osm.pbf --photos FOLDER" in cli("doctor", exit_code=2).stdout

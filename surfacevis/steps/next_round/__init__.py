@@ -41,7 +41,7 @@ class RoundFacts(Facts):
     def notes(self) -> list[str]:
         if not self.curve:
             return ["The learning curve needs the vision extra, and a round's worth of labels besides the test photos."]
-        scored = f"The scores rest on {self.test_photos:,} test photos, drawn at random."
+        scored = f"The scores rest on {self.test_photos:,} test photos, from one edge of the area."
         unscored = f"There are too few test photos for scores ({self.test_photos:,})."
         return [unscored if self.curve[-1].type_macro_f1 is None else scored, *filter(None, [self.verdict])]
 
