@@ -16,7 +16,7 @@ def rows(folder: Path, scale: int) -> Iterator[Row]:
         return
     (folder / "server").mkdir()
     with started_in(folder / "server") as server:
-        world = World(folder / "workspace", {"other": {}}, annotators=1, label_studio={"url": server.url})
+        world = World(folder / "workspace", {"other": {"seed": 2}}, annotators=1, label_studio={"url": server.url})
         (world.root / TOKEN_FILE).write_text(server.token)
         for version in ("pool", "other"):
             world.hand_out([f"{version}{number}" for number in range(TASKS * scale)], version=version)
@@ -25,4 +25,4 @@ def rows(folder: Path, scale: int) -> Iterator[Row]:
             command = timed_cli(world.root, "labelstudio", name, "--version", "other")
             yield Row(f"`labelstudio {name}`", f"{TASKS * scale:,} tasks", timing, command, note=work)
         (project,) = server.projects("pool ").values()
-        assert len(server.tasks(project)) == TASKS * scale
+        assert server.admin.get(f"/api/projects/{project}")["task_number"] == TASKS * scale
