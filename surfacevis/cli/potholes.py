@@ -21,6 +21,19 @@ def potholes() -> None:
 
 @potholes.command()
 @shared.pair_training_options
+@click.option(
+    "--sound-roads", type=FOLDER, metavar="DIR", help="Photos of your own streets without damage. They need no masks."
+)
+@click.option(
+    "--cracks",
+    type=shared.CommaSeparated(click.IntRange(1, 7)),
+    metavar="N[,N]",
+    help="The mask values that mark cracks.",
+)
+@click.option("--size", type=click.Choice(["full", "quick"]), help="quick is for video. Default: full.")
+@click.option(
+    "--cache", type=shared.NEW_FOLDER, metavar="DIR", help="Keep the photos' features here, for further runs."
+)
 @shared.backbone_option
 def train(**options: Any) -> None:
     """Train on photos and their pothole masks. A run that is stopped goes on where it was.
@@ -40,6 +53,7 @@ def train(**options: Any) -> None:
 @shared.folder_output
 @click.option("--min-score", type=click.FloatRange(0, 1), help="The least score of a pothole. Default: 0.5.")
 @click.option("--frames", type=click.IntRange(1), metavar="N", help="Stop after N frames. Default: 1800 of a camera.")
+@click.option("--guess", is_flag=True, help="Also answer for roads unlike those that the model was trained on.")
 @device_option
 def predict(**options: Any) -> None:
     """Write masks, potholes.csv, boxes.csv, and pictures or video with the boxes drawn.
@@ -58,6 +72,7 @@ def predict(**options: Any) -> None:
 @potholes.command()
 @shared.pair_evaluation_options
 @click.option("--train-images", type=FOLDER, metavar="DIR", help="Fit the baselines on these. Default: cross-validate.")
+@click.option("--sound-roads", type=FOLDER, metavar="DIR", help="Measure false alarms on these photos without damage.")
 def evaluate(**options: Any) -> None:
     """Print the measures beside the baselines, and draw true against predicted boxes.
 

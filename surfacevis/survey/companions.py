@@ -1,6 +1,7 @@
-"""Evidence from the two other models' tables: potholes in photos, and paved or unpaved from above."""
+"""Evidence from the two other models: potholes and cracks in photos, and paved or unpaved from above."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 import pyarrow as pa
@@ -8,18 +9,48 @@ import pyarrow as pa
 from surfacevis.annotation.ids import exact_ids
 from surfacevis.cells import booleans, refuse, shares, whole_numbers
 from surfacevis.config.classes import Classes
+from surfacevis.datasets.job import Job
+from surfacevis.datasets.predictions import PredictionCache
 from surfacevis.errors import UserError
 from surfacevis.prediction.potholes import photo_ids
 from surfacevis.survey.estimates import UNCLEAR
 from surfacevis.survey.ways import PAVED, RESULT_COLUMNS, UNPAVED
 from surfacevis.tabular import read_csv
 
+if TYPE_CHECKING:
+    from surfacevis.vision.potholes.model import Model
+
 MAX_HIDDEN = 0.8
 MIN_CONFIDENCE = 0.7
 
 
+def load_pothole_model(job: Job, path: Path) -> "Model":
+    from surfacevis.vision.potholes.model import load
+
+    return load(path, job.settings.classifier.device)
+
+
+def detect_damage(job: Job, path: Path, ids: list[str]) -> pd.DataFrame:
+    """Whether each photo shows a `pothole` and a `crack`. NA is no answer. A model sees each photo only once."""
+    from surfacevis.vision.pictures import read_each, read_rgb
+    from surfacevis.vision.potholes.model import detect
+
+    model, columns = load_pothole_model(job, path), ["score", "crack_score"]
+
+    def score(photos: pd.DataFrame) -> pd.DataFrame:
+        id_of, rows = dict(zip(map(job.workspace.path, photos["path"]), photos["image_id"], strict=True)), {}
+        for file, picture in read_each(list(id_of), read_rgb, []):
+            found = detect(model, picture)
+            rows[id_of[file]] = (found.score, found.crack_score) if found.is_familiar else (None, None)
+        return pd.DataFrame(rows.values(), pd.Index(rows, "str", name="image_id"), columns, float).reset_index()
+
+    rows = PredictionCache(job, path, score).predict(pd.DataFrame({"image_id": ids}, dtype="str"))
+    scores = rows.set_index("image_id").reindex(columns=columns).astype("Float64")
+    return scores.set_axis(["pothole", "crack"], axis="columns") >= 0.5
+
+
 def read_damage(path: Path) -> pd.DataFrame:
-    """Whether each photo shows a `pothole` and a `crack`, by the name that the table gives it. NA is no answer."""
+    """The same from the table of `potholes predict`, by the name that it gives each photo."""
     table = _read(path, ["image_id", "pothole"], "potholes predict", ["crack"])
     answers = {
         name: booleans(table[name], path, default=False).astype("boolean").mask(table[name] == "")

@@ -11,7 +11,7 @@ from surfacevis.errors import UserError
 from surfacevis.imagery.photos import PhotoStore
 from surfacevis.imagery.sources import open_source
 from surfacevis.runner.stage import Outcome
-from surfacevis.survey import companions, files, models, page, totals, town_files
+from surfacevis.survey import companions, files, page, totals, town_files
 from surfacevis.survey.photos import area_roads
 from surfacevis.survey.request import Request
 from surfacevis.survey.result import CHANGES, Survey
@@ -27,7 +27,7 @@ def check_inputs(request: Request) -> None:
     """A bad file should end the run before the downloads, not after them."""
     job = request.source
     if request.pothole_model:
-        models.load_pothole_model(job, request.pothole_model)
+        companions.load_pothole_model(job, request.pothole_model)
     elif request.potholes:
         companions.read_damage(request.potholes)
     if request.overhead:
@@ -124,7 +124,7 @@ def _with_potholes(
     assert request.potholes
     if request.pothole_model:
         photos = evidence.dropna(subset="coverage")
-        damage = models.damage(job, request.pothole_model, list(photos["image_id"]))
+        damage = companions.detect_damage(job, request.pothole_model, list(photos["image_id"]))
     else:
         columns = ["image_id", "way_id", "lon", "lat", "captured_at"]
         photos = pd.concat(
@@ -142,7 +142,10 @@ def _with_potholes(
         notes.append(f"Cracks in {ways['crack_photos'].sum():,} of {count(checked, 'photo')}.")
     on_map = damage[damage.index.isin(photos["image_id"])]
     if unanswered := int(on_map["pothole"].isna().sum()):
-        notes.append(f"The pothole model gave no answer for {count(unanswered, 'photo')}, which the shares leave out.")
+        notes.append(
+            f"The pothole model gave no answer for {count(unanswered, 'photo')}, of roads unlike those it knows. "
+            "To teach it your streets: surfacevis potholes train --sound-roads DIR"
+        )
     if ignored := len(damage) - len(on_map):
         notes.append(f"Ignored {count(ignored, 'row')} whose photo is from an older survey, or not on a road here.")
     return ways, companions.count_damage(segments, photos, damage, "segment_id")

@@ -67,12 +67,6 @@ def relight(picture: np.ndarray, rng: np.random.Generator, strength: float) -> n
     return np.atleast_3d(cv2.transform(picture, matrix)).clip(0, 1)
 
 
-def refocus(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Softer or sharper, as through another camera."""
-    softness = rng.uniform(-1, 1)
-    return cv2.addWeighted(picture, 1 - softness, cv2.blur(picture, (3, 3)), softness, 0).clip(0, 1)
-
-
 def paste(picture: np.ndarray, source: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """Blend in what `mask` marks in `source`, lit so that its surroundings match those in the picture."""
     opacity = np.minimum(2.5 * cv2.blur(mask, (11, 11)), 1)

@@ -84,13 +84,6 @@ def hub_file(repository: str, name: str) -> Path:
     return Path(cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(repository, name))
 
 
-def freeze_depthwise(network: nn.Module) -> None:
-    """Keep the per-channel filters as pretrained. They are few weights, but a third of a CPU's training time."""
-    for layer in network.modules():
-        if isinstance(layer, nn.Conv2d) and layer.groups == layer.in_channels > 1:
-            layer.requires_grad_(False)
-
-
 class Normalise(nn.Module):
     """From channels in 0–1 to what the backbone was trained on. Channels past the third are treated like the first."""
 

@@ -15,7 +15,7 @@ from surfacevis.errors import UserError
 from surfacevis.files import write_bytes
 from surfacevis.outputs import write_output
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _KEY = "surfacevis"
 
 History = list[dict[str, float]]

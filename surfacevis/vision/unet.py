@@ -39,7 +39,7 @@ class UNet(nn.Module):
     at the finest. Work at full size would take most of a CPU's time, so the last step is not a convolution: after a
     backbone the logits are interpolated, and after the plain encoder each cell predicts its 2 × 2 pixels.
 
-    It can learn `auxiliary_maps` beside the main one. `with_auxiliary` gives all maps, as N × maps × H × W.
+    The pothole models of format 2 have weights for `auxiliary_maps`, which are not used.
     """
 
     def __init__(
@@ -71,7 +71,7 @@ class UNet(nn.Module):
         self.head = nn.Conv2d(below, (1 + auxiliary_maps) * self.subpixels**2, 3, padding=1)
         nn.init.constant_(self.head.bias, -3.0)  # type: ignore[arg-type]  # what we look for is rare
 
-    def forward(self, pictures: torch.Tensor, with_auxiliary: bool = False) -> torch.Tensor:
+    def forward(self, pictures: torch.Tensor) -> torch.Tensor:
         height, width = pictures.shape[-2:]
         padded = functional.pad(self.normalise(pictures), (0, -width % self.stride, 0, -height % self.stride))
         *skips, features = self.backbone(padded.contiguous(memory_format=torch.channels_last))
@@ -80,7 +80,7 @@ class UNet(nn.Module):
         logits = functional.pixel_shuffle(self.head(features).float(), self.subpixels)
         if logits.shape[-1] != padded.shape[-1]:
             logits = functional.interpolate(logits, padded.shape[-2:], mode="bilinear")
-        return logits[..., :height, :width] if with_auxiliary else logits[:, 0, :height, :width]
+        return logits[:, 0, :height, :width]
 
 
 class _Up(nn.Module):

@@ -8,8 +8,7 @@ import torch
 
 from surfacevis.errors import UserError
 from surfacevis.vision import backbones, device, modelfile
-from surfacevis.vision.potholes.model import detect
-from surfacevis.vision.segmentation.model import Segmenter
+from surfacevis.vision.potholes.model import detect, load
 from surfacevis.vision.unet import UNet
 
 
@@ -19,16 +18,18 @@ def test_model_file_keeps_weights_settings_and_history(tmp_path):
     assert (file.weights["w"].tolist(), file.settings, file.history) == ([0, 1, 2], {"crop": 9}, [{"epoch": 1}])
 
 
-def test_pothole_model_of_format_1_answers_as_it_did(tmp_path):
+@pytest.mark.parametrize(("version", "box", "score"), [(1, [302, 198, 348, 242], 0.9959), (2, [300, 198, 345, 240], 0.9968)])
+def test_pothole_model_of_an_earlier_format_answers_as_it_did(tmp_path, version, box, score):
     # A tiny model of generated pictures. The answer is that of the release that wrote it.
-    model = Segmenter.load(Path(__file__).parent / "stored/potholes-format-1.model", "potholes", "cpu")
+    model = load(Path(__file__).parent / f"stored/potholes-format-{version}.model", "cpu")
     model.save(tmp_path / "again")
     photo = np.full((480, 768, 3), 125, np.uint8)
     photo[200:241, 301:345] = 20
-    for each in (model, Segmenter.load(tmp_path / "again", "potholes", "cpu")):
+    for each in (model, load(tmp_path / "again", "cpu")):
         found = detect(each, photo)
-        assert found.boxes.tolist() == [[302, 198, 348, 242]]
-        assert found.score == pytest.approx(0.9959, abs=1e-3)
+        assert found.boxes.tolist() == [box]
+        assert found.score == pytest.approx(score, abs=1e-3)
+        assert found.is_familiar and found.crack_score is None
 
 
 @pytest.mark.parametrize("command", ["potholes", "skeleton", "overhead"])

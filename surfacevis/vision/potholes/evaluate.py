@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -15,15 +16,16 @@ from sklearn.svm import SVC
 from surfacevis.progress import log, track
 from surfacevis.vision import plots
 from surfacevis.vision.potholes import boxes
-from surfacevis.vision.potholes.model import Detection, detect, shrink
+from surfacevis.vision.potholes.detection import Detection
+from surfacevis.vision.potholes.detector import Detector
+from surfacevis.vision.potholes.model import Model, detect, load, read_sound_roads, shrink
 from surfacevis.vision.potholes.predict import draw_boxes
-from surfacevis.vision.scores import two_class_measures
-from surfacevis.vision.segmentation.model import Segmenter
+from surfacevis.vision.scores import ratio, two_class_measures
 from surfacevis.vision.segmentation.pairs import Pair, read_pairs
+from surfacevis.vision.segmentation.runs import evaluate_with
 
 _MAX_SVM_PHOTOS = 3000  # its time grows with the square
 _FOLDS = 5
-_LONG_SIDE = 1024  # true boxes are kept finer than the network sees them
 
 
 def evaluate(
@@ -33,38 +35,74 @@ def evaluate(
     output: Path,
     *,
     train_images: Path | None = None,
+    sound_roads: Path | None = None,
     mask_threshold: int | None = None,
     device: str = "auto",
 ) -> pd.DataFrame:
     """One column of measures a method; plots go to `output`.
 
     The baselines are fitted on `train_images`, whose masks are in the same folder. Without those they are
-    cross-validated on the evaluated photos, which favours them.
+    cross-validated on the evaluated photos, which favours them. False alarms are measured on `sound_roads`.
     """
-    segmenter = Segmenter.load(model, "potholes", device)
-    pairs = read_pairs(images, masks, prepare=lambda photo: shrink(photo, _LONG_SIDE), mask_threshold=mask_threshold)
+    training = read_pairs(train_images, masks, prepare=shrink, mask_threshold=mask_threshold) if train_images else None
+    compare = partial(_compare, training=training, sound_roads=read_sound_roads(sound_roads) if sound_roads else [])
+    return evaluate_with(
+        compare, load(model, device), images, masks, output, prepare=shrink, mask_threshold=mask_threshold
+    )
+
+
+def _compare(
+    model: Model, pairs: Sequence[Pair], output: Path, training: Sequence[Pair] | None, sound_roads: Sequence[Pair]
+) -> pd.DataFrame:
     truth = [boxes.regions(pair.mask)[1] for pair in pairs]
     present = np.array([len(true) > 0 for true in truth])
-    found = [detect(segmenter, pair.picture, min_score=0) for pair in track(pairs, "Predicting")]
-    sure = [replace(each, boxes=each.boxes[each.box_scores >= 0.5]) for each in found]
+    found = [detect(model, pair.picture, min_score=0) for pair in track(pairs, "Predicting")]
     table = {
-        "model": two_class_measures(present, np.array([each.score for each in found]) - 0.5)
-        | {
-            "union_box_iou": boxes.mean_union_iou(truth, [each.boxes for each in sure]),
-            "average_precision_50": boxes.average_precision(
-                truth, [each.boxes for each in found], [each.box_scores for each in found]
-            ),
-        },
+        "model": measures(pairs, found, model.settings.crack_values if isinstance(model, Detector) else ()),
         "always no": two_class_measures(present, np.full(len(pairs), -1.0)) | {"union_box_iou": 0.0},
     }
-    training = read_pairs(train_images, masks, prepare=shrink, mask_threshold=mask_threshold) if train_images else None
+    if sound_roads:
+        table["model"] |= false_alarms([detect(model, pair.picture) for pair in track(sound_roads, "Sound roads")])
     if len(pairs) >= _FOLDS or training:
         margins, fixed = _baselines(pairs, training)
         table["one fixed box"] = {"union_box_iou": boxes.mean_union_iou(truth, fixed)}
         table["HOG + SVM"] = two_class_measures(present, margins)
-    plots.learning_curves(output / "learning-curves.png", segmenter.history)
-    _draw(output, pairs, truth, sure)
+    _draw(output, pairs, truth, [replace(each, boxes=_sure_boxes(each)) for each in found])
     return pd.DataFrame(table)
+
+
+def measures(pairs: Sequence[Pair], found: Sequence[Detection], crack_values: Sequence[int] = ()) -> dict[str, float]:
+    """Of detections made with a `min_score` of 0. Every photo is scored, also if its road is unfamiliar."""
+    truth = [boxes.regions(pair.mask)[1] for pair in pairs]
+    present = np.array([len(true) > 0 for true in truth])
+    result = two_class_measures(present, np.array([each.score for each in found]) - 0.5) | {
+        "union_box_iou": boxes.mean_union_iou(truth, [_sure_boxes(each) for each in found]),
+        "average_precision_50": boxes.average_precision(
+            truth, [each.boxes for each in found], [each.box_scores for each in found]
+        ),
+        "unfamiliar": float(np.mean([not each.is_familiar for each in found])),
+    }
+    if crack_values:
+        cracked = np.array([np.isin(pair.others, crack_values).any() for pair in pairs])
+        cracks = two_class_measures(cracked, np.array([each.crack_score for each in found]) - 0.5)
+        result |= {f"crack_{name}": cracks[name] for name in ("precision", "recall", "roc_auc")}
+    return result
+
+
+def false_alarms(found: Sequence[Detection]) -> dict[str, float]:
+    """The share of sound roads without an answer, and the shares of the others in which damage is found."""
+    answered = [each for each in found if each.is_familiar]
+    result = {
+        "sound_unfamiliar": 1 - len(answered) / len(found),
+        "false_potholes": ratio(sum(each.score >= 0.5 for each in answered), len(answered)),
+    }
+    if found[0].crack_score is not None:
+        result["false_cracks"] = ratio(sum((each.crack_score or 0) >= 0.5 for each in answered), len(answered))
+    return result
+
+
+def _sure_boxes(found: Detection) -> np.ndarray:
+    return found.boxes[found.box_scores >= 0.5]
 
 
 def _baselines(pairs: Sequence[Pair], training: Sequence[Pair] | None) -> tuple[np.ndarray, list[np.ndarray]]:

@@ -1,39 +1,31 @@
-"""The pothole model is a segmenter. Boxes, scores and the answer for the photo all come from its map."""
+"""Training, loading and using a pothole model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
-from scipy.special import expit
 
-from surfacevis.progress import log
-from surfacevis.vision import augment, modelfile
-from surfacevis.vision.potholes import boxes
-from surfacevis.vision.scores import dice
-from surfacevis.vision.segmentation.model import Crop, Kind, Segmenter, Settings, fit
-from surfacevis.vision.segmentation.pairs import Pair, read_split
+from surfacevis.errors import UserError
+from surfacevis.progress import track
+from surfacevis.vision import modelfile, pictures, trainer
+from surfacevis.vision.potholes import training
+from surfacevis.vision.potholes.detection import Detection, from_logits
+from surfacevis.vision.potholes.detector import Detector
+from surfacevis.vision.potholes.network import SIZES
+from surfacevis.vision.segmentation.model import Segmenter
+from surfacevis.vision.segmentation.pairs import Pair, check_memory
+from surfacevis.vision.segmentation.runs import train_with
 
-LONG_SIDE = 512
-OUTLINE_LOGIT = -1.0  # until one is fitted
-_OUTLINES = (-1.0, 0.0, -2.0, -3.0, -4.0, -5.0)
-_PASTE_PROBABILITY = 0.3
-_MIN_FRAMES_TO_CALIBRATE = 10  # of each kind
+Model = Detector | Segmenter  # the second is the U-Net in model files of formats 1 and 2
 
-
-@dataclass(frozen=True)
-class Detection:
-    score: float  # the probability that the photo shows a pothole
-    mask: np.ndarray
-    boxes: np.ndarray  # surest first
-    box_scores: np.ndarray
+_TRAINING_SIDE = 768  # photos are held at this long side, which is more than the network sees
 
 
-def shrink(picture: np.ndarray, long_side: int | None = LONG_SIDE) -> np.ndarray:
-    """A photo at the size that the network sees, or another. It is never enlarged."""
+def shrink(picture: np.ndarray, long_side: int | None = _TRAINING_SIDE) -> np.ndarray:
+    """A photo with no side longer than this. It is never enlarged."""
     factor = long_side / max(picture.shape[:2]) if long_side else 1
     if factor >= 1:
         return picture
@@ -41,131 +33,60 @@ def shrink(picture: np.ndarray, long_side: int | None = LONG_SIDE) -> np.ndarray
     return cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
 
 
-def detect(model: Segmenter, picture: np.ndarray, min_score: float = 0.5) -> Detection:
+def load(path: Path, device: str = "auto") -> Model:
+    file = modelfile.load(path, "potholes")
+    return Detector.from_file(file, device) if "patches" in file.settings else Segmenter.load(path, "potholes", device)
+
+
+def detect(model: Model, picture: np.ndarray, min_score: float = 0.5) -> Detection:
     """The potholes in an RGB photo of any size, in its own pixels."""
+    if isinstance(model, Detector):
+        return model.detect(picture, min_score)
     logits = model.logits(shrink(picture, model.settings.long_side))
     return from_logits(logits, picture.shape[:2], min_score, **model.fitted)
 
 
-def from_logits(
-    logits: np.ndarray,
-    shape: tuple[int, ...],
-    min_score: float = 0.5,
-    slope: float = 1.0,
-    offset: float = 0.0,
-    outline: float = OUTLINE_LOGIT,
-) -> Detection:
-    """A region's score is its peak, calibrated, and the photo's is the highest of all. Weaker regions are dropped."""
-    scores = expit(slope * logits.astype(float) + offset)
-    labels, found = boxes.regions((logits > outline) | (scores >= 0.5))
-    peaks = np.zeros(len(found) + 1)
-    np.maximum.at(peaks, labels[labels > 0], scores[labels > 0])
-    kept = np.array([index for index in np.argsort(-peaks[1:]) if peaks[index + 1] >= min_score], int)
-    mask = cv2.resize(np.isin(labels, kept + 1).astype(np.uint8) * 255, shape[::-1]) > 127
-    scale = np.tile(np.divide(shape, logits.shape)[::-1], 2)
-    return Detection(float(scores.max()), mask, np.rint(found[kept] * scale).astype(int), peaks[kept + 1])
+def train(images: Path, masks: Path, output: Path, **options: Any) -> Detector:
+    """Train, calibrate the scores on the validation photos, and save. The options are those of the command."""
+    return train_with(_fit, images, masks, output, prepare=shrink, **options)
 
 
-def _sample(pair: Pair, size: int, rng: np.random.Generator, auxiliary_maps: int = 0) -> Crop:
-    """The target's first layer is the potholes. The others are the bits of what else the mask marks."""
-    centres = [augment.random_centre(pair.mask.shape, size, rng) for _ in range(3)]
-    centre = max(centres, key=lambda point: point[1])  # the lowest: the sky and the far road teach little
-    if rng.random() < 0.7 and len(found := boxes.regions(pair.mask)[1]):  # potholes are under 1% of pixels
-        box = rng.choice(found)
-        centre = rng.uniform(box[:2], box[2:]) + rng.uniform(-0.35, 0.35, 2) * size
-    layers = np.dstack([pair.mask, *((pair.others & (1 << bit)) > 0 for bit in range(auxiliary_maps))])
-    picture, layers = augment.warp(pair.picture, layers, centre, size, rng, degrees=7, zoom=1.5, shear=0.2)
-    picture = augment.refocus(augment.relight(picture, rng, 0.5), rng)
-    return augment.shade(picture, rng) if rng.random() < 0.35 else picture, np.atleast_3d(layers)
-
-
-def _copy_paste(crops: list[Crop], rng: np.random.Generator) -> list[Crop]:
-    """Put some potholes on other roads too, or the network learns which roads have them."""
-    donors, mixed = [crop for crop in crops if crop[1][..., 0].any()], []
-    for picture, layers in crops:
-        if donors and rng.random() < _PASTE_PROBABILITY:
-            source, donated = donors[rng.integers(len(donors))]
-            picture = augment.paste(picture, source, donated[..., 0])
-            layers = np.where(donated[..., :1] > layers[..., :1], donated, layers)
-        mixed.append((picture, layers))
-    return mixed
-
-
-def _measure(pairs: Sequence[Pair], logits: Sequence[np.ndarray]) -> dict[str, float]:
-    from sklearn.metrics import roc_auc_score
-
-    truth = [boxes.regions(pair.mask)[1] for pair in pairs]
-    present = [len(true) > 0 for true in truth]
-    measures = {}
-    if any(present):
-        measures["union_iou"] = boxes.mean_union_iou(truth, [from_logits(each, each.shape).boxes for each in logits])
-    if any(present) and not all(present):
-        measures["roc_auc"] = roc_auc_score(present, [each.max() for each in logits])
-    return measures | {"score": float(np.mean(list(measures.values())))} if measures else {}
-
-
-POTHOLES = Kind(
-    "potholes",
-    Settings(
-        "timm/convnext_atto.d2_in1k",
-        epochs=12,
-        learning_rate=2e-3,
-        backbone_rate=0.2,
-        freeze_depthwise=True,
-        crop=192,
-        coverage=1,
-        loss="combined with peaks",
-        deepest=32,
-        long_side=LONG_SIDE,
-    ),
-    _sample,
-    _measure,
-    weight=lambda pair: 3.0 if pair.mask.any() else 1.0,
-    mix=_copy_paste,
-)
-
-
-def train(
-    images: Path,
-    masks: Path,
-    output: Path,
+def _fit(
+    pairs: Sequence[Pair],
+    validation: Sequence[Pair] | None,
     *,
-    val_images: Path | None = None,
-    mask_threshold: int | None = None,
-    **options: Any,
-) -> Segmenter:
-    """Train, calibrate the scores on the validation photos, and save. The options are those of `fit`."""
-    modelfile.guard_output(output)
-    prepare = partial(shrink, long_side=options.get("long_side", LONG_SIDE))
-    pairs, held = read_split(images, masks, val_images, prepare=prepare, mask_threshold=mask_threshold)
-    auxiliary_maps = max(int(np.max(pair.others)) for pair in pairs).bit_length()
-    if auxiliary_maps:
-        log.info("The masks' lower values mark other things. Those are learnt too, to tell them from potholes.")
-    kind = replace(POTHOLES, sample=partial(_sample, auxiliary_maps=auxiliary_maps))
-    model, validation = fit(kind, pairs, held, output=output, hints=auxiliary_maps, **options)
-    model.fitted = calibrate([pair.mask for pair in validation], [model.logits(pair.picture) for pair in validation])
-    model.save(output)
-    return model
-
-
-def calibrate(masks: Sequence[np.ndarray], logits: Sequence[np.ndarray]) -> dict[str, float]:
-    """Platt scaling from a photo's peak logit to the probability that it shows a pothole, and the best outline."""
-    from sklearn.linear_model import LogisticRegression
-
-    present = np.array([mask.any() for mask in masks], bool)
-    if min(present.sum(), (~present).sum()) >= _MIN_FRAMES_TO_CALIBRATE:
-        line = LogisticRegression().fit([[each.max()] for each in logits], present)
-        if line.coef_[0, 0] > 0:
-            scaling = {"slope": float(line.coef_[0, 0]), "offset": float(line.intercept_[0])}
-            choices = [scaling | {"outline": outline} for outline in _OUTLINES]
-            return max(choices, key=partial(_pooled_dice, masks, logits))
-    log.warning(
-        "The scores are not calibrated: that takes %d validation photos with a pothole and %d without, told apart.",
-        *[_MIN_FRAMES_TO_CALIBRATE] * 2,
+    output: Path,
+    size: str = "full",
+    cracks: Sequence[int] = (),
+    sound_roads: Path | None = None,
+    cache: Path | None = None,
+    device: str = "auto",
+    **changes: Any,
+) -> Detector:
+    return training.fit(
+        pairs,
+        validation,
+        replace(SIZES[size], crack_values=tuple(cracks), **changes),
+        sound_roads=read_sound_roads(sound_roads, [*pairs, *(validation or [])]) if sound_roads else [],
+        cache=cache or output.with_name(f"{output.name}.features"),
+        keep_cache=cache is not None,
+        checkpoint=trainer.checkpoint_for(output),
+        device=device,
     )
-    return {}
 
 
-def _pooled_dice(masks: Sequence[np.ndarray], logits: Sequence[np.ndarray], fitted: dict[str, float]) -> float:
-    found = [from_logits(each, each.shape, **fitted).mask for each in logits]
-    return dice(np.concatenate(masks, axis=None), np.concatenate(found, axis=None))
+def read_sound_roads(folder: Path, labelled: Sequence[Pair] = ()) -> list[Pair]:
+    """The photos in a folder and its subfolders, each with an empty mask."""
+    paths, skipped = pictures.list_pictures(folder, recursive=True), list[str]()
+    with_pothole = {trainer.fingerprint(pair.picture) for pair in labelled if pair.mask.any()}
+    pairs, size = [], sum(pair.nbytes for pair in labelled)
+    photos = pictures.read_each(paths, lambda path: shrink(pictures.read_rgb(path)), skipped)
+    for path, photo in track(photos, "Reading", len(paths)):
+        if trainer.fingerprint(photo) in with_pothole:
+            raise UserError(f"{path} has a pothole in the masks. Give --sound-roads only photos without damage.")
+        pairs.append(Pair(path.stem, photo, np.zeros(photo.shape[:2], bool)))
+        size += pairs[-1].nbytes
+        check_memory(size, folder)
+    if not pairs:
+        raise UserError(f"No photo in {folder} can be read. The first problem: {skipped[0]}")
+    return pairs

@@ -3,10 +3,10 @@
 import itertools
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -17,14 +17,18 @@ from surfacevis.errors import SurfacevisError, UserError
 from surfacevis.outputs import remove_output, replacing, write_output
 from surfacevis.progress import log, track
 from surfacevis.tabular import write_table
+from surfacevis.text import count
 from surfacevis.vision import pictures, plots
 from surfacevis.vision.batch import Outcome, guard_inputs
-from surfacevis.vision.potholes.model import Detection, detect
-from surfacevis.vision.segmentation.model import Segmenter
+from surfacevis.vision.potholes.detection import Detection
+from surfacevis.vision.potholes.model import detect, load
 from surfacevis.vision.segmentation.pairs import by_stem
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv", ".m4v", ".webm", ".mpg", ".mpeg", ".mts")
 CAMERA_FRAMES = 1800
+_ANSWERS = ("pothole", "potholes", "crack")
+
+Find = Callable[[np.ndarray], Detection]
 
 
 def predict(
@@ -34,26 +38,36 @@ def predict(
     *,
     min_score: float = 0.5,
     frames: int | None = None,
+    guess: bool = False,
     device: str = "auto",
 ) -> Outcome:
     """Write potholes.csv, boxes.csv, a mask STEM.png for each photo, and under drawn/ those that show a pothole.
 
     The source may also be a video file or 'camera:N'. Then the masks are those of the frames that show a pothole,
     and drawn/ holds the video with boxes. `frames` limits its length, and Ctrl-C ends a camera's.
+
+    A photo of a road unlike those in training gets its scores, but no answer, boxes or mask, unless `guess` is set.
     """
-    segmenter, results = Segmenter.load(model, "potholes", device), _Results(output)
+    trained, results = load(model, device), _Results(output)
+
+    def find(photo: np.ndarray) -> Detection:
+        found = detect(trained, photo, min_score)
+        if guess or found.is_familiar:
+            return replace(found, is_familiar=True)
+        return replace(found, boxes=found.boxes[:0], box_scores=found.box_scores[:0])
+
     if camera := re.fullmatch(r"camera(?::(\d{1,3}))?|/dev/video(\d{1,3})", str(source)):
         capture, name = cv2.VideoCapture(int(camera[1] or camera[2] or 0)), time.strftime("camera-%Y%m%d-%H%M%S")
-        _video(segmenter, _Stream(capture, source, name, frames or CAMERA_FRAMES, is_live=True), results, min_score)
+        _video(find, _Stream(capture, source, name, frames or CAMERA_FRAMES, is_live=True), results)
     elif not (source := Path(source)).exists():
         raise UserError(f"{source} does not exist. Give a photo, a folder, a video file, or camera:0.")
     elif source.is_file() and source.suffix.lower() in VIDEO_SUFFIXES:
         guard_inputs(source, output / "drawn")
         stream = _Stream(cv2.VideoCapture(str(source.resolve())), source, source.stem, frames, is_live=False)
-        _video(segmenter, stream, results, min_score)
+        _video(find, stream, results)
     else:
         guard_inputs(source, output, output / "drawn")
-        _photos(segmenter, source, results, min_score)
+        _photos(find, source, results)
     return results.finish()
 
 
@@ -76,8 +90,15 @@ class _Results:
         self.boxes: list[tuple[object, ...]] = []
 
     def add(self, name: str, found: Detection, **more: float) -> None:
-        row = {"pothole": len(found.boxes) > 0, "pothole_score": round(found.score, 6), "potholes": len(found.boxes)}
-        self.photos.append({"image_id": name, **row, **more})
+        row: dict[str, object] = {
+            "pothole": len(found.boxes) > 0,
+            "pothole_score": round(found.score, 6),
+            "potholes": len(found.boxes),
+        }
+        if found.crack_score is not None:
+            more |= {"crack": found.crack_score >= 0.5, "crack_score": round(found.crack_score, 6)}
+        row = {"image_id": name, **row, **more}
+        self.photos.append(row if found.is_familiar else row | {key: None for key in _ANSWERS if key in row})
         self.boxes += [(name, *box, round(score, 6)) for box, score in zip(found.boxes, found.box_scores, strict=True)]
         self.outcome.done += 1
 
@@ -88,17 +109,27 @@ class _Results:
         self.outcome.require_any()
         boxes = pd.DataFrame(self.boxes, columns=["image_id", "x0", "y0", "x1", "y1", "score"])
         write_table(boxes, self.output / "boxes.csv")
-        write_table(pd.DataFrame(self.photos), self.output / "potholes.csv")
+        photos = pd.DataFrame(self.photos).astype({"potholes": "Int64"})
+        write_table(photos, self.output / "potholes.csv")
+        if unanswered := int(photos["pothole"].isna().sum()):
+            log.warning(
+                "No answer for %s of %s: the road looks unlike those that the model was trained on. Train it again "
+                "with --sound-roads and photos of your own undamaged streets, or give --guess to answer anyway.",
+                *(f"{unanswered:,}", count(len(photos), "photo")),
+            )
         return self.outcome
 
 
-def _photos(model: Segmenter, source: Path, results: _Results, min_score: float) -> None:
+def _photos(find: Find, source: Path, results: _Results) -> None:
     paths = by_stem(pictures.list_pictures(source), results.outcome.skipped)
     photos = pictures.read_each(paths, pictures.read_rgb, results.outcome.skipped)
     for path, photo in track(photos, "Predicting", len(paths)):
-        found, drawn = detect(model, photo, min_score), results.output / "drawn" / f"{path.stem}.jpg"
+        found, drawn = find(photo), results.output / "drawn" / f"{path.stem}.jpg"
         results.add(path.stem, found)
-        results.write_mask(path.stem, found)
+        if found.is_familiar:
+            results.write_mask(path.stem, found)
+        else:
+            remove_output(results.output / f"{path.stem}.png")
         if len(found.boxes):
             pictures.write_picture(drawn, draw_boxes(photo, found.boxes, plots.RED, found.box_scores))
         else:
@@ -123,7 +154,7 @@ class _Stream:
             yield time.monotonic() - started if self.is_live else self.capture.get(cv2.CAP_PROP_POS_MSEC) / 1000, frame
 
 
-def _video(model: Segmenter, stream: _Stream, results: _Results, min_score: float) -> None:
+def _video(find: Find, stream: _Stream, results: _Results) -> None:
     frames = stream.frames()
     first = next(frames, None)
     if first is None:
@@ -150,7 +181,7 @@ def _video(model: Segmenter, stream: _Stream, results: _Results, min_score: floa
         shown = track(itertools.chain([first], frames), "Frames", max(total, 0) or stream.limit)
         for number, (seconds, frame) in enumerate(shown):
             name = f"{stream.name}_{number:06d}"
-            found = detect(model, cv2.cvtColor(frame, cv2.COLOR_BGR2RGB), min_score)
+            found = find(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB))
             writing.result()  # one frame is encoded while the next is in the network
             results.add(name, found, seconds=round(seconds, 3))
             writing = writer.submit(write, name, frame, found)

@@ -62,4 +62,4 @@ def _check_and_fit(
     if len(pairs) < _MIN_TILES_TO_HOLD_OUT and validation is None and not {"val_share", "patience"} & set(options):
         log.info("There are too few tiles to keep some for validation, so all are used. --val-share changes that.")
         options["val_share"] = 0
-    return fit(ROOFS, pairs, validation, **options)[0]
+    return fit(ROOFS, pairs, validation, **options)

@@ -14,14 +14,14 @@ from surfacevis.errors import UserError
 from surfacevis.progress import log
 from surfacevis.vision import augment, backbones, modelfile, trainer
 from surfacevis.vision import device as devices
-from surfacevis.vision.losses import LOSSES, auxiliary
+from surfacevis.vision.losses import LOSSES
 from surfacevis.vision.scores import cross_entropy
 from surfacevis.vision.segmentation.pairs import Pair, hold_out
 from surfacevis.vision.unet import UNet
 
 _MIN_STEPS = 10  # so that a handful of pictures still trains
 
-Crop = tuple[np.ndarray, np.ndarray]  # a piece of a picture, and its target: one map, or a last axis of them
+Crop = tuple[np.ndarray, np.ndarray]  # a piece of a picture, and its target
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,6 @@ class Settings:
     coverage: float  # an epoch's crops add up to this many times the pictures' area
     batch: int = 8
     backbone_rate: float = 1.0
-    freeze_depthwise: bool = False
     patience: int | None = None
     loss: str = "combined"
     val_share: float = 0.15
@@ -42,8 +41,9 @@ class Settings:
     width: int = 32
     finest: int = 4
     deepest: int = 16
-    hints: int = 0  # the number of auxiliary maps; model files store it under this name
-    long_side: int | None = None  # photos are scaled down to this; maps keep their scale
+    # Only the pothole models of formats 1 and 2 have these two.
+    hints: int = 0  # the number of auxiliary maps
+    long_side: int | None = None  # photos are scaled down to this
 
     def network(self, backbone: backbones.Backbone | None) -> UNet:
         return UNet(
@@ -65,7 +65,6 @@ class Kind:
     sample: Callable[[Pair, int, np.random.Generator], Crop]
     measure: Callable[[Sequence[Pair], Sequence[np.ndarray]], dict[str, float]]  # from logits; has a 'score'
     weight: Callable[[Pair], float] = lambda pair: 1.0  # how often a picture is drawn, for its area
-    mix: Callable[[list[Crop], np.random.Generator], list[Crop]] = lambda crops, rng: crops  # within a batch
 
 
 @dataclass
@@ -74,7 +73,7 @@ class Segmenter:
     network: nn.Module
     settings: Settings
     history: modelfile.History
-    fitted: dict[str, float] = field(default_factory=dict)  # what the task fits after training
+    fitted: dict[str, float] = field(default_factory=dict)  # the calibration of a pothole model
 
     def logits(self, picture: np.ndarray, *, views: int = 1) -> np.ndarray:
         """One logit a pixel, averaged over up to eight mirrored and turned views."""
@@ -87,6 +86,7 @@ class Segmenter:
     @classmethod
     def load(cls, path: Path, task: str, device: str = "auto") -> "Segmenter":
         file = modelfile.load(path, task)
+        file.settings["settings"].pop("freeze_depthwise", None)  # in older files; it mattered only in training
         settings = Settings(**file.settings["settings"])
         network = settings.network(backbones.Backbone(settings.backbone) if settings.backbone else None)
         file.load_into(network)
@@ -104,6 +104,18 @@ def logits_of(network: nn.Module, picture: np.ndarray, views: int = 1) -> np.nda
     return total / views
 
 
+def split_for_training(
+    pairs: Sequence[Pair], validation: Sequence[Pair] | None, val_share: float
+) -> tuple[Sequence[Pair], Sequence[Pair]]:
+    """Training and validation pairs. If the latter are None, a share is held out, unless all marks lie in it."""
+    if not any(pair.mask.any() for pair in pairs):
+        raise UserError("Every training mask is empty, so there is nothing to learn. Check the masks and their values.")
+    if validation is not None:
+        return pairs, validation
+    training, held = hold_out(pairs, val_share)
+    return (training, held) if any(pair.mask.any() for pair in training) else (pairs, [])
+
+
 def fit(
     kind: Kind,
     pairs: Sequence[Pair],
@@ -112,25 +124,19 @@ def fit(
     output: Path | None = None,
     device: str = "auto",
     **changes: Any,
-) -> tuple[Segmenter, Sequence[Pair]]:
-    """Train with the task's defaults, but for `changes` to its Settings. Returns the model and its validation pairs.
+) -> Segmenter:
+    """Train with the task's defaults, but for `changes` to its Settings.
 
     The model is not saved, but a killed run goes on from a checkpoint beside `output`.
     """
     settings = replace(kind.defaults, **changes)
-    if not any(pair.mask.any() for pair in pairs):
-        raise UserError("Every training mask is empty, so there is nothing to learn. Check the masks and their values.")
-    if validation is None:
-        training, held = hold_out(pairs, settings.val_share)
-        pairs, validation = (training, held) if any(pair.mask.any() for pair in training) else (pairs, [])
+    pairs, validation = split_for_training(pairs, validation, settings.val_share)
     chosen = devices.choose(device)
     backbone = backbones.fetch(settings.backbone) if settings.backbone else None
     settings = replace(settings, backbone=backbone.architecture if backbone else None)
     log.info("Training on %d pictures and validating on %d, on %s.", len(pairs), len(validation), chosen)
     torch.manual_seed(settings.seed)
     network = settings.network(backbone)
-    if settings.freeze_depthwise and backbone and backbone.weights:
-        backbones.freeze_depthwise(network.backbone)
     recipe = trainer.Recipe(
         settings.epochs,
         settings.learning_rate,
@@ -138,7 +144,7 @@ def fit(
         patience=settings.patience,
         seed=settings.seed,
     )
-    arrays = (array for pair in (*pairs, *validation) for array in (pair.picture, pair.mask, pair.others))
+    arrays = (array for pair in (*pairs, *validation) for array in (pair.picture, pair.mask))
     history = trainer.train(
         network,
         _Task(kind, settings, pairs, validation),
@@ -147,7 +153,7 @@ def fit(
         checkpoint=trainer.checkpoint_for(output) if output else None,
         inputs=trainer.fingerprint(settings, *arrays),
     )
-    return Segmenter(kind.name, network, settings, history), validation
+    return Segmenter(kind.name, network, settings, history)
 
 
 class _Task:
@@ -161,13 +167,10 @@ class _Task:
     def batches(self, rng: np.random.Generator) -> Iterator[trainer.Batch]:
         for drawn in rng.choice(len(self.pairs), (self.steps, self.settings.batch), p=self.probabilities):
             crops = [self.kind.sample(self.pairs[index], self.settings.crop, rng) for index in drawn]
-            crops = self.kind.mix(crops, rng)
             yield augment.as_batch([crop for crop, _ in crops]), torch.from_numpy(np.stack([mask for _, mask in crops]))
 
     def loss(self, network: nn.Module, batch: trainer.Batch) -> torch.Tensor:
-        logits = network(batch[0], with_auxiliary=True)
-        targets = batch[1].view(*batch[1].shape[:3], -1).permute(0, 3, 1, 2)
-        return LOSSES[self.settings.loss](logits[:, 0], targets[:, 0]) + auxiliary(logits[:, 1:], targets[:, 1:])
+        return LOSSES[self.settings.loss](network(batch[0]), batch[1])
 
     def validate(self, network: nn.Module) -> dict[str, float]:
         if not self.validation:

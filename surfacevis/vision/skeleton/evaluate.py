@@ -12,7 +12,7 @@ from skimage.morphology import skeletonize
 from surfacevis.errors import UserError
 from surfacevis.progress import log, track
 from surfacevis.vision import plots, scores
-from surfacevis.vision.segmentation.model import Segmenter, fit
+from surfacevis.vision.segmentation.model import Segmenter, fit, split_for_training
 from surfacevis.vision.segmentation.pairs import Pair, read_split
 from surfacevis.vision.segmentation.runs import evaluate_with
 from surfacevis.vision.skeleton import distortions
@@ -78,13 +78,14 @@ def ablate(
 ) -> pd.DataFrame:
     """Train once for each loss and number of epochs, without early stopping. One column of validation measures each."""
     pairs, held = read_split(images, masks, val_images, prepare=grey, mask_threshold=mask_threshold)
+    training, validation = split_for_training(pairs, held, options.get("val_share", SKELETON.defaults.val_share))
+    if not validation:
+        raise UserError(
+            "There are no validation tiles to compare the models on. Give --val-images, or raise --val-share."
+        )
     table = {}
     for loss, count in product(losses, epochs):
         log.info("Training with the loss %s for %d epochs.", loss, count)
-        model, validation = fit(SKELETON, pairs, held, loss=loss, epochs=count, patience=None, **options)
-        if not validation:
-            raise UserError(
-                "There are no validation tiles to compare the models on. Give --val-images, or raise --val-share."
-            )
+        model = fit(SKELETON, training, validation, loss=loss, epochs=count, patience=None, **options)
         table[f"{loss}, {count}"], _ = _score(model, validation, VIEWS)
     return pd.DataFrame(table)

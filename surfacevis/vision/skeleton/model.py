@@ -1,6 +1,7 @@
 """The centre-line model: its settings and its augmentation."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -45,8 +46,4 @@ SKELETON = Kind(
 
 def train(images: Path, masks: Path, output: Path, **options: Any) -> Segmenter:
     """Train on clean rasters, adding noise and blur, and save. The options are those of `train_with` and `fit`."""
-    return train_with(_fit, images, masks, output, prepare=grey, **options)
-
-
-def _fit(pairs: Sequence[Pair], validation: Sequence[Pair] | None, **options: Any) -> Segmenter:
-    return fit(SKELETON, pairs, validation, **options)[0]
+    return train_with(partial(fit, SKELETON), images, masks, output, prepare=grey, **options)

@@ -20,8 +20,10 @@ def frames(count, seed):
 @pytest.fixture(scope="module")
 def model(cli, tmp_path_factory):
     folder = tmp_path_factory.mktemp("potholes")
-    recipe = ["--backbone", "untrained:test_resnet", "--epochs", 4, "--batch", 4, "--learning-rate", 0.02]
-    cli("potholes", "train", *write_pairs(folder, frames(40, 0)), "-o", folder / "model", *recipe, "--val-share", 0.5)
+    recipe = ["--backbone", "untrained:test_resnet", "--size", "quick", "--epochs", 1, "--batch", 8]
+    pairs = write_pairs(folder, frames(48, 0))
+    cli("potholes", "train", *pairs, "-o", folder / "model", *recipe, "--val-share", 0.5, "--learning-rate", 0.02)
+    assert {path.name for path in folder.iterdir() if not path.name.startswith(".")} == {"images", "masks", "model"}
     return folder / "model"
 
 
