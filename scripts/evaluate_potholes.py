@@ -13,22 +13,21 @@ import pandas as pd
 import torch
 
 from scripts.companion_runs import linked, show, start, timed
-from surfacevis.vision import augment
 from surfacevis.vision.device import device_of
-from surfacevis.vision.potholes import boxes, features
+from surfacevis.vision.potholes import features
 from surfacevis.vision.potholes.detection import Detection
 from surfacevis.vision.potholes.detector import Detector, Reading
 from surfacevis.vision.potholes.evaluate import false_alarms, measures
 from surfacevis.vision.potholes.export import export_onnx
 from surfacevis.vision.potholes.model import load, read_sound_roads, shrink
 from surfacevis.vision.potholes.network import SIZES
+from surfacevis.vision.potholes.pasting import with_damage
 from surfacevis.vision.potholes.predict import predict
 from surfacevis.vision.potholes.training import fit
 from surfacevis.vision.segmentation.pairs import Pair, read_pairs
 
 POTHOLE, CRACKS = 4, (2, 3)  # the masks' bits: 1 is lane, 2 crack and 4 pothole
 RS_386 = 2  # the fold
-PASTED_PHOTOS = 80
 
 
 def sound_streets(street: Path) -> dict[str, list[Path]]:
@@ -52,20 +51,6 @@ def sound_streets(street: Path) -> dict[str, list[Path]]:
         *sorted(street.glob("more_photos/web_sett_unpaved/images/stone_*")),
     ]
     return sets
-
-
-def with_pasted_pothole(street: Pair, donor: Pair, rng: np.random.Generator) -> Pair:
-    """A generated photo: the donor's largest pothole on the ground ahead, lit like its new surroundings."""
-    height, width = street.mask.shape
-    labels, found = boxes.regions(donor.mask)
-    largest = np.bincount(labels.ravel())[1:].argmax()
-    zoom = width / donor.mask.shape[1]
-    shift = rng.uniform((0.35, 0.7), (0.65, 0.88)) * (width, height) - zoom * found[largest].reshape(2, 2).mean(axis=0)
-    move = np.column_stack([zoom * np.eye(2), shift])
-    mask = cv2.warpAffine((labels == largest + 1).astype(np.float32), move, (width, height))
-    source = cv2.warpAffine(donor.picture, move, (width, height), borderMode=cv2.BORDER_REFLECT)
-    picture = augment.paste(augment.unit(street.picture), augment.unit(source), mask)
-    return Pair(street.name, (picture * 255).astype(np.uint8), mask > 0.5)
 
 
 @dataclass
@@ -158,10 +143,8 @@ def read_study(size: str, data: Path, output: Path, folders: dict[str, Path], fo
     frames = read_pairs(data / "images", data / "masks", prepare=shrink, mask_threshold=POTHOLE)
     streets = {name: read_sound_roads(folder) for name, folder in folders.items()}
     study = Study(size, output, frames, fold_of[[pair.name for pair in frames]].to_numpy(), streets)
-    rng, hosts = np.random.default_rng(0), [*streets["berlin"], *streets["rtk"]]
-    donors = [pair for pair in study.some(study.folds == RS_386) if pair.mask.any()]
-    chosen = zip(*(rng.permutation(len(pairs))[:PASTED_PHOTOS] for pairs in (hosts, donors)), strict=True)
-    streets["pasted"] = [with_pasted_pothole(hosts[host], donors[donor], rng) for host, donor in chosen]
+    hosts = [*streets["berlin"], *streets["rtk"]][::3]
+    streets["pasted"] = with_damage(hosts, study.some(study.folds == RS_386), CRACKS, np.random.default_rng(0))
     return study
 
 

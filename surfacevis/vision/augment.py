@@ -67,14 +67,6 @@ def relight(picture: np.ndarray, rng: np.random.Generator, strength: float) -> n
     return np.atleast_3d(cv2.transform(picture, matrix)).clip(0, 1)
 
 
-def paste(picture: np.ndarray, source: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """Blend in what `mask` marks in `source`, lit so that its surroundings match those in the picture."""
-    opacity = np.minimum(2.5 * cv2.blur(mask, (11, 11)), 1)
-    around = (cv2.blur(mask, (21, 21)) * (1 - opacity)).ravel()
-    here, there = (around @ pixels.reshape(len(around), -1) + 1e-6 for pixels in (picture, source))
-    return (picture + opacity[..., None] * (source * (here / there) - picture)).clip(0, 1)
-
-
 def shade(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Cast a soft-edged shadow over a random part."""
     corners = rng.uniform(-0.2, 1.2, (4, 2)) * picture.shape[1::-1]

@@ -122,12 +122,14 @@ def test_classifier_and_road_map(site, cli, monkeypatch):
 def write_pothole_data():
     import cv2
 
+    from surfacevis.vision.pictures import write_picture
     from tests.vision.generated import patch_on_ground, write_pairs
 
     rng = np.random.default_rng(0)
     pairs = [patch_on_ground(rng, (20, 20, 20) if number % 2 else None) for number in range(24)]
     write_pairs(Path(), pairs)
     Path("images").rename("photos")
+    write_picture(Path("streets/sound.png"), patch_on_ground(rng, None)[0])
     Path("test").mkdir()
     for picture in sorted(Path("photos").iterdir())[12:]:
         shutil.move(picture, "test")

@@ -1,6 +1,8 @@
 """Potholes and cracks in the survey's files and page."""
 
+import itertools
 import re
+from unittest.mock import Mock
 
 import geopandas
 import pandas as pd
@@ -71,3 +73,15 @@ def test_page_has_a_view_of_each_and_the_counts_of_a_stretch(town, tmp_path, bro
         open_street(page, layer(result)["name"][2])
         facts = " ".join(page.inner_text(".facts").split())
         assert re.search(r"Potholes in 0 of (\d+) photos Cracks in \1 of \1 photos", facts)
+
+
+def test_a_model_is_asked_once_and_its_unfamiliar_photos_are_not_counted(town, tmp_path, monkeypatch):
+    model = pytest.importorskip("surfacevis.vision.potholes.model")
+    answers = [Mock(score=0.9, crack_score=0.1, is_familiar=is_familiar) for is_familiar in (True, False)]
+    monkeypatch.setattr(model, "load", Mock())
+    monkeypatch.setattr(model, "detect", detect := Mock(side_effect=itertools.cycle(answers)))
+    (tmp_path / "model").write_text("scripted")
+    for output in ("first.gpkg", "again.gpkg"):
+        ways = layer(map_roads(town.root, "city", tmp_path / output, potholes=tmp_path / "model"))
+        assert ways["pothole_checked"].sum() == (detect.call_count + 1) // 2 > 0
+        assert ways[["pothole_share", "crack_share"]].dropna().drop_duplicates().to_numpy().tolist() == [[1, 0]]

@@ -18,7 +18,9 @@ def test_model_file_keeps_weights_settings_and_history(tmp_path):
     assert (file.weights["w"].tolist(), file.settings, file.history) == ([0, 1, 2], {"crop": 9}, [{"epoch": 1}])
 
 
-@pytest.mark.parametrize(("version", "box", "score"), [(1, [302, 198, 348, 242], 0.9959), (2, [300, 198, 345, 240], 0.9968)])
+@pytest.mark.parametrize(
+    ("version", "box", "score"), [(1, [302, 198, 348, 242], 0.9959), (2, [300, 198, 345, 240], 0.9968)]
+)
 def test_pothole_model_of_an_earlier_format_answers_as_it_did(tmp_path, version, box, score):
     # A tiny model of generated pictures. The answer is that of the release that wrote it.
     model = load(Path(__file__).parent / f"stored/potholes-format-{version}.model", "cpu")

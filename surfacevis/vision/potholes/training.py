@@ -19,6 +19,7 @@ from surfacevis.vision.potholes import boxes, features
 from surfacevis.vision.potholes.detection import calibrate, from_logits
 from surfacevis.vision.potholes.detector import Detector, Reading
 from surfacevis.vision.potholes.network import Network, Settings
+from surfacevis.vision.potholes.pasting import cracks_in, with_damage
 from surfacevis.vision.segmentation.model import split_for_training
 from surfacevis.vision.segmentation.pairs import Pair, hold_out
 
@@ -27,8 +28,18 @@ _CROPS_PER_PHOTO = 4  # in an epoch
 _MIN_STEPS = 50  # so that a handful of photos still trains
 _TARGET_ZOOM = 4  # pixels of the target along a patch
 # What crops are taken of. Potholes are under 1% of pixels, and cracks are what is most often taken for them.
-_SUBJECT_SHARES = {"pothole": 0.4, "crack": 0.2, "road": 0.15, "anything": 0.15, "sound road": 0.12}
+_SUBJECT_SHARES = {
+    "pothole": 0.4,
+    "crack": 0.2,
+    "road": 0.15,
+    "anything": 0.15,
+    "sound anything": 0.1,
+    "pasted pothole": 0.07,
+    "pasted crack": 0.04,
+    "pasted anything": 0.02,
+}
 _PEAK_WEIGHT, _CRACK_WEIGHT = 0.2, 0.5
+_MAX_PASTED = 100
 _MAX_KNOWN_ROADS = 3000
 _MIN_PHOTOS_FOR_FAMILIARITY = 20
 _FAMILIARITY_MARGIN = 1.2  # other roads of the same kind lie a little further off than the validation photos
@@ -63,24 +74,22 @@ def fit(
     network = Network(backbone, settings)
     network.place(chosen)
 
-    count = len(pairs) + len(sound_training)
-    log.info(
-        "Training on %d photos and validating on %d, on %s.", count, len(validation) + len(sound_validation), chosen
-    )
-    everything = [*pairs, *sound_training, *validation, *sound_validation]
-    files = features.compute(network.encoder, [pair.picture for pair in everything], cache)
-    examples = [
-        _example(pair, file, settings, is_sound=len(pairs) <= index < count)
-        for index, (pair, file) in enumerate(zip(everything, files, strict=True))
-    ]
-    task = _Task(network, settings, examples[:count], examples[count:])
+    hosts = sound_training[:: max(1, math.ceil(len(sound_training) / _MAX_PASTED))]
+    pasted = with_damage(hosts, pairs, settings.crack_values, np.random.default_rng(settings.seed))
+    count, held = len(pairs) + len(sound_training), [*validation, *sound_validation]
+    log.info("Training on %d photos and validating on %d, on %s.", count, len(held), chosen)
+    groups = [("", held), ("", pairs), ("sound ", sound_training), ("pasted ", pasted)]
+    photos = [(origin, pair) for origin, group in groups for pair in group]
+    files = features.compute(network.encoder, [pair.picture for _, pair in photos], cache)
+    examples = [_example(pair, file, settings, origin) for (origin, pair), file in zip(photos, files, strict=True)]
+    task = _Task(network, settings, examples[len(held) :], examples[: len(held)])
     recipe = trainer.Recipe(
         settings.epochs, settings.learning_rate, weight_decay=0.05, patience=settings.patience, seed=settings.seed
     )
     inputs = trainer.fingerprint(settings, count, [file.name for file in files], *(each.target for each in examples))
     history = trainer.train(network.head, task, recipe, chosen, checkpoint=checkpoint, inputs=inputs)
 
-    known = task.training[:: math.ceil(count / _MAX_KNOWN_ROADS)]
+    known = task.training[: count : math.ceil(count / _MAX_KNOWN_ROADS)]
     known_roads = torch.cat([network.ground_ahead(task.features_of(each)) for each in known]).cpu()
     model = Detector(network, settings, history, known_roads)
     readings = [task.read(each) for each in task.validation]
@@ -98,7 +107,7 @@ def fit(
 
 
 def _check_cracks(pairs: Sequence[Pair], settings: Settings) -> None:
-    if settings.crack_values and not any(np.isin(pair.others, settings.crack_values).any() for pair in pairs):
+    if settings.crack_values and not any(cracks_in(pair, settings.crack_values).any() for pair in pairs):
         raise UserError(
             f"No mask marks a crack with {' or '.join(map(str, settings.crack_values))}. The values of --cracks must "
             "lie below the potholes' value, which --mask-threshold gives and which may be 8 at most."
@@ -107,26 +116,24 @@ def _check_cracks(pairs: Sequence[Pair], settings: Settings) -> None:
         log.info("The masks have values below the potholes'. If some mark cracks, name them with --cracks.")
 
 
-def _example(pair: Pair, file: Path, settings: Settings, is_sound: bool) -> _Example:
+def _example(pair: Pair, file: Path, settings: Settings, origin: str) -> _Example:
     def cover(mask: np.ndarray, zoom: int) -> np.ndarray:
         size = (settings.columns * zoom, settings.rows * zoom)
         return cv2.resize(mask.astype(np.uint8) * 255, size, interpolation=cv2.INTER_AREA)
 
-    others = np.broadcast_to(pair.others, pair.mask.shape)
     potholes = cover(pair.mask, _TARGET_ZOOM)
-    cracks = cover(np.isin(others, settings.crack_values, kind="sort"), 1) > 10  # a hairline covers little of a patch
+    cracks = cover(cracks_in(pair, settings.crack_values), 1) > 10  # a hairline covers little of a patch
     target = np.stack([potholes, np.kron(cracks, np.full((_TARGET_ZOOM,) * 2, 255, np.uint8))])
-    everywhere = np.argwhere(np.ones_like(cracks)).astype(np.int16)
-    if is_sound:
-        return _Example(file, pair.mask, target, {"sound road": everywhere})
     found = boxes.regions(potholes > 0)[1]
     spots = {
         "pothole": (found[:, [1, 0]] + found[:, [3, 2]]) // (2 * _TARGET_ZOOM),
         "crack": np.argwhere(cracks),
-        "road": np.argwhere(cover(others > 0, 1) > 0),
-        "anything": everywhere,
+        "road": np.argwhere(cover(pair.mask | (pair.others > 0), 1) > 0),
+        "anything": np.argwhere(np.ones_like(cracks)),
     }
-    return _Example(file, pair.mask, target, {subject: places for subject, places in spots.items() if len(places)})
+    return _Example(
+        file, pair.mask, target, {origin + subject: at.astype(np.int16) for subject, at in spots.items() if len(at)}
+    )
 
 
 class _Task:

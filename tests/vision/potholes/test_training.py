@@ -8,11 +8,13 @@ import pytest
 import torch
 
 from surfacevis.errors import UserError
-from surfacevis.vision import augment, losses
+from surfacevis.vision import losses
 from surfacevis.vision.pictures import write_picture
 from surfacevis.vision.potholes.detection import calibrate, from_logits
 from surfacevis.vision.potholes.model import detect, load, train
 from surfacevis.vision.potholes.network import Encoder
+from surfacevis.vision.potholes.pasting import blend, with_damage
+from surfacevis.vision.segmentation.pairs import Pair
 from tests.vision.generated import patch_on_ground, write_pairs
 
 TINY = {"backbone": "untrained:test_resnet", "columns": 10, "rows": 10, "batch": 8, "learning_rate": 0.02, "epochs": 2}
@@ -37,7 +39,7 @@ def test_pasted_pothole_takes_on_the_light_of_its_new_road():
     picture, source = np.full((64, 64, 3), (0.4, 0.3, 0.2), np.float32), np.full((64, 64, 3), 0.8, np.float32)
     mask = np.zeros((64, 64), np.float32)
     source[20:30, 20:30], mask[20:30, 20:30] = 0.4, 1
-    pasted = augment.paste(picture, source, mask)
+    pasted = blend(picture, source, mask)
     assert pasted[25, 25] == pytest.approx((0.2, 0.15, 0.1), abs=0.01)
     assert pasted[mask == 0] == pytest.approx(picture[mask == 0], abs=0.01)
 
@@ -67,6 +69,18 @@ def sett(rng):
     picture = rng.integers(200, 250, (64, 64, 3)).astype(np.uint8)
     picture[rng.integers(4) :: 4] = (200, 90, 90)
     return picture
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_pasted_damage_lies_on_the_ground_ahead_where_its_mask_says(seed):
+    rng = np.random.default_rng(seed)
+    (holed, hole), (cracked, crack) = road(rng, has_pothole=True), road(rng, has_crack=True)
+    donors = [Pair("a", holed, hole >= 4, hole * (hole < 4)), Pair("b", cracked, crack >= 4, crack)]
+    street = Pair("street", np.full((192, 256, 3), 200, np.uint8), np.zeros((192, 256), bool))
+    (pasted,) = with_damage([street], donors, [3], rng)
+    assert np.median(pasted.picture[pasted.mask]) < 80 and (pasted.picture[:60] == 200).all()
+    assert np.argwhere(pasted.mask)[:, 0].mean() > 110 and set(np.unique(pasted.others)) <= {0, 3}
+    assert (street.picture == 200).all()
 
 
 @pytest.fixture(scope="module")
