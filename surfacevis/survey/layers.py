@@ -20,7 +20,7 @@ from surfacevis.survey.segments import Segments, cut_segments
 from surfacevis.survey.steps import Evidence, MapFacts
 from surfacevis.survey.visits import SURVEY_DAYS, days_of
 from surfacevis.survey.ways import to_check, way_table
-from surfacevis.text import count
+from surfacevis.text import count, kilometres
 
 
 def check_inputs(request: Request) -> None:
@@ -99,16 +99,21 @@ def _stored(job: Job, ids: pd.Series) -> pd.DataFrame:
 
 
 def _km(segments: pd.DataFrame) -> str:
-    return f"{segments.loc[segments['in_totals'], 'length_m'].sum() / 1000:,.1f} km"
+    return f"{kilometres(segments.loc[segments['in_totals'], 'length_m'].sum() / 1000)} km"
 
 
 def _comparison_note(segments: pd.DataFrame, request: Request) -> str:
-    if (segments["change"] == "unknown").all():
+    in_both = segments.dropna(subset=["surface_type", "before_type"]).query("last_date != before_date")
+    if in_both.empty:
         dates = segments["last_date"].dropna()
         newest = f" The newest surveys are from {dates.min()} to {dates.max()}." if len(dates) else ""
         return f"Nothing can be compared: no road has a result from both before and after {request.compare}.{newest}"
     lengths = (f"{_km(segments[segments['change'] == change])} {change}" for change in CHANGES if change != "unknown")
-    return f"Since {request.compare}: {', '.join(lengths)}."
+    ungraded = in_both[
+        (in_both["change"] == "unknown") & in_both[["surface_quality", "before_quality"]].isna().any(axis=1)
+    ]
+    advice = f" {_km(ungraded)} cannot be compared until both surveys have a grade." if len(ungraded) else ""
+    return f"Since {request.compare}: {', '.join(lengths)}.{advice}"
 
 
 def _with_potholes(

@@ -292,3 +292,19 @@ def test_generated_rides_on_real_roads_map_what_was_ridden(tmp_path, real_data):
     figures = surveys.score_lengths(segments, routes)
     assert figures["mapped, never ridden"] < 0.01 and figures["ridden, answered"] > 0.9
     assert (segments["surface_type"].dropna() == "asphalt").mean() > 0.97
+
+
+def test_two_surveys_without_grades_are_not_called_the_same(tmp_path, cli):
+    street = {1: ([at(0, 0), at(200, 0)], {"highway": "residential"})}
+    rows = [
+        (f"ride{year}", *at(east, 0), rides.JUNE_2024 + year * 365 * 86_400_000 + 100 * east, "asphalt")
+        for year in (0, 1)
+        for east in range(5, 200, 10)
+    ]
+    photos = pd.DataFrame(rows, columns=["sequence_id", "lon", "lat", "captured_at", "surface_type"])
+    photos["image_id"] = (photos.index + 1000).astype(str)
+    surveys.workspace(tmp_path, write_osm(tmp_path / "town.osm", street), photos, photos.filter(regex="image|surface"))
+    command = ["-C", tmp_path, "map-roads", "--version", "city", "--compare"]
+    said = cli(*command, "2025-01-01").stdout
+    assert "0.0 km same" in said and "0.2 km cannot be compared until both surveys have a grade" in said
+    assert "Nothing can be compared" in cli(*command, "2026-01-01").stdout
