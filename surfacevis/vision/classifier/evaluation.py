@@ -81,7 +81,7 @@ def _verdict(scores: measures.Scores, meaningful: measures.Scores, blind: measur
         sentences = [f"The model {finding}. {right}; always naming the commonest type gets {guessed:.0%}."]
         sentences += [f"Do not rely on it for: {', '.join(lost)}."] if lost else []
     if "quality" not in scores:
-        sentences.append("It gives no grade to any of these photos that has one.")
+        sentences.append("It gives these photos no grades, so its grades cannot be scored.")
     elif "quality" not in meaningful or "quality" not in blind or scores["quality"]["photos"] < measures.TOO_FEW:
         sentences.append("These photos cannot show how well it grades.")
     else:

@@ -300,8 +300,8 @@ class Model:
             )
         if (knows & ~grades).any():
             notes.append(
-                f"No grade is given for {', '.join(types[knows & ~grades])}. That takes labels of several grades, "
-                "enough for the model to beat always giving the same one."
+                f"No grade is given for {', '.join(types[knows & ~grades])}. To get grades, label more photos of these "
+                "types, both good and bad."
             )
         if not learnt[head.usable_part] and not self.settings["weak"]:
             notes.append("Too few photos were rejected for it to learn which are unusable.")
