@@ -22,7 +22,7 @@ _FEWEST = 8  # held-out photos to set a limit by
 class Memory(nn.Module):
     photos: torch.Tensor  # their features, of unit length
     kinds: torch.Tensor  # a row for each fold head, and last the head's own. -1 where it did not learn from the photo
-    limit: torch.Tensor
+    limit: torch.Tensor  # one for all types, or one for each
 
     def __init__(self, photos: torch.Tensor, kinds: torch.Tensor, limit: torch.Tensor) -> None:
         super().__init__()
@@ -36,7 +36,8 @@ class Memory(nn.Module):
         is_another = apart > _SAME_PHOTO  # or an odd photo that was learnt from would be its own neighbour
         distance = _mean_of_nearest(apart, (remembered == kinds[:, None]) & is_another)
         is_no_surface = _mean_of_nearest(apart, remembered == NO_SURFACE, 1) < distance
-        return _familiarity(distance, self.limit).masked_fill(is_no_surface, 0)
+        limit = self.limit[kinds] if self.limit.dim() else self.limit
+        return _familiarity(distance, limit).masked_fill(is_no_surface, 0)
 
 
 def remember(
@@ -46,11 +47,15 @@ def remember(
     kinds_by_fold: list[torch.Tensor] | None = None,
     *,
     has_places: bool = True,
+    own_limits: int = 0,
 ) -> tuple[Memory, torch.Tensor]:
     """The memory, and how familiar each photo is to the folds that lack it. `kinds_by_fold` are the fold heads'.
 
     Without places, the folds separate frames that are nearly the same. The limit would then be too tight for any new
     road, so photos that look most alike are not compared for it.
+
+    `own_limits` is the number of types, if each may have a wider limit of its own. A rare type's few photos lie far
+    apart, so many would be doubted. But a wide limit lets other surfaces in, unless descriptions tell them apart.
     """
     photos, kept = functional.normalize(torch.from_numpy(features).float()), _kept(kinds)
     apart = 1 - photos @ photos[kept].T
@@ -63,11 +68,19 @@ def remember(
         group = apart[:, varied_sample(1 - apart[kept], len(kept) // _LOOKALIKES)].argmin(dim=1)
         is_neighbour &= group[kept] != group[:, None]
     distances = _mean_of_nearest(apart, is_neighbour)
-    tested = distances[held_out & (kinds >= 0) & distances.isfinite()]
-    limit = tested.quantile(1 - _DOUBTED, interpolation="higher") if len(tested) >= _FEWEST else torch.tensor(torch.inf)
-    memory = Memory(photos[kept].half(), torch.stack([*(kinds_by_fold or []), kinds])[:, kept], limit)
+    is_tested = held_out & (kinds >= 0) & distances.isfinite()
+    limit = _limit(distances[is_tested], default=torch.inf)
+    own = [_limit(distances[is_tested & (kinds == kind)], default=0).maximum(limit) for kind in range(own_limits)]
+    all_kinds = torch.stack([*(kinds_by_fold or []), kinds])
+    memory = Memory(photos[kept].half(), all_kinds[:, kept], torch.stack(own) if own else limit)
     # Compared with any type, so that a photo's own label has no say in it.
     return memory, _familiarity(_mean_of_nearest(apart, may_compare & (kinds[kept] >= 0)), limit)
+
+
+def _limit(distances: torch.Tensor, default: float) -> torch.Tensor:
+    if len(distances) < _FEWEST:
+        return torch.tensor(float(default))
+    return distances.quantile(1 - _DOUBTED, interpolation="higher")
 
 
 def _kept(kinds: torch.Tensor) -> torch.Tensor:

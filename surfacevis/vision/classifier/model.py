@@ -299,10 +299,8 @@ class Model:
                 f"Too few labels to recognise: {', '.join(types[~knows])}. It often takes such photos for another type."
             )
         if (knows & ~grades).any():
-            notes.append(
-                f"No grade is given for {', '.join(types[knows & ~grades])}. To get grades, label more photos of these "
-                "types, both good and bad."
-            )
+            lacking = ", ".join(types[knows & ~grades]) if grades.any() else "any type"
+            notes.append(f"No grade is given for {lacking}. To get grades, label more photos, both good and bad.")
         if not learnt[head.usable_part] and not self.settings["weak"]:
             notes.append("Too few photos were rejected for it to learn which are unusable.")
         return notes

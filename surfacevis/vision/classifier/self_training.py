@@ -137,7 +137,8 @@ def fit_to_pseudo_labels(
         fold_heads.append(refit(head, features[other.rows], other.targets, other.weights))
         kinds_by_fold.append(_to_remember(other.kinds, evidence))
     kinds = _to_remember(pseudo.kinds, evidence)
-    memory, _ = remember(features, kinds, folds, kinds_by_fold, has_places=has_places(places))
+    own_limits = 0 if words is None else evidence.types
+    memory, _ = remember(features, kinds, folds, kinds_by_fold, has_places=has_places(places), own_limits=own_limits)
     scorer = Scorer(head, memory, fold_heads)
     outputs, familiarity = scorer(torch.from_numpy(features), fold_of)
     outputs[~is_named] = torch.nan

@@ -65,6 +65,12 @@ def test_one_picture_of_no_road_among_few_photos_gets_no_answer(seed):
     assert said(photos, features, words)["type_probability"][0] < 0.3
 
 
+def test_a_rare_type_whose_photos_vary_more_is_not_doubted():
+    photos, features, words = (part[:312] for part in town(["asphalt"] * 5 + ["sett"]))
+    features[300:] += np.random.default_rng(1).normal(size=(12, 40)).astype("float32")
+    assert said(photos, features, words)["familiarity"][300:].median() > 0.5
+
+
 def test_labels_correct_one_type_and_leave_the_others_to_the_words():
     photos, features, words = town(["asphalt", "paving_stones", "unpaved"])
     words[:, [1, 2]] = words[:, [2, 1]]  # paving stones are taken for concrete
