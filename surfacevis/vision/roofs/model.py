@@ -24,10 +24,6 @@ def _sample(pair: Pair, size: int, rng: np.random.Generator) -> tuple[np.ndarray
     return augment.shade(picture, rng) if rng.random() < 0.3 else picture, mask
 
 
-def _measure(pairs: Sequence[Pair], logits: Sequence[np.ndarray]) -> dict[str, float]:
-    return {"score": float(np.mean([iou(pair.mask, each > 0) for pair, each in zip(pairs, logits, strict=True)]))}
-
-
 ROOFS = Kind(
     "roofs",
     Settings(
@@ -42,7 +38,7 @@ ROOFS = Kind(
         val_share=0.1,
     ),
     _sample,
-    _measure,
+    iou,
 )
 
 

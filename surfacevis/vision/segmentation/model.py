@@ -63,7 +63,7 @@ class Kind:
     name: str
     defaults: Settings
     sample: Callable[[Pair, int, np.random.Generator], Crop]
-    measure: Callable[[Sequence[Pair], Sequence[np.ndarray]], dict[str, float]]  # from logits; has a 'score'
+    score: Callable[[np.ndarray, np.ndarray], float]  # of a predicted mask against the true one
     weight: Callable[[Pair], float] = lambda pair: 1.0  # how often a picture is drawn, for its area
 
 
@@ -175,6 +175,9 @@ class _Task:
     def validate(self, network: nn.Module) -> dict[str, float]:
         if not self.validation:
             return {}
-        logits = [logits_of(network, pair.picture) for pair in self.validation]
-        losses = [cross_entropy(pair.mask, each) for pair, each in zip(self.validation, logits, strict=True)]
-        return {"val_bce_loss": float(np.mean(losses)), **self.kind.measure(self.validation, logits)}
+        rows = []
+        for pair in self.validation:  # one at a time: the logits of all would take more memory than the pictures
+            logits = logits_of(network, pair.picture)
+            rows.append((cross_entropy(pair.mask, logits), self.kind.score(pair.mask, logits > 0)))
+        loss, score = np.mean(rows, axis=0).tolist()
+        return {"val_bce_loss": loss, "score": score}

@@ -1,6 +1,5 @@
 """The centre-line model: its settings and its augmentation."""
 
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -31,15 +30,11 @@ def _sample(pair: Pair, size: int, rng: np.random.Generator) -> tuple[np.ndarray
     return distort(both[..., :1], rng) if rng.random() < 0.85 else both[..., :1], both[..., 1].astype(np.float32)
 
 
-def _measure(pairs: Sequence[Pair], logits: Sequence[np.ndarray]) -> dict[str, float]:
-    return {"score": float(np.mean([dice(pair.mask, each > 0) for pair, each in zip(pairs, logits, strict=True)]))}
-
-
 SKELETON = Kind(
     "skeleton",
     Settings(None, epochs=8, learning_rate=6e-3, crop=96, coverage=3, batch=8, patience=5, channels=1),
     _sample,
-    _measure,
+    dice,
     weight=lambda pair: 0.01 + float(pair.mask.mean()),
 )
 
