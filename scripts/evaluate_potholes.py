@@ -97,11 +97,12 @@ class Study:
         return pd.DataFrame(table)
 
     def leave_out_folds(self) -> None:
-        models = {fold: self.model(f"fold{fold}", self.folds != fold) for fold in range(4)}
+        folds = range(4) if self.size == "full" else [RS_386]
+        models = {fold: self.model(f"fold{fold}", self.folds != fold) for fold in folds}
         table = pd.DataFrame({fold: self.on_highways(model, self.folds == fold) for fold, model in models.items()})
         show(f"Size {self.size}: each fold, left out", table.assign(mean=table.mean(axis=1)))
         tables = {fold: self.on_streets(model) for fold, model in models.items()}
-        show("Held-out streets, the mean of the four models", pd.concat(tables).groupby(level=1, sort=False).mean())
+        show("Held-out streets, the mean of those models", pd.concat(tables).groupby(level=1, sort=False).mean())
         show("Held-out streets, the model without RS-386. In 'pasted', an alarm is right", tables[RS_386])
 
     def compare_protocols(self) -> None:
