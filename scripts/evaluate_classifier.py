@@ -357,8 +357,8 @@ def published_prediction(paths: list[Path]) -> int:
 
 
 def speed() -> None:
-    """Photos a second from JPEG files, decoding included and loading the networks not. Theirs are 1,024 px wide."""
-    sources = sorted((real_data() / "street/photos/berlin_asphalt").rglob("*.jpg"))[:128]
+    """Photos a second from JPEG files, decoding included and loading the networks not. The better of two runs."""
+    sources = sorted((real_data() / "street/photos/berlin_asphalt").rglob("*.jpg"))[:256]
     with tempfile.TemporaryDirectory() as scratch:
         paths = [Path(scratch, "photos", f"{number}.jpg") for number in range(len(sources))]
         paths[0].parent.mkdir()
@@ -373,11 +373,14 @@ def speed() -> None:
         Image.open(real_data() / "street/geotagged/berlin_03.jpg").resize((4000, 3000)).save(large, quality=95)
         for number in range(1, len(paths)):
             large.with_stem(str(number)).hardlink_to(large)
-        theirs, ours = timed(published_prediction, paths[:48]), {}
+        runs = {"published": (published_prediction, paths[:48])}
         for bfloat16 in {has_bfloat16(torch.device("cpu")), False}:
             for size, first in (("1,024 px", paths[0]), ("12 megapixels", large)):
-                timing = timed(our_prediction, trained.path, first.parent, first, bfloat16)
-                ours[f"{'bfloat16' if bfloat16 else 'float32'}, {size}"] = timing
+                name = f"{'bfloat16' if bfloat16 else 'float32'}, {size}"
+                runs[name] = our_prediction, trained.path, first.parent, first, bfloat16
+        rounds = [{name: timed(*run) for name, run in runs.items()} for _ in range(2)]
+    ours = {name: min((each[name] for each in rounds), key=lambda timing: timing.seconds) for name in runs}
+    theirs = ours.pop("published")
     for precision, timing in ours.items():
         for unit, field in (("a second", "seconds"), ("a CPU second", "cpu_seconds")):
             fast, slow = (each.result / getattr(each, field) for each in (timing, theirs))

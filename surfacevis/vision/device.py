@@ -47,12 +47,16 @@ def place(network: Network, device: torch.device) -> Network:
 class _OneDnnLinear(nn.Linear):
     """In float32, torch multiplies with MKL, which takes up to twice as long as oneDNN on AMD's processors."""
 
+    activation = "none"
+
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        return torch.ops.mkldnn._linear_pointwise(inputs, self.weight, self.bias, "none", [], "")
+        return torch.ops.mkldnn._linear_pointwise(inputs, self.weight, self.bias, self.activation, [], "none")
 
 
 def speed_up(network: nn.Module, device: torch.device) -> None:
     """Give a network the fastest arithmetic that the device has. It can then predict, but no longer learn."""
+    from timm.layers import GELU, Mlp
+
     is_cpu = device.type == "cpu"
     if has_bfloat16(device):
         network.bfloat16()  # quicker than autocast, which converts back and forth in every layer
@@ -63,6 +67,9 @@ def speed_up(network: nn.Module, device: torch.device) -> None:
         for layer in network.modules():
             if type(layer) is nn.Linear:
                 layer.__class__ = _OneDnnLinear
+        for mlp in network.modules():
+            if type(mlp) is Mlp and isinstance(mlp.fc1, _OneDnnLinear) and type(mlp.act) in (nn.GELU, GELU):
+                mlp.fc1.activation, mlp.act = "gelu", nn.Identity()  # in one pass over the memory
 
 
 def device_of(network: nn.Module) -> torch.device:
