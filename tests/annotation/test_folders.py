@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from surfacevis.annotation import folders
 from surfacevis.annotation.folders import mirror
 
 
@@ -64,3 +65,35 @@ def test_the_hard_links_of_the_first_release_become_copies(tmp_path, file_as):
     file_as("sett/a", "asphalt/b", "sett/c", earlier_layout=lambda: layout(tmp_path, ["sett/a", "sett/b", "sett/c"]))
     assert held(tmp_path) == {"sett/a.jpg": "a", "asphalt/b.jpg": "b", "moved/c.jpg": "c"}
     assert [(tmp_path / f"{name}.jpg").stat().st_nlink for name in "abc"] == [1, 1, 1]
+
+
+def test_a_workspace_that_was_copied_without_its_times_still_knows_our_copies(tmp_path, file_as):
+    file_as("sett/a", "sett/b")
+    for path in tmp_path.rglob("*.jpg"):
+        os.utime(path, (path.parent == tmp_path,) * 2)
+    (tmp_path / "b.jpg").write_text("B")
+    assert file_as("asphalt/a", "sett/b") == []
+    assert held(tmp_path) == {"asphalt/a.jpg": "a", "sett/b.jpg": "B"}
+
+
+def test_a_run_that_ends_between_two_copies_leaves_none_that_looks_like_someones_work(tmp_path, file_as, monkeypatch):
+    def move_one_and_fail(source, target):
+        (tmp_path / source / "sett").rename(f"{target}/sett")
+        raise OSError
+
+    with monkeypatch.context() as patch, pytest.raises(OSError):
+        patch.setattr(folders, "_move_contents", move_one_and_fail)
+        file_as("sett/a", "asphalt/b")
+    assert file_as("concrete/a", "asphalt/b") == []
+    assert held(tmp_path) == {"concrete/a.jpg": "a", "asphalt/b.jpg": "b"}
+
+
+def test_served_copies_are_renewed_if_cut_short_or_linked_and_deleted_with_their_source(tmp_path, file_as):
+    served, sources = tmp_path / "served", {f"{name}.jpg": f"{name}.jpg" for name in "abc"}
+    folders.keep_copies(served, tmp_path, sources)
+    (served / "a.jpg").write_text("")
+    (served / "b.jpg").unlink()
+    os.link(tmp_path / "b.jpg", served / "b.jpg")
+    (tmp_path / "c.jpg").unlink()
+    folders.keep_copies(served, tmp_path, sources)
+    assert {path.read_text(): path.stat().st_nlink for path in served.iterdir()} == {"a": 1, "b": 1}
