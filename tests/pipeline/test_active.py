@@ -84,7 +84,7 @@ def test_the_model_finds_the_rare_types_in_a_town_with_few_and_wrong_tags(tmp_pa
     assert selection["suggested_surface"][selection["split"] == "test"].isna().tolist() == [True] * 20
     assert [(point["labels"], point["type_macro_f1"]) for point in status.curve] == [(16, 1), (32, 1), (48, 1)]
     assert "rest on 20 test photos" in cli("-C", tmp_path, "status", "--version", "mine").stdout
-    assert "learning curve" in surfacevis.report(tmp_path, "mine").read_text("utf-8")
+    assert "Would more labels help?" in surfacevis.report(tmp_path, "mine").read_text("utf-8")
 
 
 @pytest.mark.parametrize(

@@ -151,7 +151,7 @@ def test_tags_are_cleaned_and_the_rest_is_reported(root):
     assert list(matches["smoothness"][-2:]) == ["excellent", "good"]
     assert list(matches.iloc[-1][["cycleway_surface", "cycleway_left"]]) == ["sett", "lane"]
     assert (
-        "photos: surface=wood, ü=% (2), surface=asphalt;sett (2), surface=asphalt;gravel (1)"
+        "photos): surface=wood, ü=% (2), surface=asphalt;sett (2), surface=asphalt;gravel (1)"
         in (step3_intersect.run(job).notes[0])
     )
 

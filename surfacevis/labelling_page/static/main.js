@@ -159,11 +159,12 @@ async function switchMode() {
   source = source === tasks ? labels : tasks;
 }
 
+// It changes no answer, so it need not wait while a grid is being saved.
 async function openGuide() {
   view.drawGuide(setup);
   $("#guide").showModal();
   $("#guide").focus();
-  view.drawGuide(await ask("setup")); // it may have new examples
+  view.drawGuide(await ask("setup").catch(() => setup)); // it may have new examples
 }
 
 // One thing at a time, so that a second Enter cannot save a grid twice.
@@ -216,8 +217,8 @@ function press(key) {
         Escape: close,
         u: () => work(undo),
         b: () => work(switchMode),
-        g: () => work(openGuide),
-        "?": () => work(openGuide),
+        g: openGuide,
+        "?": openGuide,
         f: () => $("main").classList.toggle("whole"),
         ",": stepClass(-1),
         ".": stepClass(1),
