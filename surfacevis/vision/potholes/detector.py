@@ -16,6 +16,7 @@ from surfacevis.vision.potholes.network import Network, Settings
 
 _CRACK_CELLS = 12  # a photo shows cracks if this many cells do, which is the area of three patches
 _OUTLINE_ZOOM = 4  # outlines are traced on a map with this many pixels along a cell
+_CALIBRATION = ("max_distance", "crack_threshold", "fitted")
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Reading:
     """What the network makes of one photo."""
 
     potholes: np.ndarray  # logits
-    cracks: np.ndarray  # logits, a cell each
+    cracks: float  # the logit that `_CRACK_CELLS` cells reach
     ground: torch.Tensor
 
     @classmethod
@@ -31,7 +32,8 @@ class Reading:
         with devices.inference(network):
             potholes, cracks = network.head(features)[0].cpu().numpy()
             ground = network.ground_ahead(features)[0].cpu()
-        return cls(cv2.resize(potholes, None, fx=_OUTLINE_ZOOM, fy=_OUTLINE_ZOOM), cracks, ground)
+        outlines = cv2.resize(potholes, None, fx=_OUTLINE_ZOOM, fy=_OUTLINE_ZOOM)
+        return cls(outlines, float(np.sort(cracks, axis=None)[-_CRACK_CELLS]), ground)
 
 
 @dataclass
@@ -41,6 +43,7 @@ class Detector:
     history: modelfile.History
     known_roads: torch.Tensor  # the `ground_ahead` of training photos
     max_distance: float | None = None  # from the nearest of those, for a familiar road
+    crack_threshold: float = 0.0  # a logit
     fitted: dict[str, float] = field(default_factory=dict)  # the options of `from_logits`
 
     def detect(self, photo: np.ndarray, min_score: float = 0.5) -> Detection:
@@ -49,10 +52,9 @@ class Detector:
         )
 
     def interpret(self, reading: Reading, shape: tuple[int, ...], min_score: float = 0.5) -> Detection:
-        crack_logit = np.sort(reading.cracks, axis=None)[-_CRACK_CELLS]
         return replace(
             from_logits(reading.potholes, shape, min_score, **self.fitted),
-            crack_score=float(expit(crack_logit)) if self.settings.crack_values else None,
+            crack_score=float(expit(reading.cracks - self.crack_threshold)) if self.settings.crack_values else None,
             is_familiar=self.max_distance is None or self.distance(reading) <= self.max_distance,
         )
 
@@ -67,7 +69,7 @@ class Detector:
 
     def save(self, path: Path) -> None:
         weights = self.network.state_dict() | {"known_roads": self.known_roads}
-        settings = {"patches": asdict(self.settings), "fitted": self.fitted, "max_distance": self.max_distance}
+        settings = {"patches": asdict(self.settings)} | {name: getattr(self, name) for name in _CALIBRATION}
         modelfile.save(path, "potholes", weights, settings, self.history)
 
     @classmethod
@@ -76,4 +78,4 @@ class Detector:
         network = Network(Backbone(settings.backbone), settings)
         file.load_into(network)
         network.place(devices.choose(device))
-        return cls(network, settings, file.history, known_roads, file.settings["max_distance"], file.settings["fitted"])
+        return cls(network, settings, file.history, known_roads, **{name: file.settings[name] for name in _CALIBRATION})

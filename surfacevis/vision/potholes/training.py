@@ -40,6 +40,7 @@ _SUBJECT_SHARES = {
 }
 _PEAK_WEIGHT, _CRACK_WEIGHT = 0.2, 0.5
 _MAX_PASTED = 100
+_FALSE_CRACKS = 0.03  # the share of sound validation photos that may be called cracked
 _MAX_KNOWN_ROADS = 3000
 _MIN_PHOTOS_FOR_FAMILIARITY = 20
 _FAMILIARITY_MARGIN = 1.2  # other roads of the same kind lie a little further off than the validation photos
@@ -94,6 +95,8 @@ def fit(
     model = Detector(network, settings, history, known_roads)
     readings = [task.read(each) for each in task.validation]
     model.fitted = calibrate([each.mask for each in task.validation], [each.potholes for each in readings])
+    if sound := [each.cracks for each in readings[len(validation) :]]:
+        model.crack_threshold = max(0.0, float(np.quantile(sound, 1 - _FALSE_CRACKS, method="higher")))
     if len(readings) >= _MIN_PHOTOS_FOR_FAMILIARITY:
         model.max_distance = _FAMILIARITY_MARGIN * float(np.quantile([model.distance(each) for each in readings], 0.99))
     else:

@@ -126,6 +126,15 @@ def test_sound_roads_make_a_street_familiar_and_teach_that_it_is_undamaged(cli, 
     assert said == {"crack": "False,0,True", "hole": "True,1,False", "sett": "False,0,False"}
 
 
+def test_what_is_found_on_sound_validation_photos_raises_the_bar_for_cracks(data, tmp_path):
+    rng = np.random.default_rng(0)
+    seam = road(rng, has_crack=True)[0]
+    write_picture(tmp_path / "sound/0.png", sett(rng))
+    write_picture(tmp_path / "sound/1.png", seam)  # held out for validation
+    model = load(trained(data, tmp_path / "model", cracks=[3], sound_roads=tmp_path / "sound"))
+    assert model.crack_threshold > 0 and detect(model, seam).crack_score == pytest.approx(0.5, abs=0.01)
+
+
 def test_evaluation_counts_cracks_and_the_sound_roads_without_an_answer(cli, data, highways_only, tmp_path):
     rng = np.random.default_rng(1)
     pairs = write_pairs(tmp_path, [road(rng, index % 2, index < 2) for index in range(4)])
