@@ -31,7 +31,7 @@ def centre_lines(logits: np.ndarray, raster: np.ndarray) -> np.ndarray:
     """Lines one pixel wide, from the network's logits and the grey raster that it saw."""
     road = cv2.medianBlur(raster, 3) > 127
     logits = np.where(_missed_middles(logits > 0, raster), np.maximum(logits, END_LOGIT), logits)
-    lines = _without_stubs(thin(logits), logits, half_widths=_distance_to(~road))
+    lines = _without_stubs(_without_knots(thin(logits), logits), logits, half_widths=_distance_to(~road))
     joined = join_ends(lines, road | (logits > ROAD_LOGIT))
     # Where a join runs beside a line, the join gives way.
     return thin(np.select([lines, joined], [np.maximum(logits, 0) + 1, -1], -np.inf))
@@ -70,6 +70,16 @@ def _tails(lines: np.ndarray, length: int) -> Iterator[np.ndarray]:
                 break
             tail += onward
         yield np.array(tail)
+
+
+def _without_knots(lines: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    """Drop the small, faint pieces that have no end. Thinning leaves them where a faint patch has a hole."""
+    pieces = ndimage.label(lines, EIGHT_NEIGHBOURS)[0].ravel()
+    sizes, ends, sums = (
+        np.bincount(pieces, weights) for weights in (None, valences(lines).ravel() == 1, logits.ravel())
+    )
+    is_knot = (sizes <= _LONGEST_STUB_PIXELS) & (ends == 0) & (sums < SURE_LOGIT * sizes)
+    return lines & ~is_knot[pieces].reshape(lines.shape)
 
 
 def _without_stubs(lines: np.ndarray, logits: np.ndarray, half_widths: np.ndarray) -> np.ndarray:

@@ -65,8 +65,23 @@ def thin(logits: np.ndarray) -> np.ndarray:
     for top, left in blocks(lines):  # rare: two diagonals that cross between pixels
         square = np.s_[top : top + 2, left : left + 2]
         if lines[square].all():
-            lines[square].flat[padded[square].argmin()] = False
+            down, right = divmod(int(padded[square].argmin()), 2)
+            _clear_corner(lines, top + down, left + right, outwards=(2 * down - 1, 2 * right - 1))
     return lines[1:-1, 1:-1].copy()
+
+
+def _clear_corner(lines: np.ndarray, row: int, column: int, outwards: tuple[int, int]) -> None:
+    """Clear a corner of a 2 × 2 square. A line that hung on that corner is led round it."""
+    lines[row, column] = False
+    arm_row, arm_column = row + outwards[0], column + outwards[1]
+    detours = [(arm_row, column), (row, arm_column)]
+    if not lines[arm_row, arm_column] or any(lines[pixel] for pixel in detours):
+        return
+    for y, x in detours:
+        lines[y, x] = True
+        if not len(blocks(lines[y - 1 : y + 2, x - 1 : x + 2])):
+            return
+        lines[y, x] = False
 
 
 def _repair(lines: np.ndarray, pattern: np.ndarray) -> None:

@@ -27,6 +27,21 @@ def test_sure_junction_is_left_as_it_is():
     assert np.array_equal(thin(logits), logits > 0)
 
 
+@pytest.mark.parametrize("turns", range(4))
+def test_diagonals_that_cross_between_pixels_stay_connected(turns):
+    logits = np.where(np.eye(12) + np.eye(12)[::-1], 5.0, -9.0)
+    logits[5, 5] = 1
+    lines = thin(np.rot90(logits, turns))
+    assert ndimage.label(lines, np.ones((3, 3)))[1] == 1 and not len(blocks(lines))
+
+
+@pytest.mark.parametrize(("logit", "stays"), [(-1.5, False), (3, True)])
+def test_small_loose_ring_stays_only_if_the_network_is_sure(logit, stays):
+    logits = np.full((20, 20), -9.0)
+    logits[5:10, 5:10], logits[7, 7] = logit, -9
+    assert centre_lines(logits, np.zeros((20, 20), np.uint8)).any() == stays
+
+
 def test_kink_is_straightened_and_corner_stays_square():
     logits = np.full((12, 16), -9.0)
     logits[3, 2:], logits[3:, 2] = 5, 5
