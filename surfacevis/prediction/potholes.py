@@ -34,6 +34,7 @@ def photo_ids(names: pd.Series, image_ids: pd.Series) -> pd.Index:
     unusual = image_ids[~image_ids.str.fullmatch(r"[a-z0-9][a-z0-9_-]{0,99}")]
     stored = dict(zip((file_name(photo).removesuffix(".jpg") for photo in unusual), unusual, strict=True))
     own = image_ids[image_ids.str.contains(r"-[0-9a-f]{8}$")]
+    own = own[~own.isin(own.str[:-9])]  # a photo whose id was taken has that id with a second suffix
     stems = pd.Series(own.to_numpy(), own.str[:-9]).loc[lambda stems: ~stems.index.duplicated(keep=False)].to_dict()
     ids = [stored.get(name) or stems.get(re.sub(r"[^a-z0-9_]+", "-", name.lower()).strip("-_"), name) for name in names]
     return pd.Index(ids, dtype="str")

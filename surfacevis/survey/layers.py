@@ -1,5 +1,7 @@
 """The last step: build the survey's tables from the evidence and the optional inputs, and write the files and page."""
 
+from pathlib import Path
+
 import pandas as pd
 from geopandas import GeoDataFrame
 
@@ -135,7 +137,7 @@ def _with_potholes(
         photos = pd.concat(
             tables.to_pandas(tables.read_part(path, columns)) for path in tables.table_files(job, "matches")
         )
-        damage = companions.by_photo_id(companions.read_damage(request.potholes), photos["image_id"])
+        damage = _read_damage(job, request.potholes, notes)
         photos = cut.place(photos[photos["way_id"].isin(ways["way_id"])])
         surveyed = evidence.dropna(subset="coverage").groupby("segment")["day"].min()
         photos = photos[~(days_of(photos) < photos["segment"].map(surveyed) - SURVEY_DAYS)]
@@ -154,6 +156,20 @@ def _with_potholes(
     if ignored := len(damage) - len(on_map):
         notes.append(f"Ignored {count(ignored, 'row')} whose photo is from an older survey, or not on a road here.")
     return ways, companions.count_damage(segments, photos, damage, "segment_id")
+
+
+def _read_damage(job: Job, path: Path, notes: list[str]) -> pd.DataFrame:
+    """Names are looked up among all photos: one that is not on a road may share its name with one that is."""
+    tiles = (tables.read_tile(job.workspace.root, row, ["image_id"]) for row in tables.image_files(job))
+    ids = pd.concat(tables.to_pandas(tile)["image_id"] for tile in tiles)
+    damage = companions.by_photo_id(companions.read_damage(path), ids)
+    is_known = damage.index.isin(ids)
+    if unknown := int((~is_known).sum()):
+        notes.append(
+            f"Ignored {count(unknown, 'row')} whose photo is unknown here, or has the same name as another. "
+            "For video, or photos with the same name, give --potholes the model instead of the table."
+        )
+    return damage[is_known]
 
 
 def _with_overhead(

@@ -1,6 +1,7 @@
 """Potholes and cracks in the survey's files and page."""
 
 import itertools
+import json
 import re
 from unittest.mock import Mock
 
@@ -9,8 +10,9 @@ import pandas as pd
 import pytest
 
 from surfacevis.commands.map_roads import map_roads
+from tests.prediction.surfaces import TINY, paint, read_by_colour
 from tests.publish.pages import opened
-from tests.publish.streets import import_predictions, layer, street_site
+from tests.publish.streets import STREETS, import_predictions, layer, street_photos, street_site, write_streets
 from tests.publish.test_survey_page import open_street
 
 COLUMNS = ["pothole_checked", "pothole_photos", "pothole_share", "crack_photos", "crack_share"]
@@ -52,6 +54,23 @@ def test_a_table_that_says_nothing_of_cracks_gives_no_crack_columns(town, tmp_pa
     table = write_answers(town, tmp_path / "potholes.csv", f"image_id,{header}", [answer])
     ways = layer(map_roads(town.root, "city", tmp_path, potholes=table))
     assert "crack_share" not in ways and ways["pothole_share"].count() == checked
+
+
+def test_a_pothole_off_the_roads_does_not_go_to_a_photo_of_the_same_name(tmp_path, monkeypatch):
+    read_by_colour(monkeypatch)
+    taken = street_photos(streets := {1: STREETS[1]})
+    taken["file"] = [f"street/IMG_{number}.jpg" for number in range(len(taken))]
+    taken = pd.concat([taken, taken[:1].assign(file="yard/IMG_0.jpg", sequence_id="yard", lat=taken["lat"][0] + 0.001)])
+    for photo in taken.itertuples():
+        paint(tmp_path / "photos" / photo.file, photo.surface_type, photo.surface_quality)
+    taken[["file", "lon", "lat", "sequence_id"]].to_csv(tmp_path / "photos/positions.csv", index=False)
+    settings = f"osm: {write_streets(tmp_path, streets)}\nimagery: {{source: folder, path: photos}}\ntest_cities: []"
+    (tmp_path / "surfacevis.yaml").write_text(f"{settings}\nclassifier: {json.dumps(TINY)}")
+    (table := tmp_path / "potholes.csv").write_text("image_id,pothole\nIMG_0,True\nIMG_1,False\ndrive_000001,True")
+    lines = []
+    ways = layer(map_roads(tmp_path, "city", potholes=table, report=lines.append))
+    assert ways.loc[1, ["pothole_checked", "pothole_photos"]].tolist() == [1, 0]
+    assert any("Ignored 2 rows whose photo is unknown here, or has the same name" in line for line in lines)
 
 
 def test_workbook_and_shapefile_hold_the_shares(town, table, tmp_path):
