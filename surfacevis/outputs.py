@@ -54,6 +54,11 @@ def write_outputs(folder: Path, contents: Mapping[str, bytes]) -> None:
             remove_output(path)
 
 
+def is_output(path: Path) -> bool:
+    """Whether this is a file as we wrote it."""
+    return path.is_file() and _has_mark(path, _mark_of(path))
+
+
 def remove_output(path: Path) -> None:
     """Take away an outdated output: delete it if it is as we wrote it, and else keep it elsewhere."""
     if path.is_file():

@@ -33,7 +33,10 @@ def list_pictures(source: Path, *, recursive: bool = False, suffixes: tuple[str,
         and not path.is_dir()
     )
     if not found:
-        raise UserError(f"There are no pictures in {source}. Expected files that end in {', '.join(suffixes)}.")
+        advice = f"Expected files that end in {', '.join(suffixes)}."
+        if not recursive and any(path.is_dir() for path in source.glob("[!.]*")):
+            advice += " Its subfolders are not read: give one of them."
+        raise UserError(f"There are no pictures in {source}. {advice}")
     return found
 
 

@@ -31,7 +31,7 @@ def compute(encoder: Encoder, pictures: Sequence[np.ndarray], folder: Path) -> l
 
 def _check_space(folder: Path, size: int) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    needed = f"The photos' features take {size / 1e9:.1f} GB in {folder}"
+    needed = f"The new features take {size / 1e6:,.0f} MB in {folder}"
     if size > shutil.disk_usage(folder).free:
         raise UserError(f"{needed}, which has less space. Give --cache a folder on another disk.")
     log.info("%s.", needed)

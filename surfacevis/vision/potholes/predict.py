@@ -1,5 +1,6 @@
 """Potholes in a photo, a folder, a video file or a camera's stream."""
 
+import glob
 import itertools
 import re
 import time
@@ -14,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from surfacevis.errors import SurfacevisError, UserError
-from surfacevis.outputs import remove_output, replacing, write_output
+from surfacevis.outputs import is_output, remove_output, replacing, write_output
 from surfacevis.progress import log, track
 from surfacevis.tabular import write_table
 from surfacevis.text import count
@@ -105,6 +106,12 @@ class _Results:
     def write_mask(self, name: str, found: Detection) -> None:
         write_output(self.output / f"{name}.png", cv2.imencode(".png", found.mask.view(np.uint8) * 255)[1].tobytes())
 
+    def remove_masks(self, video: str) -> None:
+        """Those that an earlier run wrote for this video's frames."""
+        for path in list(self.output.glob(f"{glob.escape(video)}_{'[0-9]' * 6}.png")):
+            if is_output(path):
+                remove_output(path)
+
     def finish(self) -> Outcome:
         self.outcome.require_any()
         boxes = pd.DataFrame(self.boxes, columns=["image_id", "x0", "y0", "x1", "y1", "score"])
@@ -167,6 +174,7 @@ def _video(find: Find, stream: _Stream, results: _Results) -> None:
         stack.callback(video.release)
         if not video.isOpened():
             raise SurfacevisError(f"Cannot write a video of {size[0]} × {size[1]} to {partial.parent}.")
+        results.remove_masks(stream.name)
         writer = stack.enter_context(ThreadPoolExecutor(1))
         if stream.is_live:  # what a camera saw cannot be read again
             stack.enter_context(suppress(KeyboardInterrupt))

@@ -39,6 +39,7 @@ _SUBJECT_SHARES = {
     "pasted anything": 0.02,
 }
 _PEAK_WEIGHT, _CRACK_WEIGHT = 0.2, 0.5
+_MAX_CRACK_COVER = 0.3  # of all pixels. In the public set, cracks cover 1%
 _MAX_PASTED = 100
 _FALSE_CRACKS = 0.03  # the share of sound validation photos that may be called cracked
 _MAX_KNOWN_ROADS = 3000
@@ -114,6 +115,12 @@ def _check_cracks(pairs: Sequence[Pair], settings: Settings) -> None:
         raise UserError(
             f"No mask marks a crack with {' or '.join(map(str, settings.crack_values))}. The values of --cracks must "
             "lie below the potholes' value, which --mask-threshold gives and which may be 8 at most."
+        )
+    cover = np.mean([cracks_in(pair, settings.crack_values).mean() for pair in pairs]) if settings.crack_values else 0
+    if cover > _MAX_CRACK_COVER:
+        raise UserError(
+            f"The values of --cracks cover {cover:.0%} of the masks, which is too much for cracks. "
+            "Leave out the value that marks the road or lane."
         )
     if not settings.crack_values and any(np.any(pair.others) for pair in pairs):
         log.info("The masks have values below the potholes'. If some mark cracks, name them with --cracks.")

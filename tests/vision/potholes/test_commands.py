@@ -62,6 +62,19 @@ def test_video_gives_a_row_a_frame_and_a_drawn_video(cli, model, video, tmp_path
     assert cv2.VideoCapture(str(tmp_path / "out/drawn/drive.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 6
 
 
+def test_second_run_on_a_video_removes_the_first_ones_masks_and_no_other_file(cli, model, video, tmp_path):
+    (tmp_path / "drive_000000.png").write_text("the user's own")
+    cli("potholes", "predict", model, video, "-o", tmp_path)
+    cli("potholes", "predict", model, video, "-o", tmp_path, "--frames", 2)
+    assert sorted(path.stem for path in tmp_path.glob("*.png")) == ["drive_000000", "drive_000001"]
+
+
+def test_folder_of_folders_is_refused_with_the_reason(cli, model, tmp_path):
+    write_pairs(tmp_path / "rides", frames(1, 0))
+    result = cli("potholes", "predict", model, tmp_path / "rides", "-o", tmp_path / "out", exit_code=2)
+    assert "subfolders are not read" in result.stderr
+
+
 def test_camera_stops_after_the_frames_asked_for(cli, model, video, tmp_path, monkeypatch):
     cameras = {2: cv2.VideoCapture(str(video))}
     monkeypatch.setattr(cv2, "VideoCapture", cameras.get)

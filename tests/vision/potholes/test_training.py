@@ -172,6 +172,8 @@ def test_mistakes_are_refused_before_the_slow_part(data, tmp_path, monkeypatch):
     monkeypatch.setattr(Encoder, "describe", None)
     with pytest.raises(UserError, match="No mask marks a crack with 2"):
         trained(data, tmp_path / "model", cracks=[2])
+    with pytest.raises(UserError, match="too much for cracks"):
+        trained(data, tmp_path / "model", cracks=[1, 3])
     with pytest.raises(UserError, match=r"01\.png has a pothole in the masks"):
         trained(data, tmp_path / "model", sound_roads=data / "images")
     monkeypatch.setattr("shutil.disk_usage", lambda folder: Mock(free=1000))
