@@ -15,7 +15,6 @@ from surfacevis.errors import SurfacevisError, UserError, explain
 from surfacevis.extras import has_extra, install_command
 from surfacevis.pipeline.false_starts import refuse_lost_recipes
 from surfacevis.pipeline.setup import require_workspace
-from surfacevis.pipeline.status import started
 from surfacevis.roads.credential import CREDENTIAL_FILE, read_credential
 from surfacevis.runner.workspace import Where, Workspace, opened
 from surfacevis.text import count
@@ -77,7 +76,7 @@ def _versions(workspace: Workspace) -> str:
         try:
             check_references(Job(workspace, catalog[name]), references, chunks_of)
         except UserError:
-            if catalog.own_file(name) or name in started(workspace):
+            if catalog.own_file(name) or workspace.has_started(name):
                 raise
             broken.append(name)
         if catalog.own_file(name) or name == workspace.settings.version:

@@ -9,7 +9,7 @@ from surfacevis.config.settings import SETTINGS_FILE
 from surfacevis.errors import UserError
 from surfacevis.files import write_bytes
 from surfacevis.imagery import mapillary_token
-from surfacevis.pipeline.setup import command, first_steps, numbered
+from surfacevis.pipeline.setup import command, first_steps, numbered, version_option
 from surfacevis.roads.credential import CREDENTIAL_FILE
 from surfacevis.runner.workspace import Workspace
 
@@ -125,7 +125,7 @@ def _next_steps(workspace: Workspace, dataset: str | None) -> str:
         return numbered([*steps, run])
     if not (settings.test_cities and "test_cities" in settings.model_fields_set):
         steps.append(f"Under `test_cities` in {SETTINGS_FILE}, name a town in your area to draw the test set from.")
-    release = command(workspace, "release" if settings.version == dataset else f"release --version {dataset}")
+    release = command(workspace, f"release{version_option(workspace, dataset)}")
     return numbered([*steps, f"{run}   # again after each round of labelling; it says what is next", release])
 
 

@@ -29,8 +29,7 @@ def refuse_lost_recipes(job: Job) -> None:
     used = versions_of(lineage(job))
     names = [one.version.name for one in used]
     pools = {job.of(pool).version.name for one in used for pool in one.version.pools}
-    folders = (workspace.annotations, workspace.data / "logs")
-    new = [name for name in names if catalog.own_file(name) and not any((one / name).exists() for one in folders)]
+    new = [name for name in names if catalog.own_file(name) and not workspace.has_started(name)]
     for ledger in lost:
         name = ledger.version
         is_set = set(ledger.chunks("handout")) <= {AUDIT, *REVIEWS.values()}

@@ -68,10 +68,9 @@ def missing_setup(workspace: Workspace, init_options: str = "") -> list[str]:
 
 def first_steps(workspace: Workspace, version: str | None = None) -> list[str]:
     """How to begin in a workspace where nothing has run. A town begins with its map, and a lab with `run`."""
-    settings = workspace.settings
-    version = version or settings.version or "city"
+    version = version or workspace.settings.version or "city"
     town = ["label", "map-roads"] if has_map(workspace, version) else ["map-roads", "label"]
-    option = "" if version == settings.version else f" --version {version}"
+    option = version_option(workspace, version)
     steps = missing_setup(workspace)
     if (is_town(workspace, version) or workspace.versions[version].review) and not has_extra("vision"):
         steps.append(f"{install_command('vision')}   # the models that recognise surfaces")
@@ -88,10 +87,14 @@ def has_map(workspace: Workspace, version: str) -> bool:
 
 
 def how_to_label(workspace: Workspace, version: str) -> str:
-    settings = workspace.settings
-    option = "" if version == settings.version else f" --version {version}"
-    who = " --as NAME" if annotators(settings, workspace.versions[version])[1:] else ""
+    option = version_option(workspace, version)
+    who = " --as NAME" if annotators(workspace.settings, workspace.versions[version])[1:] else ""
     return f"To label in your browser: {command(workspace, f'label{option}{who}')}"
+
+
+def version_option(workspace: Workspace, version: str) -> str:
+    """What to add to a command for this version: nothing if it is the workspace's default."""
+    return "" if version == workspace.settings.version else f" --version {version}"
 
 
 def command(workspace: Workspace, arguments: str) -> str:

@@ -94,8 +94,9 @@ def status(workspace: Where, version: str | None = None) -> Status:
     refuse_empty_files(job.workspace)
     check_classes(job.workspace, read_only=True)
     plan = Plan(job)
-    runner, ways_back = Runner(job.workspace, plan), plan.ways_back()
-    steps = [_step_row(runner, step, ways_back) for step in plan.steps()]
+    runner, planned = Runner(job.workspace, plan), plan.steps()
+    ways_back = plan.ways_back(planned)
+    steps = [_step_row(runner, step, ways_back) for step in planned]
     labelled = Labels(job).facts
     learnt = NextRound(job).facts if job.version.selection.active else RoundFacts()
     waiting = list(dict.fromkeys(step["reason"] or "" for step in steps if step["state"] == "waiting"))
@@ -120,8 +121,7 @@ def status(workspace: Where, version: str | None = None) -> Status:
 
 def started(workspace: Workspace) -> list[str]:
     """The versions that a command has been run for. The workspace's default version comes last."""
-    folders = (workspace.data / "logs", workspace.annotations)
-    names = [name for name in workspace.versions.names() if any((folder / name).exists() for folder in folders)]
+    names = filter(workspace.has_started, workspace.versions.names())
     return sorted(names, key=lambda name: name == workspace.settings.version)
 
 

@@ -74,6 +74,10 @@ class Workspace:
     def version_dir(self, version: str) -> Path:
         return self.data / "versions" / version
 
+    def has_started(self, version: str) -> bool:
+        """Whether a command has been run for the version."""
+        return (self.data / "logs" / version).exists() or (self.annotations / version).exists()
+
     @contextmanager
     def lock(self, name: str, *, wait: bool = False) -> Iterator[None]:
         """Hold a lock across processes; a killed holder frees it. A command that changes a version locks its name."""
